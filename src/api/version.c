@@ -1,0 +1,5 @@
+#include "conch/conch.h"
+
+const char *conch_version(void) {
+  return CONCH_VERSION;
+}

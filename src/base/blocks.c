@@ -1,0 +1,125 @@
+// Sizes are powers of two. Each thread keeps a few small blocks without locking; behind those is
+// one shared list per size, which carries blocks from threads that free to threads that allocate.
+#include "base/blocks.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+
+#include "base/memory.h"
+
+enum {
+  SMALLEST_SHIFT = 8,
+  LARGEST_SHIFT = 26,
+  LARGEST_LOCAL_SHIFT = 16,
+  LOCAL_BYTES_PER_SIZE = 256 << 10,
+  SHARED_BYTES = 256 << 20,
+};
+
+typedef struct free_block {
+  struct free_block *next;
+} free_block;
+
+typedef struct block_list {
+  free_block *first;
+  size_t count;
+} block_list;
+
+typedef struct thread_cache {
+  block_list lists[LARGEST_LOCAL_SHIFT + 1];
+  bool flushed_at_exit;
+} thread_cache;
+
+static _Thread_local thread_cache local;
+
+static struct {
+  pthread_mutex_t mutex;
+  block_list lists[LARGEST_SHIFT + 1];
+  size_t bytes;
+  pthread_once_t once;
+  pthread_key_t exit_key;
+} shared = {.mutex = PTHREAD_MUTEX_INITIALIZER, .once = PTHREAD_ONCE_INIT};
+
+static int shift_for(size_t size) {
+  return size <= (1u << SMALLEST_SHIFT) ? SMALLEST_SHIFT : 64 - __builtin_clzll(size - 1);
+}
+
+static void push(block_list *list, void *memory, int shift) {
+  free_block *block = memory;
+  CONCH_UNPOISON(block, sizeof(*block));
+  block->next = list->first;
+  // The link stays readable, for LeakSanitizer follows no pointer in poisoned memory.
+  CONCH_POISON(block + 1, ((size_t)1 << shift) - sizeof(*block));
+  list->first = block;
+  list->count++;
+}
+
+static void *pop(block_list *list, int shift) {
+  free_block *block = list->first;
+  if (!block) return NULL;
+  list->first = block->next;
+  list->count--;
+  CONCH_UNPOISON(block, (size_t)1 << shift);
+  return block;
+}
+
+static void *take_shared(int shift) {
+  pthread_mutex_lock(&shared.mutex);
+  void *block = pop(&shared.lists[shift], shift);
+  if (block) shared.bytes -= (size_t)1 << shift;
+  pthread_mutex_unlock(&shared.mutex);
+  return block;
+}
+
+static void give_shared(void *block, int shift) {
+  size_t size = (size_t)1 << shift;
+  pthread_mutex_lock(&shared.mutex);
+  bool kept = shared.bytes + size <= SHARED_BYTES;
+  if (kept) {
+    push(&shared.lists[shift], block, shift);
+    shared.bytes += size;
+  }
+  pthread_mutex_unlock(&shared.mutex);
+  if (!kept) conch_free(block);
+}
+
+static void flush_thread_cache(void *context) {
+  thread_cache *cache = context;
+  cache->flushed_at_exit = false;
+  for (int shift = SMALLEST_SHIFT; shift <= LARGEST_LOCAL_SHIFT; shift++) {
+    for (void *block; (block = pop(&cache->lists[shift], shift));) give_shared(block, shift);
+  }
+}
+
+static void create_exit_key(void) {
+  pthread_key_create(&shared.exit_key, flush_thread_cache);
+}
+
+void *conch_block_acquire(size_t size, size_t *out_capacity) {
+  if (conch_memory_fails_now()) return NULL;
+  int shift = shift_for(size);
+  void *block = NULL;
+  if (shift <= LARGEST_SHIFT) {
+    size = (size_t)1 << shift;
+    if (shift <= LARGEST_LOCAL_SHIFT) block = pop(&local.lists[shift], shift);
+    if (!block) block = take_shared(shift);
+  }
+  if (out_capacity) *out_capacity = size;
+  return block ? block : conch_malloc_aligned(size);
+}
+
+void conch_block_release(void *block, size_t size) {
+  if (!block) return;
+  int shift = shift_for(size);
+  if (shift > LARGEST_SHIFT) {
+    conch_free(block);
+  } else if (shift > LARGEST_LOCAL_SHIFT ||
+             local.lists[shift].count << shift >= LOCAL_BYTES_PER_SIZE) {
+    give_shared(block, shift);
+  } else {
+    if (CONCH_UNLIKELY(!local.flushed_at_exit)) {
+      pthread_once(&shared.once, create_exit_key);
+      local.flushed_at_exit = pthread_setspecific(shared.exit_key, &local) == 0;
+    }
+    push(&local.lists[shift], block, shift);
+  }
+}

@@ -1,0 +1,58 @@
+#include "base/fence.h"
+
+#include <stdatomic.h>
+
+#include "base/blocks.h"
+
+struct conch_fence {
+  atomic_int references;
+  _Atomic(conch_fence_waiter *) waiters;  // newest first, or &signalled
+  conch_status status;
+};
+
+static conch_fence_waiter signalled;
+
+conch_fence *conch_fence_create(void) {
+  conch_fence *fence = conch_block_acquire(sizeof(*fence), NULL);
+  if (fence) *fence = (conch_fence){.references = 1};
+  return fence;
+}
+
+conch_fence *conch_fence_retain(conch_fence *fence) {
+  if (fence) atomic_fetch_add_explicit(&fence->references, 1, memory_order_relaxed);
+  return fence;
+}
+
+void conch_fence_release(conch_fence *fence) {
+  if (!fence || atomic_fetch_sub(&fence->references, 1) != 1) return;
+  conch_status_free(fence->status);
+  conch_block_release(fence, sizeof(*fence));
+}
+
+void conch_fence_signal(conch_fence *fence, conch_status status) {
+  fence->status = status;
+  conch_fence_waiter *oldest = NULL;
+  for (conch_fence_waiter *waiter = atomic_exchange(&fence->waiters, &signalled); waiter;) {
+    conch_fence_waiter *older = waiter->next;
+    waiter->next = oldest;
+    oldest = waiter;
+    waiter = older;
+  }
+  while (oldest) {
+    conch_fence_waiter *waiter = oldest;
+    oldest = waiter->next;
+    waiter->reached(waiter, conch_status_copy(status));
+  }
+}
+
+void conch_fence_notify(conch_fence *fence, conch_fence_waiter *waiter) {
+  if (!fence) {
+    waiter->reached(waiter, CONCH_OK);
+    return;
+  }
+  waiter->next = atomic_load(&fence->waiters);
+  while (waiter->next != &signalled) {
+    if (atomic_compare_exchange_weak(&fence->waiters, &waiter->next, waiter)) return;
+  }
+  waiter->reached(waiter, conch_status_copy(fence->status));
+}

@@ -1,0 +1,24 @@
+// A result that arrives later: the end of a device's work, of a copy, or of a sub-request.
+// Counted and thread-safe.
+#pragma once
+
+#include "base/status.h"
+
+typedef struct conch_fence conch_fence;
+
+// Lives in its owner's memory until `reached` is called.
+typedef struct conch_fence_waiter {
+  // Takes `status`, a copy of the fence's.
+  void (*reached)(struct conch_fence_waiter *waiter, conch_status status);
+  struct conch_fence_waiter *next;
+} conch_fence_waiter;
+
+// NULL without memory.
+CONCH_MUST_USE conch_fence *conch_fence_create(void);
+conch_fence *conch_fence_retain(conch_fence *fence);
+void conch_fence_release(conch_fence *fence);
+
+// Exactly once, by a holder of a reference. Takes `status`, and calls the waiters in order.
+void conch_fence_signal(conch_fence *fence, conch_status status);
+// Calls the waiter on the signalling thread, or at once if the fence is signalled or NULL.
+void conch_fence_notify(conch_fence *fence, conch_fence_waiter *waiter);

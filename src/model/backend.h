@@ -1,0 +1,72 @@
+// The back-end contract: three lifetimes (back end, model, instance) and one unit of work.
+//
+// An instance is called by one thread at a time, in the default floating-point mode, so it needs no
+// locks. It answers only through work.h. Back ends never print, and never wait.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/log.h"
+#include "base/pool.h"
+#include "base/status.h"
+#include "device/device.h"
+#include "model/config.h"
+#include "model/work.h"
+
+// What the engine lends a model. It outlives the model.
+typedef struct conch_host {
+  conch_pool *pool;
+  const conch_logger *logger;
+} conch_host;
+
+// One version of a model, about to be loaded.
+typedef struct conch_model_source {
+  // This version's own copy, with the user's overrides applied. The back end completes it, in
+  // `arena`, and may keep pointers into it. It is validated after the load.
+  conch_model_config *config;
+  conch_arena *arena;
+  bool has_config_file;
+  int64_t version;
+  const char *folder;  // the version's
+  const char *file;    // for a bare model file, which has no folder of its own; else NULL
+} conch_model_source;
+
+// What a back end knows of a model that a config cannot say. Zeroed before the load.
+typedef struct conch_model_traits {
+  // For a model whose one input is a table: its columns' names, if it has them.
+  const conch_text *feature_names;
+  size_t feature_name_count;
+  // A bit per conch_dtype that the model's inputs may have besides the configured one. It holds for
+  // requests with `any_native_type`, and for all if the model has no config file.
+  uint32_t native_types;
+  // What decimal text should be read as, to get the trainer's result; 0 for the configured type.
+  conch_dtype text_type;
+  // Works that one instance may hold unfinished; 0 means 1.
+  size_t works_in_flight;
+  // An instance keeps something between requests, so a failed batch is not run again.
+  bool stateful;
+} conch_model_traits;
+
+typedef struct conch_backend {
+  const char *name;  // as in a config's `backend`
+  // Instances are so cheap that, unless the config gives a count, there is one per thread.
+  bool instance_per_thread;
+
+  // Optional. Whether this back end should get a file that no config describes.
+  bool (*claims)(const char *file);
+
+  conch_status (*load)(const conch_model_source *source, const conch_host *host,
+                       conch_model_traits *out_traits, void **out_model);
+  void (*unload)(void *model);
+  conch_status (*open)(void *model, const conch_device *device, void **out_instance);
+  // Every work has finished by then.
+  void (*close)(void *instance);
+
+  // Takes the work, and finishes each of its requests now or later.
+  void (*start)(void *instance, conch_work *work);
+  // Optional. Runs one round for the works that the instance holds, and says whether another is
+  // due. New work starts between rounds. Rounds resume after a start or a change of a request's
+  // flow.
+  bool (*step)(void *instance);
+} conch_backend;

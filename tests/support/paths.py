@@ -1,0 +1,19 @@
+"""Where the programs under test are."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("CONCH_BUILD", ROOT / "build")).resolve()
+CONCH = BUILD / "conch"
+# The same program with the probe back end added.
+CONCH_WITH_PROBE = BUILD / "tests" / "conch-with-probe"
+
+
+def unavailable(reason):
+    """Skips a test that lacks its data or a download; in CI, fails it."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
