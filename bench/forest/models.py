@@ -1,0 +1,96 @@
+"""The forests that the benchmarks time, trained from seeds and cached under build/bench/models.
+
+A: XGBoost, 500 trees of depth 8, 32 features.
+B: LightGBM, 500 trees of 255 leaves, 50 features, a tenth of the values missing.
+C: XGBoost, 100 trees of depth 6, 32 features.
+D: XGBoost, 10 classes, 50 rounds of depth 6, 32 features.
+E: LightGBM, 300 trees of 63 leaves, 24 features of which 8 are categorical.
+
+`python bench/forest/models.py C` trains a model if need be, and prints its path.
+"""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+CACHE = Path(__file__).resolve().parents[2] / "build" / "bench" / "models"
+TRAINING_ROWS = 40_000
+CATEGORIES = 40
+
+Rows = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    trainer: str
+    features: int
+    rounds: int
+    parameters: dict[str, object] = field(default_factory=dict)
+    missing: float = 0.0  # the share of values that are NaN
+    categorical: int = 0  # how many of the first features are
+    classes: int = 2
+
+    def rows(self, count: int, seed: int) -> Rows:
+        """Rows from the distribution that the model is trained on. Seed 0 is the training set."""
+        random = np.random.default_rng([seed, self.features])
+        rows = random.standard_normal((count, self.features), dtype=np.float32)
+        rows[:, : self.categorical] = random.integers(CATEGORIES, size=(count, self.categorical))
+        rows[random.random(rows.shape) < self.missing] = np.nan
+        return rows
+
+    def labels(self, rows: Rows) -> NDArray[np.intp]:
+        """The choice of a noisy random network, which no small tree can learn."""
+        random = np.random.default_rng(self.features)
+        values = np.nan_to_num(rows)
+        effects = random.standard_normal(CATEGORIES)
+        values[:, : self.categorical] = effects[values[:, : self.categorical].astype(int)]
+        weights = random.standard_normal((self.features, 64)) * 2 / self.features**0.5
+        scores = np.sin(values @ weights) @ random.standard_normal((64, self.classes))
+        noisy = scores / scores.std() + 0.5 * random.standard_normal(scores.shape)
+        return np.asarray(noisy.argmax(axis=1))
+
+    def path(self) -> Path:
+        """The model's file, trained on first use."""
+        path = CACHE / f"{self.name}.{'json' if self.trainer == 'xgboost' else 'txt'}"
+        if not path.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            partial = path.with_stem(f"{self.name}-partial")
+            self._train(partial)
+            partial.rename(path)
+        return path
+
+    def _train(self, path: Path) -> None:
+        rows = self.rows(TRAINING_ROWS, seed=0)
+        labels = self.labels(rows)
+        parameters = {"learning_rate": 0.05, "nthread": 1, "seed": 1, **self.parameters}
+        if self.trainer == "xgboost":
+            import xgboost
+
+            xgboost.train(parameters, xgboost.DMatrix(rows, labels), self.rounds).save_model(path)
+        else:
+            import lightgbm
+
+            data = lightgbm.Dataset(rows, labels, categorical_feature=[*range(self.categorical)])
+            lightgbm.train({"verbose": -1, **parameters}, data, self.rounds).save_model(path)
+
+
+_LOGISTIC = {"objective": "binary:logistic"}
+_SOFTMAX = {"objective": "multi:softprob", "num_class": 10}
+MODELS = {
+    model.name: model
+    for model in [
+        Model("A", "xgboost", 32, 500, {**_LOGISTIC, "max_depth": 8}),
+        Model("B", "lightgbm", 50, 500, {"objective": "binary", "num_leaves": 255}, missing=0.1),
+        Model("C", "xgboost", 32, 100, {**_LOGISTIC, "max_depth": 6}),
+        Model("D", "xgboost", 32, 50, {**_SOFTMAX, "max_depth": 6}, classes=10),
+        Model("E", "lightgbm", 24, 300, {"objective": "binary", "num_leaves": 63}, categorical=8),
+    ]
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or MODELS:
+        print(MODELS[name].path())
