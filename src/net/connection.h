@@ -1,0 +1,85 @@
+// A stream of bytes each way, for either end. Its owner never sees the socket: bytes arrive through
+// `received` and leave through `output`, so a layer such as TLS can sit in between. It lives in its
+// owner's memory, and belongs to its loop's thread. No event is raised within a call made here.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <uv.h>
+
+#include "base/bytes.h"
+#include "base/text.h"
+#include "net/loop.h"
+
+typedef struct conch_connection conch_connection;
+
+typedef struct conch_connection_events {
+  // `bytes` last only for the call.
+  void (*received)(conch_connection *connection, conch_text bytes);
+  // The peer will send no more. It may still be reading.
+  void (*input_ended)(conch_connection *connection);
+  // A write is about to be made: the moment to add to `output` whatever was held back. After a
+  // connection was congested, this comes again once it no longer is.
+  void (*gather)(conch_connection *connection);
+  // Optional. The output that the socket has not taken now holds this much memory.
+  void (*backlog_changed)(conch_connection *connection, size_t size);
+  // May come early; the owner checks what is due and sets the next.
+  void (*alarm)(conch_connection *connection);
+  // The last event, however the connection ended. The owner may free it.
+  void (*closed)(conch_connection *connection);
+} conch_connection_events;
+
+typedef enum conch_connection_state {
+  CONCH_CONNECTION_OPEN,
+  CONCH_CONNECTION_FINISHING,  // sending the last of the output
+  CONCH_CONNECTION_LINGERING,  // discarding input until the peer closes too
+  CONCH_CONNECTION_CLOSING,
+} conch_connection_state;
+
+struct conch_connection {
+  // The owner appends, and then calls conch_connection_flush. A failure to grow closes.
+  conch_bytes output;
+
+  // The rest is not the owner's.
+  const conch_connection_events *events;
+  conch_loop *loop;
+  conch_connection_state state;
+  int socket, watched;
+  bool paused, input_ended, blocked;
+  size_t sent;  // the part of `output` that has left
+  size_t reported_backlog;
+  int64_t patience, give_up_at, alarm_at;
+  conch_chore write;
+  uv_poll_t poll;
+  uv_timer_t timer;
+};
+
+// Takes `socket`, even on failure, after which no event follows. A peer that takes no output for
+// `patience` nanoseconds is dropped.
+conch_status conch_connection_open(conch_connection *connection, conch_loop *loop, int socket,
+                                   int64_t patience, const conch_connection_events *events);
+
+// Asks for `gather` and then one write, before the loop sleeps.
+void conch_connection_flush(conch_connection *connection);
+// Appends `bytes` to the output, without a copy if it can, and leaves them empty.
+void conch_connection_take(conch_connection *connection, conch_bytes *bytes);
+
+// So much output waits that the owner should add no more. Nothing is read meanwhile.
+static inline bool conch_connection_is_congested(const conch_connection *connection) {
+  return connection->output.size - connection->sent >= 256 << 10;
+}
+
+// Only `backlog_changed` and `closed` reach the owner of a connection that is not open.
+static inline bool conch_connection_is_open(const conch_connection *connection) {
+  return connection->state == CONCH_CONNECTION_OPEN;
+}
+
+// Stops reading, or goes on. A reset is noticed either way.
+void conch_connection_set_paused(conch_connection *connection, bool paused);
+// Asks for `alarm` no later than `time`, on conch_now()'s clock. Cheap if one is due before then.
+void conch_connection_wake_by(conch_connection *connection, int64_t time);
+
+// Closes once the output has left, in a way that lets a peer who is still sending read it.
+void conch_connection_finish(conch_connection *connection);
+// Closes at once. Either may be called repeatedly.
+void conch_connection_close(conch_connection *connection);
