@@ -3,14 +3,14 @@
 #include "net/connection.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 
-// Closing with input unread sends a reset, which can overtake our last reply; so we first wait,
-// this long at most, for the peer to close.
-#define LINGER_TIME (5 * CONCH_SECOND)
+#define DELIVERY_CHECK_INTERVAL (10 * CONCH_MILLISECOND)
 
 // Writes that one connection may make in a turn, while the socket takes all it is given.
 enum { WRITES_PER_TURN = 4 };
@@ -29,10 +29,25 @@ static void watch(conch_connection *connection) {
   connection->watched = wanted;
 }
 
+// Whether the system still holds output, besides the end mark, that the peer has not acknowledged.
+static bool is_undelivered(const conch_connection *connection) {
+  int size = 0;
+  return ioctl(connection->socket, SIOCOUTQ, &size) == 0 && size > 1;
+}
+
 static void on_timer(uv_timer_t *timer) {
   conch_connection *connection = timer->data;
   connection->alarm_at = CONCH_NEVER;
-  if (conch_now() >= connection->give_up_at) conch_connection_close(connection);
+  int64_t now = conch_now();
+  if (now >= connection->give_up_at) {
+    if (connection->state == CONCH_CONNECTION_LINGERING && connection->patience > 0 &&
+        is_undelivered(connection)) {
+      connection->patience -= DELIVERY_CHECK_INTERVAL;
+      connection->give_up_at = now + DELIVERY_CHECK_INTERVAL;
+    } else {
+      conch_connection_close(connection);
+    }
+  }
   if (conch_connection_is_open(connection)) connection->events->alarm(connection);
   conch_connection_wake_by(connection, connection->give_up_at);
 }
@@ -89,7 +104,7 @@ static void start_lingering(conch_connection *connection) {
     return;
   }
   connection->state = CONCH_CONNECTION_LINGERING;
-  give_up_after(connection, CONCH_MIN(LINGER_TIME, connection->patience));
+  give_up_after(connection, connection->linger);
 }
 
 static void write_out(conch_chore *chore) {
@@ -165,27 +180,15 @@ void conch_connection_flush(conch_connection *connection) {
   conch_loop_defer(connection->loop, &connection->write);
 }
 
-void conch_connection_take(conch_connection *connection, conch_bytes *bytes) {
-  conch_bytes *output = &connection->output;
-  if (output->size || output->failed) {
-    conch_bytes_append_text(output, conch_bytes_text(bytes));
-    output->failed |= bytes->failed;
-    conch_bytes_clear(bytes);
-  } else {
-    conch_bytes_clear(output);
-    *output = *bytes;
-    *bytes = (conch_bytes){0};
-  }
-}
-
 void conch_connection_set_paused(conch_connection *connection, bool paused) {
   if (paused == connection->paused) return;
   connection->paused = paused;
   watch(connection);
 }
 
-void conch_connection_finish(conch_connection *connection) {
+void conch_connection_finish(conch_connection *connection, int64_t linger) {
   if (!conch_connection_is_open(connection)) return;
+  connection->linger = linger;
   connection->state = CONCH_CONNECTION_FINISHING;
   conch_connection_flush(connection);
 }

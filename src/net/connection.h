@@ -48,7 +48,7 @@ struct conch_connection {
   bool paused, input_ended, blocked;
   size_t sent;  // the part of `output` that has left
   size_t reported_backlog;
-  int64_t patience, give_up_at, alarm_at;
+  int64_t patience, linger, give_up_at, alarm_at;
   conch_chore write;
   uv_poll_t poll;
   uv_timer_t timer;
@@ -61,12 +61,16 @@ conch_status conch_connection_open(conch_connection *connection, conch_loop *loo
 
 // Asks for `gather` and then one write, before the loop sleeps.
 void conch_connection_flush(conch_connection *connection);
-// Appends `bytes` to the output, without a copy if it can, and leaves them empty.
-void conch_connection_take(conch_connection *connection, conch_bytes *bytes);
 
-// So much output waits that the owner should add no more. Nothing is read meanwhile.
+// How much more the owner should add to the output for now. A little more does no harm.
+static inline size_t conch_connection_room(const conch_connection *connection) {
+  size_t waiting = connection->output.size - connection->sent, most = 224 << 10;
+  return waiting < most ? most - waiting : 0;
+}
+
+// Nothing is read meanwhile.
 static inline bool conch_connection_is_congested(const conch_connection *connection) {
-  return connection->output.size - connection->sent >= 256 << 10;
+  return conch_connection_room(connection) == 0;
 }
 
 // Only `backlog_changed` and `closed` reach the owner of a connection that is not open.
@@ -79,7 +83,9 @@ void conch_connection_set_paused(conch_connection *connection, bool paused);
 // Asks for `alarm` no later than `time`, on conch_now()'s clock. Cheap if one is due before then.
 void conch_connection_wake_by(conch_connection *connection, int64_t time);
 
-// Closes once the output has left, in a way that lets a peer who is still sending read it.
-void conch_connection_finish(conch_connection *connection);
+// Closes once the peer has all of the output. Input that meets a closed socket provokes a reset,
+// which can overtake our last reply; so for `linger` nanoseconds more, or until the peer closes
+// too, input is discarded instead.
+void conch_connection_finish(conch_connection *connection, int64_t linger);
 // Closes at once. Either may be called repeatedly.
 void conch_connection_close(conch_connection *connection);

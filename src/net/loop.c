@@ -21,7 +21,7 @@ struct conch_loop {
   pthread_t thread;
   int bell;
   conch_list chores;
-  conch_letter *own_letters;  // posted by the loop's thread, newest first
+  bool posted_to_itself;  // and so rang no bell
 
   _Alignas(CONCH_ALIGNMENT) _Atomic(conch_letter *) mailbox;  // newest first
   atomic_int posters;  // threads within conch_loop_post, whose letter may be delivered already
@@ -43,23 +43,29 @@ uv_loop_t *conch_loop_uv(conch_loop *loop) {
   return &loop->uv;
 }
 
-void conch_loop_post(conch_loop *loop, conch_letter *letter) {
-  if (conch_loop_is_current(loop)) {
-    letter->next = loop->own_letters;
-    loop->own_letters = letter;
-    return;
-  }
-  atomic_fetch_add(&loop->posters, 1);
+// Returns whether the mailbox was empty.
+static bool push(conch_loop *loop, conch_letter *letter) {
   conch_letter *newest = atomic_load_explicit(&loop->mailbox, memory_order_relaxed);
   do {
     letter->next = newest;
   } while (!atomic_compare_exchange_weak(&loop->mailbox, &newest, letter));
-  if (!newest) eventfd_write(loop->bell, 1);
+  return !newest;
+}
+
+void conch_loop_post(conch_loop *loop, conch_letter *letter) {
+  if (conch_loop_is_current(loop)) {
+    push(loop, letter);
+    loop->posted_to_itself = true;
+    return;
+  }
+  atomic_fetch_add(&loop->posters, 1);
+  if (push(loop, letter)) eventfd_write(loop->bell, 1);
   atomic_fetch_sub(&loop->posters, 1);
 }
 
-static void deliver_oldest_first(conch_letter *newest) {
-  conch_letter *oldest = NULL;
+static void deliver_letters(conch_loop *loop) {
+  loop->posted_to_itself = false;
+  conch_letter *newest = atomic_exchange(&loop->mailbox, NULL), *oldest = NULL;
   while (newest) {
     conch_letter *older = newest->next;
     newest->next = oldest;
@@ -78,7 +84,7 @@ static void answer_bell(uv_poll_t *watch, int error, int events) {
   conch_loop *loop = watch->data;
   eventfd_t rings;
   eventfd_read(loop->bell, &rings);
-  deliver_oldest_first(atomic_exchange(&loop->mailbox, NULL));
+  deliver_letters(loop);
 }
 
 void conch_loop_defer(conch_loop *loop, conch_chore *chore) {
@@ -93,11 +99,10 @@ void conch_loop_forget(conch_loop *loop, conch_chore *chore) {
 
 static void finish_turn(uv_prepare_t *handle) {
   conch_loop *loop = handle->data;
-  while (loop->own_letters || loop->chores.count) {
-    conch_letter *letters = loop->own_letters;
-    loop->own_letters = NULL;
-    deliver_oldest_first(letters);
-    while (loop->chores.first && !loop->own_letters) {
+  while (loop->posted_to_itself || loop->chores.first) {
+    if (loop->posted_to_itself) {
+      deliver_letters(loop);
+    } else {
       conch_chore *chore = CONCH_CONTAINER_OF(loop->chores.first, conch_chore, link);
       conch_loop_forget(loop, chore);
       chore->run(chore);

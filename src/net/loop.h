@@ -29,8 +29,8 @@ conch_status conch_loop_create(conch_loop **out_loop);
 // the loop has been closed.
 void conch_loop_destroy(conch_loop *loop);
 
-// From any thread, and never delivered within the call. One thread's letters keep their order, and
-// all that arrive during a turn share one wake-up.
+// From any thread, and never delivered within the call. Letters keep their order, and all that
+// arrive during a turn share one wake-up.
 void conch_loop_post(conch_loop *loop, conch_letter *letter);
 // From another thread: runs `function` on the loop's, and waits for it.
 void conch_loop_call(conch_loop *loop, void (*function)(void *context), void *context);

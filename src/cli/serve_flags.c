@@ -1,0 +1,140 @@
+#include "cli/serve_flags.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#define MOST_BYTES (INT64_C(1) << 46)
+#define MOST_SECONDS INT32_MAX
+
+typedef struct port_flags {
+  bool allowed, shared;
+  int64_t number;
+  const char *address;
+} port_flags;
+
+// What the flags say, where that is not yet the form that the options take.
+typedef struct flag_values {
+  port_flags grpc, http, metrics;
+  int64_t exit_timeout, stall_timeout, verbosity;
+  int64_t max_http_body, max_bytes_in_flight, max_connections;
+  int log_format, control_mode;
+} flag_values;
+
+static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values *values,
+                          conch_serve_options *options) {
+  conch_engine_options *engine = &options->common.engine;
+  const conch_flag models[] = {
+      {"model-repository", "DIR", "A folder of models to serve. Repeatable.",
+       .words = &options->repositories, .alias = "model-store"},
+      {"model-config-name", "NAME", "Prefer a model's configs/NAME.pbtxt to its config.pbtxt.",
+       .text = &engine->config_name},
+      {"disable-auto-complete-config", NULL, "Fail a model that has no config file.",
+       .boolean = &engine->require_config, .alias = "strict-model-config"},
+      {"model-control-mode", "MODE", NULL, .choice = &values->control_mode,
+       .choices = (const char *const[]){"none", NULL}},
+      {"exit-on-error", NULL, "Exit if a model fails to load. Default true.",
+       .boolean = &options->exit_on_error},
+      {"strict-readiness", NULL, "Be ready only while every model is. Default true.",
+       .boolean = &options->server.strict_readiness},
+      {"exit-timeout-secs", "N", "How long to wait for requests at shutdown. Default 30.",
+       .integer = &values->exit_timeout, .most = MOST_SECONDS},
+      {"id", "TEXT", "A name for this server in its log.", .text = &options->id},
+      {0}};
+  const conch_flag ports[] = {
+      {"http-port", "N", "Default 8000; 0 takes a free port.", .integer = &values->http.number,
+       .most = UINT16_MAX},
+      {"grpc-port", "N", "Default 8001.", .integer = &values->grpc.number, .most = UINT16_MAX},
+      {"metrics-port", "N", "Default 8002.", .integer = &values->metrics.number,
+       .most = UINT16_MAX},
+      {"http-address", "ADDRESS", "Default 127.0.0.1; as tritonserver, 0.0.0.0.",
+       .text = &values->http.address},
+      {"grpc-address", "ADDRESS", "The same default.", .text = &values->grpc.address},
+      {"metrics-address", "ADDRESS", "By default, the HTTP address.",
+       .text = &values->metrics.address},
+      {"allow-http", NULL, "Open the HTTP port. Default true.", .boolean = &values->http.allowed},
+      {"allow-grpc", NULL, "Open the gRPC port. Default true.", .boolean = &values->grpc.allowed},
+      {"allow-metrics", NULL, "Open the metrics port. Default true.",
+       .boolean = &values->metrics.allowed},
+      {"reuse-http-port", NULL, "Share the HTTP port with other servers.",
+       .boolean = &values->http.shared},
+      {"reuse-grpc-port", NULL, "Share the gRPC port with other servers.",
+       .boolean = &values->grpc.shared},
+      {0}};
+  const conch_flag limits[] = {
+      {"http-max-input-size", "BYTES", "The largest HTTP body, also inflated. Default 64 MiB.",
+       .integer = &values->max_http_body, .least = 1, .most = MOST_BYTES},
+      {"max-bytes-in-flight", "BYTES", "Memory for requests and replies. Default 1 GiB.",
+       .integer = &values->max_bytes_in_flight, .least = 1 << 20, .most = MOST_BYTES},
+      {"max-connections", "N", "Default 65536, or what the descriptor limit allows.",
+       .integer = &values->max_connections, .least = 1, .most = INT32_MAX},
+      {"stall-timeout-secs", "N", "How long a half-sent message may stand still. Default 30.",
+       .integer = &values->stall_timeout, .least = 1, .most = MOST_SECONDS},
+      {0}};
+  bool *shown = options->log.shown;
+  const conch_flag logging[] = {
+      {"log-verbose", "N", "From 1, log every request.", .integer = &values->verbosity,
+       .most = INT32_MAX},
+      {"log-info", NULL, "Log progress. Default true.", .boolean = &shown[CONCH_LOG_INFO]},
+      {"log-warning", NULL, "Log warnings. Default true.", .boolean = &shown[CONCH_LOG_WARNING]},
+      {"log-error", NULL, "Log errors. Default true.", .boolean = &shown[CONCH_LOG_ERROR]},
+      {"log-format", "FORMAT", "default or ISO8601.", .choice = &values->log_format,
+       .choices = (const char *const[]){"default", "ISO8601", NULL}},
+      {"log-file", "FILE", "Append the log there, not to standard error.",
+       .text = &options->log.file},
+      {0}};
+  conch_command_line line = {
+      .usage = "conch serve --model-repository DIR",
+      .summary = "Serves models over Triton's HTTP and gRPC protocols, until SIGINT or SIGTERM.",
+      .tables =
+          (const conch_flag *const[]){models, options->common.flags, ports, limits, logging, NULL}};
+  conch_status status = conch_flags_parse(&line, argc, argv, arena);
+  options->help_shown = line.help_shown;
+  return status;
+}
+
+static conch_endpoint endpoint_of(const port_flags *port) {
+  return (conch_endpoint){port->allowed ? port->address : NULL, (int)port->number, port->shared};
+}
+
+static void apply(flag_values *values, conch_serve_options *options) {
+  conch_server_options *server = &options->server;
+  if (!values->metrics.address) values->metrics.address = values->http.address;
+  server->endpoints[CONCH_PORT_GRPC] = endpoint_of(&values->grpc);
+  server->endpoints[CONCH_PORT_HTTP] = endpoint_of(&values->http);
+  server->endpoints[CONCH_PORT_METRICS] = endpoint_of(&values->metrics);
+  server->threads = options->common.engine.threads;
+  server->max_http_body = (size_t)values->max_http_body;
+  server->max_bytes_in_flight = (size_t)values->max_bytes_in_flight;
+  server->max_connections = (size_t)values->max_connections;
+  server->stall_timeout = values->stall_timeout * CONCH_SECOND;
+  options->exit_timeout = values->exit_timeout * CONCH_SECOND;
+  options->log.shown[CONCH_LOG_VERBOSE] = values->verbosity > 0;
+  options->log.iso8601 = values->log_format == 1;
+  if (options->log.file && !*options->log.file) options->log.file = NULL;
+}
+
+conch_status conch_serve_parse_flags(int argc, char **argv, const conch_backend *const *backends,
+                                     conch_arena *arena, conch_serve_options *out_options) {
+  *out_options = (conch_serve_options){
+      .server.strict_readiness = true, .log.shown = {true, true, true}, .exit_on_error = true};
+  conch_common_options_init(&out_options->common, backends, arena);
+  bool as_triton = conch_text_is(conch_path_name(argv[0]), "tritonserver");
+  const char *address = as_triton ? "0.0.0.0" : "127.0.0.1";
+  flag_values values = {.http = {.allowed = true, .number = 8000, .address = address},
+                        .grpc = {.allowed = true, .number = 8001, .address = address},
+                        .metrics = {.allowed = true, .number = 8002},
+                        .exit_timeout = 30};
+  CONCH_TRY(parse(argc, argv, arena, &values, out_options));
+  if (out_options->help_shown) return CONCH_OK;
+  if (!out_options->repositories.count) {
+    return conch_invalid("--model-repository must name a folder of models");
+  }
+  if (!values.http.allowed && !values.grpc.allowed) {
+    return conch_invalid("--allow-http and --allow-grpc cannot both be false");
+  }
+  if (values.max_bytes_in_flight && values.max_http_body > values.max_bytes_in_flight) {
+    return conch_invalid("--http-max-input-size cannot be more than --max-bytes-in-flight");
+  }
+  apply(&values, out_options);
+  return CONCH_OK;
+}

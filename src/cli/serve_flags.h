@@ -1,0 +1,21 @@
+// The command line of `conch serve`, which is Triton's.
+#pragma once
+
+#include "cli/options.h"
+#include "cli/serve_log.h"
+#include "server/server.h"
+
+typedef struct conch_serve_options {
+  conch_common_options common;
+  conch_server_options server;
+  conch_serve_log_options log;
+  conch_words repositories;
+  const char *id;
+  bool exit_on_error;
+  int64_t exit_timeout;  // in nanoseconds
+  bool help_shown;
+} conch_serve_options;
+
+// The options point into `argv` and the arena.
+conch_status conch_serve_parse_flags(int argc, char **argv, const conch_backend *const *backends,
+                                     conch_arena *arena, conch_serve_options *out_options);

@@ -1,0 +1,44 @@
+// Triton's three ports in front of an engine. A process may run several servers.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/status.h"
+#include "engine/engine.h"
+#include "net/listener.h"
+
+typedef struct conch_server conch_server;
+
+typedef enum conch_port {
+  CONCH_PORT_GRPC,
+  CONCH_PORT_HTTP,
+  CONCH_PORT_METRICS,
+  CONCH_PORT_COUNT,
+} conch_port;
+
+// Zero means the default.
+typedef struct conch_server_options {
+  conch_endpoint endpoints[CONCH_PORT_COUNT];  // one without an address stays closed
+  size_t threads;                              // for I/O: the cores that the process may use
+  bool strict_readiness;                       // ready only while no model is unavailable
+  size_t max_http_body;                        // 64 MiB, also after inflation
+  size_t max_bytes_in_flight;  // of all requests and replies: 1 GiB, or twice the largest body
+  size_t max_connections;      // 65,536, or what the limit on descriptors leaves room for
+  int64_t stall_timeout;       // for a peer that stops halfway through a message: 30 s
+} conch_server_options;
+
+// Opens the ports and serves, on threads of its own. The engine must outlive the server, which logs
+// through its logger.
+conch_status conch_server_start(const conch_server_options *options, conch_engine *engine,
+                                conch_server **out_server);
+
+// NULL for a port that is closed.
+const conch_listener *conch_server_listener(const conch_server *server, conch_port port);
+
+// Refuses new inference and reports that it is not ready, then waits until the requests in flight
+// have been answered. False if `deadline`, on conch_now()'s clock, came first.
+bool conch_server_drain(conch_server *server, int64_t deadline);
+
+// Closes every connection, cancels what is in flight and waits for the engine to let go of it.
+void conch_server_destroy(conch_server *server);

@@ -1,0 +1,224 @@
+#include "server/translate.h"
+
+#include "protocol/grpc.h"
+#include "protocol/service.h"
+#include "server/metrics.h"
+
+// Each of these takes about 20 microseconds at worst.
+enum {
+  BRIEF_JSON = 6 << 10,
+  BRIEF_PROTOBUF = 16 << 10,
+  BRIEF_VALUES_AS_TEXT = 2 << 10,  // bytes of the values, not of the text
+};
+
+size_t conch_translate_grpc_limit(const conch_server *server) {
+  return CONCH_MIN((size_t)CONCH_GRPC_MESSAGE_LIMIT, server->options.max_bytes_in_flight);
+}
+
+static bool is_stream(const conch_exchange *exchange) {
+  return exchange->wire == CONCH_WIRE_GRPC && exchange->call.method == CONCH_MODEL_STREAM_INFER;
+}
+
+static conch_text body_of(const conch_exchange *exchange) {
+  const conch_bytes *body = &exchange->body;
+  if (!body->size) return CONCH_TEXT("");
+  return (conch_text){body->data + exchange->padding, body->size - exchange->padding};
+}
+
+bool conch_translate_request_is_brief(const conch_exchange *exchange) {
+  if (exchange->refusal || !exchange->received) return true;
+  if (exchange->body_encoding) return false;
+  if (exchange->wire == CONCH_WIRE_GRPC) return exchange->received <= BRIEF_PROTOBUF;
+  bool binary = conch_exchange_is_inference(exchange) && exchange->json_size != CONCH_HTTP_ABSENT;
+  return (binary ? (size_t)exchange->json_size : exchange->received) <= BRIEF_JSON;
+}
+
+bool conch_translate_response_is_brief(const conch_exchange *exchange,
+                                       const conch_response *response) {
+  if (response->status) return true;
+  if (exchange->reply_encoding) return false;
+  if (exchange->wire == CONCH_WIRE_GRPC) return true;
+  const conch_infer_form *form = &exchange->form;
+  size_t as_text = 0;
+  for (size_t i = 0; i < response->output_count; i++) {
+    bool listed = i < exchange->request->output_count;
+    if (!(listed ? form->outputs[i] : form->unlisted).binary) as_text += response->outputs[i].size;
+  }
+  return as_text <= BRIEF_VALUES_AS_TEXT;
+}
+
+// Requests.
+
+// How large a body inflates is not known until it has, so the room for it is taken from the budget
+// beforehand, and the work is done again with more if that was too little.
+static conch_status inflate_within_budget(conch_exchange *exchange, conch_bytes *out_inflated) {
+  conch_server *server = exchange->thread->server;
+  conch_text body = body_of(exchange);
+  size_t limit = exchange->wire == CONCH_WIRE_GRPC ? conch_translate_grpc_limit(server)
+                                                   : server->options.max_http_body;
+  limit = CONCH_MIN(limit, exchange->budget->limit);
+  size_t held = exchange->held;
+  for (size_t room = 8 * body.size + 4096;; room *= 4) {
+    room = CONCH_MIN(room, limit);
+    if (!conch_budget_try(exchange->budget, &exchange->held, held + room)) {
+      return conch_server_overloaded(server, "bytes in flight");
+    }
+    conch_status status = conch_decompress(exchange->body_encoding, body, room, out_inflated);
+    if (!status) conch_budget_set(exchange->budget, &exchange->held, held + out_inflated->size);
+    if (conch_status_code(status) != CONCH_RESOURCE_EXHAUSTED || out_inflated->failed)
+      return status;
+    conch_status_free(status);
+    if (room < limit) continue;
+    // Over HTTP, that code would invite the client to try again.
+    return conch_fail(
+        exchange->wire == CONCH_WIRE_GRPC ? CONCH_RESOURCE_EXHAUSTED : CONCH_INVALID_ARGUMENT,
+        "the request inflates to more than the limit of %zu bytes", limit);
+  }
+}
+
+static conch_status inflate_body(conch_exchange *exchange) {
+  if (CONCH_LIKELY(!exchange->body_encoding) || !exchange->received) return CONCH_OK;
+  conch_bytes inflated = {0};
+  conch_status status = inflate_within_budget(exchange, &inflated);
+  conch_bytes_clear(&exchange->body);
+  exchange->body = inflated;
+  exchange->padding = 0;
+  return status;
+}
+
+// Values that came as text or as varints now have memory of their own.
+static conch_status charge_for_decoded_values(conch_exchange *exchange, conch_text body) {
+  size_t size = 0;
+  for (size_t i = 0; i < exchange->request->input_count; i++) {
+    const conch_column *input = &exchange->request->inputs[i];
+    if ((uintptr_t)input->data - (uintptr_t)body.data >= body.size) size += input->size;
+  }
+  if (!size || conch_budget_try(exchange->budget, &exchange->held, exchange->held + size)) {
+    return CONCH_OK;
+  }
+  return conch_server_overloaded(exchange->thread->server, "bytes in flight");
+}
+
+static conch_status find_model(conch_exchange *exchange) {
+  return conch_engine_find(exchange->thread->server->engine, exchange->call.name,
+                           exchange->call.version, &exchange->model);
+}
+
+static conch_status read_inference(conch_exchange *exchange) {
+  CONCH_TRY(inflate_body(exchange));
+  conch_text body = body_of(exchange);
+  if (exchange->wire == CONCH_WIRE_GRPC) {
+    conch_status status = conch_infer_read_grpc(body, exchange->request, &exchange->form);
+    exchange->call.name = exchange->form.model;
+    exchange->call.version = exchange->form.version;
+    CONCH_TRY(status);
+    CONCH_TRY(find_model(exchange));
+  } else {
+    CONCH_TRY(find_model(exchange));
+    CONCH_TRY(conch_infer_read_http(body, exchange->json_size,
+                                    conch_model_get_config(exchange->model), exchange->request,
+                                    &exchange->form));
+  }
+  return charge_for_decoded_values(exchange, body);
+}
+
+static void count_refusal(conch_exchange *exchange) {
+  if (!exchange->model && exchange->call.name.size) conch_status_free(find_model(exchange));
+  if (exchange->model) conch_model_count_refusal(exchange->model);
+}
+
+static conch_status answer_call(conch_exchange *exchange) {
+  conch_server *server = exchange->thread->server;
+  conch_reply *reply = &exchange->reply;
+  if (exchange->wire == CONCH_WIRE_METRICS) {
+    reply->head = (conch_http_reply){.status = 200, .content_type = CONCH_METRICS_CONTENT_TYPE};
+    return conch_metrics_write(server, &reply->message.bytes);
+  }
+  CONCH_TRY(inflate_body(exchange));
+  conch_service service = {.engine = server->engine,
+                           .strict_readiness = server->options.strict_readiness,
+                           .draining = atomic_load(&server->draining)};
+  if (exchange->wire == CONCH_WIRE_GRPC) {
+    return conch_service_answer_grpc(&service, exchange->call.method, body_of(exchange),
+                                     &reply->message);
+  }
+  CONCH_TRY(conch_service_answer_http(&service, &exchange->call, body_of(exchange), &reply->message,
+                                      &reply->head.status));
+  if (reply->message.bytes.size) reply->head.content_type = CONCH_HTTP_JSON;
+  return CONCH_OK;
+}
+
+conch_status conch_translate_request(conch_exchange *exchange) {
+  conch_status status = exchange->refusal;
+  exchange->refusal = CONCH_OK;
+  if (!conch_exchange_is_inference(exchange)) return status ? status : answer_call(exchange);
+  if (!status) status = read_inference(exchange);
+  if (status) count_refusal(exchange);
+  return status;
+}
+
+// Replies.
+
+static conch_status compress_frame(conch_outgoing *message, conch_compression compression) {
+  CONCH_TRY(conch_outgoing_flatten(message));
+  if (!message->bytes.size) return CONCH_OK;
+  conch_outgoing plain = *message;
+  *message = (conch_outgoing){0};
+  conch_text payload = {plain.bytes.data + CONCH_GRPC_PREFIX_SIZE,
+                        plain.bytes.size - CONCH_GRPC_PREFIX_SIZE};
+  conch_grpc_mark mark = conch_grpc_begin_frame(message);
+  conch_status status = conch_compress(compression, payload, &message->bytes);
+  conch_outgoing_clear(&plain);
+  CONCH_TRY(status);
+  CONCH_TRY(conch_grpc_end_frame(message, mark));
+  message->bytes.data[mark.place] = 1;
+  return CONCH_OK;
+}
+
+static conch_status write_grpc(conch_exchange *exchange, const conch_response *response) {
+  conch_outgoing *message = &exchange->reply.message;
+  CONCH_TRY(is_stream(exchange) ? conch_infer_write_stream(response, &exchange->form, message)
+                                : conch_infer_write_grpc(response, message));
+  bool compressed = exchange->reply_encoding && !response->status;
+  return compressed ? compress_frame(message, exchange->reply_encoding) : CONCH_OK;
+}
+
+static conch_status write_http(conch_exchange *exchange, const conch_response *response) {
+  conch_outgoing *message = &exchange->reply.message;
+  conch_http_reply *head = &exchange->reply.head;
+  CONCH_TRY(conch_infer_write_http(response, &exchange->form, message, &head->json_size));
+  head->status = 200;
+  head->content_type = head->json_size ? CONCH_HTTP_BINARY : CONCH_HTTP_JSON;
+  head->content_encoding = exchange->reply_encoding;
+  return head->content_encoding ? conch_outgoing_compress(message, head->content_encoding)
+                                : CONCH_OK;
+}
+
+void conch_translate_response(conch_exchange *exchange, const conch_response *response) {
+  conch_status status = conch_status_copy(response->status);
+  if (is_stream(exchange)) {
+    exchange->reply.error = status;
+    status = write_grpc(exchange, response);
+  } else if (!status) {
+    status = (exchange->wire == CONCH_WIRE_GRPC ? write_grpc : write_http)(exchange, response);
+  }
+  if (status) conch_translate_error(exchange, status);
+}
+
+void conch_translate_error(conch_exchange *exchange, conch_status error) {
+  conch_reply *reply = &exchange->reply;
+  conch_reply_clear(reply);
+  reply->error = error;
+  CONCH_LOG(exchange->thread->server->logger, VERBOSE, "request failed: %s",
+            conch_status_message(error));
+  if (is_stream(exchange)) {
+    conch_status_free(
+        conch_infer_write_stream_error(exchange->request->id, error, &reply->message));
+  } else if (exchange->wire != CONCH_WIRE_GRPC) {
+    reply->head.allow = exchange->call.allow;
+    reply->head.status = reply->head.allow ? 405 : conch_http_status_of(conch_status_code(error));
+    reply->head.content_type = CONCH_HTTP_JSON;
+    conch_http_write_error(error, &reply->message.bytes);
+  }
+  if (reply->message.bytes.failed) conch_outgoing_clear(&reply->message);
+}

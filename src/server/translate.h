@@ -1,0 +1,20 @@
+// The computing half of an exchange: from its body to a request, and from a response to its reply.
+// These touch nothing of the I/O thread's, so the pool can run them.
+#pragma once
+
+#include "server/exchange.h"
+
+// Whether the work is short enough for an I/O thread.
+bool conch_translate_request_is_brief(const conch_exchange *exchange);
+bool conch_translate_response_is_brief(const conch_exchange *exchange,
+                                       const conch_response *response);
+
+// For an inference, fills the request and finds the model. Any other call gets its reply.
+conch_status conch_translate_request(conch_exchange *exchange);
+
+// Both make the reply, whatever happens. The second takes `error`.
+void conch_translate_response(conch_exchange *exchange, const conch_response *response);
+void conch_translate_error(conch_exchange *exchange, conch_status error);
+
+// Of a gRPC message, also after inflation.
+size_t conch_translate_grpc_limit(const conch_server *server);
