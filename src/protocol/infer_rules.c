@@ -1,0 +1,134 @@
+#include "protocol/infer_rules.h"
+
+enum { LONGEST_KEY = 1024 };
+
+conch_status conch_infer_parameter_as_bool(const conch_parameter *parameter, bool *out_value) {
+  if (parameter->kind != CONCH_PARAMETER_BOOL) {
+    return conch_invalid("parameter '%.*s' must be true or false", CONCH_SHOW(parameter->key));
+  }
+  *out_value = parameter->boolean;
+  return CONCH_OK;
+}
+
+conch_status conch_infer_parameter_as_count(const conch_parameter *parameter, uint64_t *out_value) {
+  if (parameter->kind != CONCH_PARAMETER_UINT64 &&
+      (parameter->kind != CONCH_PARAMETER_INT64 || parameter->int64 < 0)) {
+    return conch_invalid("parameter '%.*s' must be an integer that is not negative",
+                         CONCH_SHOW(parameter->key));
+  }
+  *out_value = parameter->uint64;
+  return CONCH_OK;
+}
+
+// Clients send 0, false or "" to mean that they do not use a feature.
+static conch_status refuse_if_set(const conch_parameter *parameter, const char *feature) {
+  bool set = parameter->kind == CONCH_PARAMETER_BOOL     ? parameter->boolean
+             : parameter->kind == CONCH_PARAMETER_STRING ? parameter->string.size > 0
+                                                         : parameter->uint64 != 0;
+  if (!set) return CONCH_OK;
+  return conch_fail(CONCH_UNSUPPORTED, "parameter '%.*s': conch does not support %s",
+                    CONCH_SHOW(parameter->key), feature);
+}
+
+static conch_status add_parameter(const conch_parameter *parameter, conch_request *request) {
+  if (parameter->key.size > LONGEST_KEY) {
+    return conch_invalid("a parameter's key may have at most %d bytes", LONGEST_KEY);
+  }
+  size_t count = request->parameter_count;
+  for (size_t i = 0; i < count; i++) {
+    if (conch_text_equal(request->parameters[i].key, parameter->key)) {
+      request->parameters[i] = *parameter;
+      return CONCH_OK;
+    }
+  }
+  if (count == CONCH_MOST_PARAMETERS) {
+    return conch_invalid("a request may have at most %d parameters", CONCH_MOST_PARAMETERS);
+  }
+  conch_parameter *all =
+      conch_arena_extend(&request->arena, request->parameters, count, sizeof(*all));
+  if (!all) return conch_out_of_memory();
+  all[request->parameter_count++] = *parameter;
+  request->parameters = all;
+  return CONCH_OK;
+}
+
+conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_request *request,
+                                        conch_infer_form *form) {
+  conch_text key = parameter->key;
+  if (conch_text_is(key, "binary_data_output")) {
+    return conch_infer_parameter_as_bool(parameter, &form->unlisted.binary);
+  }
+  if (conch_text_is(key, "priority")) {
+    return conch_infer_parameter_as_count(parameter, &request->priority);
+  }
+  if (conch_text_is(key, "timeout")) {
+    return conch_infer_parameter_as_count(parameter, &request->timeout_us);
+  }
+  if (conch_text_is(key, "triton_enable_empty_final_response")) {
+    return conch_infer_parameter_as_bool(parameter, &form->wants_empty_final);
+  }
+  if (conch_text_is(key, "sequence_id") || conch_text_is(key, "sequence_start") ||
+      conch_text_is(key, "sequence_end")) {
+    return refuse_if_set(parameter, "sequences");
+  }
+  if (conch_text_starts_with(key, "triton_")) {
+    return conch_invalid("parameter '%.*s': keys that start with 'triton_' are reserved",
+                         CONCH_SHOW(key));
+  }
+  return add_parameter(parameter, request);
+}
+
+conch_status conch_infer_check_tensor_parameter(const conch_parameter *parameter) {
+  if (conch_text_is(parameter->key, "classification")) {
+    return refuse_if_set(parameter, "classification");
+  }
+  if (conch_text_starts_with(parameter->key, "shared_memory_")) {
+    return refuse_if_set(parameter, "shared memory");
+  }
+  return CONCH_OK;
+}
+
+conch_status conch_infer_describe_input(conch_text datatype, const int64_t *shape, size_t rank,
+                                        conch_arena *arena, conch_column *input,
+                                        size_t *out_count) {
+  input->type = conch_dtype_parse(datatype);
+  if (input->type == CONCH_TYPE_INVALID) {
+    return conch_invalid("unknown datatype '%.*s'", CONCH_SHOW(datatype));
+  }
+  int64_t count;
+  if (!conch_shape_count(shape, rank, &count)) {
+    return conch_invalid("shape %s has a negative dimension or too many elements",
+                         conch_shape_show(shape, rank).text);
+  }
+  *out_count = (size_t)count;
+  input->rank = rank;
+  input->shape = conch_arena_copy(arena, shape, rank * sizeof(*shape));
+  return input->shape ? CONCH_OK : conch_out_of_memory();
+}
+
+conch_status conch_infer_too_many_tensors(void) {
+  return conch_invalid("a request may name at most %d inputs and as many outputs",
+                       CONCH_MOST_TENSORS);
+}
+
+conch_status conch_infer_too_many_dimensions(void) {
+  return conch_invalid("a shape may have at most %d dimensions", CONCH_MAX_RANK);
+}
+
+conch_status conch_infer_wrong_count(const conch_column *input, size_t expected, size_t given) {
+  return conch_invalid("shape %s has %zu elements, but the data has %zu",
+                       conch_shape_show(input->shape, input->rank).text, expected, given);
+}
+
+conch_status conch_infer_check_outputs(const conch_response *response) {
+  for (size_t i = 0; i < response->output_count; i++) {
+    const conch_column *output = &response->outputs[i];
+    if (conch_column_is_ragged(output)) {
+      return conch_fail(CONCH_UNSUPPORTED,
+                        "output '%.*s' has entries of different shapes, which one tensor cannot "
+                        "hold: send one entry per request",
+                        CONCH_SHOW(output->name));
+    }
+  }
+  return CONCH_OK;
+}

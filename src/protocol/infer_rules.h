@@ -1,0 +1,55 @@
+// What the parts of an inference mean, however they travel. Only for this folder.
+#pragma once
+
+#include "protocol/infer.h"
+
+// The parameters that the protocol defines go to their place in the request or its form; the others
+// are added for the back end, the last of one key winning.
+conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_request *request,
+                                        conch_infer_form *form);
+
+// Refuses those of an input's or output's parameters that ask for what conch cannot do.
+conch_status conch_infer_check_tensor_parameter(const conch_parameter *parameter);
+
+conch_status conch_infer_parameter_as_bool(const conch_parameter *parameter, bool *out_value);
+conch_status conch_infer_parameter_as_count(const conch_parameter *parameter, uint64_t *out_value);
+
+// Gives an input its type and a copy of its shape, and counts its elements.
+conch_status conch_infer_describe_input(conch_text datatype, const int64_t *shape, size_t rank,
+                                        conch_arena *arena, conch_column *input, size_t *out_count);
+
+CONCH_FAILURE conch_status conch_infer_too_many_tensors(void);
+CONCH_FAILURE conch_status conch_infer_too_many_dimensions(void);
+CONCH_FAILURE conch_status conch_infer_wrong_count(const conch_column *input, size_t expected,
+                                                   size_t given);
+
+// Whether the wire can carry the response's outputs.
+conch_status conch_infer_check_outputs(const conch_response *response);
+
+// These two write the low `size` bytes of an integer, and say whether it fitted.
+static inline bool conch_store_unsigned(uint64_t value, size_t size, char *destination) {
+  switch (size) {
+  case 1: *destination = (char)value; return value <= UINT8_MAX;
+  case 2: memcpy(destination, &value, 2); return value <= UINT16_MAX;
+  case 4: memcpy(destination, &value, 4); return value <= UINT32_MAX;
+  default: memcpy(destination, &value, 8); return true;
+  }
+}
+
+static inline bool conch_store_signed(int64_t value, size_t size, char *destination) {
+  conch_store_unsigned((uint64_t)value, size, destination);
+  int64_t above = value >> (8 * size - 1);
+  return above == 0 || above == -1;
+}
+
+static inline bool conch_dtype_is_signed_integer(conch_dtype type) {
+  return type >= CONCH_TYPE_INT8 && type <= CONCH_TYPE_INT64;
+}
+
+// Writes an element of a BYTES tensor, and returns its end.
+static inline char *conch_store_bytes_element(conch_text element, char *destination) {
+  uint32_t length = (uint32_t)element.size;
+  memcpy(destination, &length, sizeof(length));
+  if (length) memcpy(destination + sizeof(length), element.data, length);
+  return destination + sizeof(length) + length;
+}

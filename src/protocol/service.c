@@ -1,0 +1,212 @@
+// Each transport turns its request into a question and writes out the answer. What lies between is
+// the same for both.
+#include "protocol/service.h"
+
+#include "codec/json_reader.h"
+#include "protocol/grpc.h"
+#include "protocol/reports.h"
+
+// A question, its answer, and what the answer points to.
+typedef struct exchange {
+  conch_arena arena;
+  conch_method method;
+  conch_text name;
+  int64_t version;
+  bool only_ready;
+
+  conch_model *model;
+  const conch_proto_message *message;  // the table of the member below
+  union {
+    conch_readiness readiness;
+    conch_health health;
+    conch_server_metadata server;
+    conch_model_metadata metadata;
+    conch_config_reply config;
+    conch_repository_index index;
+    conch_statistics_reply statistics;
+  } answer;
+} exchange;
+
+static void exchange_clear(exchange *asked) {
+  if (asked->model) conch_model_release(asked->model);
+  conch_arena_clear(&asked->arena);
+}
+
+static conch_status unsupported(const char *feature) {
+  return conch_fail(CONCH_UNSUPPORTED, "conch does not support %s", feature);
+}
+
+static conch_status find_model(const conch_service *service, exchange *asked) {
+  return conch_engine_find(service->engine, asked->name, asked->version, &asked->model);
+}
+
+static bool is_ready(const conch_service *service, exchange *asked) {
+  if (asked->method == CONCH_SERVER_LIVE) return true;
+  if (service->draining) return false;
+  if (asked->method != CONCH_MODEL_IS_READY) {
+    return !service->strict_readiness || conch_engine_all_ready(service->engine);
+  }
+  conch_status status = find_model(service, asked);
+  bool found = !status;
+  conch_status_free(status);
+  return found;
+}
+
+static conch_status answer(const conch_service *service, exchange *asked) {
+  asked->message = &conch_proto_empty_message;
+  switch (asked->method) {
+  case CONCH_HEALTH_CHECK:
+    asked->message = &conch_health_message;
+    asked->answer.health.status = is_ready(service, asked) ? CONCH_SERVING : CONCH_NOT_SERVING;
+    return CONCH_OK;
+  case CONCH_SERVER_LIVE:
+  case CONCH_SERVER_READY:
+  case CONCH_MODEL_IS_READY:
+    asked->message = &conch_readiness_message;
+    asked->answer.readiness.ready = is_ready(service, asked);
+    return CONCH_OK;
+  case CONCH_SERVER_METADATA:
+    asked->message = &conch_server_metadata_message;
+    asked->answer.server = *conch_report_server();
+    return CONCH_OK;
+  case CONCH_MODEL_METADATA:
+    asked->message = &conch_model_metadata_message;
+    CONCH_TRY(find_model(service, asked));
+    return conch_report_model(service->engine, asked->model, asked->version != 0, &asked->arena,
+                              &asked->answer.metadata);
+  case CONCH_MODEL_CONFIG:
+    asked->message = &conch_config_reply_message;
+    CONCH_TRY(find_model(service, asked));
+    asked->answer.config.config = conch_model_get_config(asked->model);
+    return CONCH_OK;
+  case CONCH_MODEL_STATISTICS:
+    asked->message = &conch_statistics_reply_message;
+    return conch_report_statistics(service->engine, asked->name, asked->version, &asked->arena,
+                                   &asked->answer.statistics);
+  case CONCH_REPOSITORY_INDEX:
+    asked->message = &conch_repository_index_message;
+    return conch_report_index(service->engine, asked->only_ready, &asked->arena,
+                              &asked->answer.index);
+  case CONCH_REPOSITORY_LOAD:
+  case CONCH_REPOSITORY_UNLOAD:
+    return conch_fail(CONCH_UNAVAILABLE,
+                      "explicit model load / unload is not allowed in model control mode 'none'");
+  // No region is ever registered, but clients list and unregister them as a matter of course.
+  case CONCH_SYSTEM_MEMORY_STATUS:
+  case CONCH_CUDA_MEMORY_STATUS:
+    if (!asked->name.size) return CONCH_OK;
+    return conch_fail(CONCH_NOT_FOUND, "Unable to find shared memory region: '%.*s'",
+                      CONCH_SHOW(asked->name));
+  case CONCH_SYSTEM_MEMORY_UNREGISTER:
+  case CONCH_CUDA_MEMORY_UNREGISTER: return CONCH_OK;
+  case CONCH_SYSTEM_MEMORY_REGISTER:
+  case CONCH_CUDA_MEMORY_REGISTER: return unsupported("shared memory");
+  case CONCH_MODEL_GENERATE: return unsupported("the generate routes");
+  case CONCH_TRACE_SETTINGS: return unsupported("trace settings");
+  case CONCH_LOG_SETTINGS: return unsupported("log settings");
+  default: return conch_fail(CONCH_INTERNAL, "an inference needs a model to answer it");
+  }
+}
+
+static bool asks_for_regions(const exchange *asked) {
+  return asked->method == CONCH_SYSTEM_MEMORY_STATUS || asked->method == CONCH_CUDA_MEMORY_STATUS;
+}
+
+// HTTP.
+
+static conch_status read_index_json(conch_text body, exchange *asked) {
+  if (!conch_text_trim(body).size) return CONCH_OK;
+  conch_json_reader json = conch_json_read(body, &asked->arena);
+  conch_json_enter_object(&json);
+  for (conch_text key; conch_json_next_member(&json, &key);) {
+    if (conch_text_is(key, "ready")) {
+      conch_json_read_bool(&json, &asked->only_ready);
+    } else {
+      conch_json_skip(&json);
+    }
+  }
+  return conch_status_wrap(conch_json_finish(&json), "failed to parse the request's JSON");
+}
+
+static void write_unless_empty(conch_json_writer *json, const char *key, conch_text value) {
+  if (!value.size) return;
+  conch_json_key(json, key);
+  conch_json_write_text(json, value);
+}
+
+static void write_index_json(const conch_repository_index *index, conch_json_writer *json) {
+  conch_json_begin_array(json);
+  for (size_t i = 0; i < index->models_count; i++) {
+    conch_json_begin_object(json);
+    write_unless_empty(json, "name", index->models[i].name);
+    write_unless_empty(json, "version", index->models[i].version);
+    write_unless_empty(json, "state", index->models[i].state);
+    write_unless_empty(json, "reason", index->models[i].reason);
+    conch_json_end_object(json);
+  }
+  conch_json_end_array(json);
+}
+
+static conch_status answer_http(const conch_service *service, exchange *asked, conch_text body,
+                                conch_bytes *out_body, int *out_http_status) {
+  if (asked->method == CONCH_REPOSITORY_INDEX) CONCH_TRY(read_index_json(body, asked));
+  CONCH_TRY(answer(service, asked));
+  conch_json_writer json = {.out = out_body};
+  if (asked->message == &conch_readiness_message) {
+    if (!asked->answer.readiness.ready) *out_http_status = 400;
+  } else if (asked->method == CONCH_MODEL_CONFIG) {
+    conch_proto_write_json(&conch_model_config_message, asked->answer.config.config, &json);
+  } else if (asked->method == CONCH_REPOSITORY_INDEX) {
+    write_index_json(&asked->answer.index, &json);
+  } else if (asks_for_regions(asked)) {
+    conch_json_write_raw(&json, CONCH_TEXT("[]"));
+  } else if (asked->message != &conch_proto_empty_message) {
+    conch_proto_write_json(asked->message, &asked->answer, &json);
+  }
+  return conch_bytes_status(out_body);
+}
+
+conch_status conch_service_answer_http(const conch_service *service, const conch_call *call,
+                                       conch_text body, conch_outgoing *outgoing,
+                                       int *out_http_status) {
+  *out_http_status = 200;
+  exchange asked = {.method = call->method, .name = call->name, .version = call->version};
+  conch_status status = answer_http(service, &asked, body, &outgoing->bytes, out_http_status);
+  exchange_clear(&asked);
+  return status;
+}
+
+// gRPC.
+
+static conch_status read_index_query(conch_text message, exchange *asked) {
+  conch_index_query query;
+  CONCH_TRY(conch_proto_decode(&conch_index_query_message, message, &asked->arena, &query));
+  asked->only_ready = query.ready;
+  return query.repository_name.size ? unsupported("'repository_name'") : CONCH_OK;
+}
+
+static conch_status read_question(conch_text message, exchange *asked) {
+  if (asked->method == CONCH_REPOSITORY_INDEX) return read_index_query(message, asked);
+  bool about_model = asked->method == CONCH_MODEL_IS_READY ||
+                     asked->method == CONCH_MODEL_METADATA || asked->method == CONCH_MODEL_CONFIG ||
+                     asked->method == CONCH_MODEL_STATISTICS;
+  if (!about_model && !asks_for_regions(asked)) return CONCH_OK;
+  conch_model_query query;  // a region's name is in the same field as a model's
+  CONCH_TRY(conch_proto_decode(&conch_model_query_message, message, &asked->arena, &query));
+  asked->name = query.name;
+  return conch_version_parse(query.version, &asked->version);
+}
+
+conch_status conch_service_answer_grpc(const conch_service *service, conch_method method,
+                                       conch_text message, conch_outgoing *outgoing) {
+  exchange asked = {.method = method};
+  conch_status status = read_question(message, &asked);
+  if (!status) status = answer(service, &asked);
+  if (!status) {
+    conch_grpc_mark frame = conch_grpc_begin_frame(outgoing);
+    conch_proto_encode(asked.message, &asked.answer, &outgoing->bytes);
+    status = conch_grpc_end_frame(outgoing, frame);
+  }
+  exchange_clear(&asked);
+  return status;
+}
