@@ -1,6 +1,7 @@
 // A decision forest, in one form whoever trained it. Readers fold each trainer's conventions into
 // it exactly, so nothing that evaluates a forest needs to know where it came from; reference.h says
-// what it means. It is validated when built (builder.h), and then only read, from any thread.
+// what it means. It is validated when built (formats/builder.h), and then only read, from any
+// thread.
 //
 // A tree's nodes are consecutive and in breadth-first order, so the root is first, children follow
 // their parent, and siblings are adjacent. Every node is reached exactly once.
@@ -20,7 +21,7 @@
 #include "base/text.h"
 
 enum {
-  CONCH_FOREST_MAX_FEATURES = 1 << 26,
+  CONCH_FOREST_MAX_FEATURES = 1 << 24,
   CONCH_FOREST_MAX_OUTPUTS = 1 << 16,
   CONCH_FOREST_MAX_NODES = INT32_MAX,  // in all trees together
 };
@@ -131,6 +132,8 @@ typedef struct conch_forest {
   bool outputs_are_classes;   // rather than separate targets
   bool predicts_class;        // the trainer answers with the best class, not with the link's values
   conch_text *feature_names;  // feature_count of them, or NULL
+  bool recodes_categories;  // the trainer turned a table's categories into codes; callers must too
+  conch_text unknown_key;   // the first in the file that its reader skipped unknowingly, if any
 } conch_forest;
 
 // `forest` may be NULL.

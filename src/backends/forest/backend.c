@@ -1,0 +1,153 @@
+#include "backends/forest/backend.h"
+
+#include "backends/forest/fast/plan.h"
+#include "backends/forest/load.h"
+#include "backends/forest/read.h"
+#include "backends/forest/tensors.h"
+#include "backends/forest/values.h"
+#include "base/memory.h"
+
+typedef struct forest_model {
+  conch_forest *forest;
+  conch_forest_plan *plan;
+  conch_link_kernel *link;
+  conch_pool *pool;
+  size_t threads;
+  conch_forest_output output;
+} forest_model;
+
+typedef struct forest_instance {
+  const forest_model *model;
+  conch_forest_scratch scratch;
+} forest_instance;
+
+static bool claims(const char *file) {
+  return conch_forest_judge_file(file) != CONCH_UNLIKE_A_FOREST;
+}
+
+static void unload(void *context) {
+  forest_model *model = context;
+  conch_forest_plan_free(model->plan);
+  conch_forest_free(model->forest);
+  conch_free(model);
+}
+
+static conch_status prepare(const conch_model_source *source, const conch_host *host,
+                            forest_model *model) {
+  conch_forest_parameters parameters;
+  CONCH_TRY(conch_forest_parse_parameters(source->config, host->logger, &parameters));
+  CONCH_TRY(conch_forest_load(source, &parameters, host->logger, &model->forest));
+  CONCH_TRY(conch_forest_complete_tensors(model->forest, &parameters, source->config, source->arena,
+                                          &model->output));
+  // FIL demands a threshold of every classifier, so the usual one says nothing of the user's wish.
+  if (parameters.threshold != 0.5 && model->output.answer.form != CONCH_ANSWER_DECISIONS) {
+    CONCH_FOREST_WARN(host->logger, source->config, "%s",
+                      "the parameter 'threshold' has no effect: the answer is not a 0 or a 1");
+  }
+  conch_cpu_level level;
+  CONCH_TRY(conch_cpu_choose_level(&level));
+  model->link = conch_link_choose_kernel(level);
+  model->pool = host->pool;
+  model->threads = parameters.threads;
+  return conch_forest_plan_create(model->forest, level, &model->plan);
+}
+
+static conch_status load(const conch_model_source *source, const conch_host *host,
+                         conch_model_traits *out_traits, void **out_model) {
+  forest_model *model = conch_calloc(1, sizeof(*model));
+  if (!model) return conch_out_of_memory();
+  conch_status status = prepare(source, host, model);
+  if (status) {
+    unload(model);
+    return status;
+  }
+  out_traits->feature_names = model->forest->feature_names;
+  out_traits->feature_name_count = out_traits->feature_names ? model->forest->feature_count : 0;
+  out_traits->native_types = 1u << CONCH_TYPE_FP32 | 1u << CONCH_TYPE_FP64;
+  // Text reaches either trainer as float64, through pandas or NumPy; XGBoost then rounds it again.
+  out_traits->text_type = CONCH_TYPE_FP64;
+  *out_model = model;
+  return CONCH_OK;
+}
+
+static conch_status open_instance(void *model, const conch_device *device, void **out_instance) {
+  if (device->kind != CONCH_DEVICE_CPU) {
+    return conch_fail(CONCH_UNSUPPORTED, "forests do not run on %s yet",
+                      conch_device_kind_name(device->kind));
+  }
+  forest_instance *instance = conch_calloc(1, sizeof(*instance));
+  if (!instance) return conch_out_of_memory();
+  instance->model = model;
+  *out_instance = instance;
+  return CONCH_OK;
+}
+
+static void close_instance(void *context) {
+  forest_instance *instance = context;
+  conch_forest_scratch_clear(&instance->scratch);
+  conch_free(instance);
+}
+
+typedef struct batch {
+  const forest_model *model;
+  char *margins, *answers;  // the same memory, if the link's values are the answers
+} batch;
+
+// Runs on the thread that made these rows' margins, while they are in its cache.
+static void answer_rows(void *context, size_t first_row, size_t row_count) {
+  const batch *rows = context;
+  const conch_answer *answer = &rows->model->output.answer;
+  const conch_link_function *link = &answer->link;
+  char *values = rows->margins + first_row * link->width * conch_value_size(link->in_float32);
+  rows->model->link(link, values, row_count);
+  if (rows->margins == rows->answers) return;
+  conch_answer_write(
+      answer, values, row_count,
+      rows->answers + first_row * answer->width * conch_value_size(answer->in_float32));
+}
+
+static conch_status predict(forest_instance *instance, conch_work *work) {
+  const forest_model *model = instance->model;
+  const conch_forest_output *output = &model->output;
+  const conch_column *input = &work->inputs[0];
+  int64_t shape[CONCH_MAX_RANK];
+  for (size_t i = 0; i < output->rank; i++) shape[i] = output->shape[i];
+  size_t row_count = output->has_row_axis ? (size_t)(shape[0] = input->shape[0]) : 1;
+  conch_column column = {.rank = output->rank, .shape = shape};
+  CONCH_TRY(conch_work_output(work, CONCH_WHOLE_BATCH, 0, &column));
+  if (row_count == 0) return CONCH_OK;
+
+  batch rows = {model, column.data, column.data};
+  if (!conch_answer_is_link(&output->answer)) {
+    const conch_link_function *link = &output->answer.link;
+    size_t row_size = link->width * conch_value_size(link->in_float32);
+    rows.margins = conch_arena_alloc(&work->arena, row_count * row_size);
+    if (!rows.margins) return conch_out_of_memory();
+  }
+  conch_forest_job job = {
+      .rows = input->data,
+      .row_count = row_count,
+      .rows_are_float64 = input->type == CONCH_TYPE_FP64,
+      .out_margins = rows.margins,
+      .pool = model->pool,
+      .most_threads = model->threads,
+      .finish = answer_rows,
+      .context = &rows,
+  };
+  return conch_forest_plan_run(model->plan, &instance->scratch, &job);
+}
+
+static void start(void *instance, conch_work *work) {
+  conch_work_finish(work, CONCH_WHOLE_BATCH, predict(instance, work), NULL);
+}
+
+const conch_backend conch_forest_backend = {
+    .name = "fil",
+    .instance_per_thread = true,
+    .claims = claims,
+    .load = load,
+    .unload = unload,
+    .open = open_instance,
+    .close = close_instance,
+    .start = start,
+};

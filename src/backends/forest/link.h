@@ -1,0 +1,23 @@
+// From margins to predictions, with the same bits at every SIMD level. A float32 forest's link is
+// rounded wherever XGBoost rounds it, so most of its predictions equal XGBoost's exactly.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "backends/forest/forest.h"
+#include "base/cpu.h"
+
+typedef struct conch_link_function {
+  conch_forest_link kind;
+  bool in_float32;        // the values' type: float, or else double
+  size_t width;           // values per row
+  double divisor, scale;  // applied first, in this order; 1 for none
+} conch_link_function;
+
+// Replaces the margins of `rows` rows with predictions. Any NaN becomes the canonical one.
+typedef void conch_link_kernel(const conch_link_function *link, void *values, size_t rows);
+
+conch_link_kernel conch_link_plain, conch_link_avx2, conch_link_avx512;
+
+conch_link_kernel *conch_link_choose_kernel(conch_cpu_level level);

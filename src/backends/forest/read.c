@@ -1,0 +1,167 @@
+#include "backends/forest/read.h"
+
+#include <fcntl.h>
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/forest/formats/formats.h"
+#include "base/file.h"
+#include "base/float_mode.h"
+#include "codec/encoding.h"
+
+// Enough of a file's start to tell what it is.
+enum { HEAD_SIZE = 1024 };
+#define MAX_FILE_SIZE ((size_t)16 << 30)
+
+typedef struct format {
+  conch_status (*read)(conch_text content, conch_forest_builder *builder);
+  bool is_text;
+  const char *refusal;  // for a format that has no reader
+  // Files like this are seldom meant as forests, so another back end may know better.
+  bool is_generic;
+} format;
+
+static format refuse(const char *refusal) {
+  return (format){.refusal = refusal};
+}
+
+static format refuse_generic(const char *refusal) {
+  return (format){.refusal = refusal, .is_generic = true};
+}
+
+static bool has_at(conch_text head, size_t offset, conch_text bytes) {
+  return head.size >= offset + bytes.size && !memcmp(head.data + offset, bytes.data, bytes.size);
+}
+
+static bool contains(conch_text head, const char *string) {
+  return head.size && memmem(head.data, head.size, string, strlen(string));
+}
+
+static bool is_one_of(conch_text head, size_t offset, const char *bytes) {
+  return offset < head.size && head.data[offset] && strchr(bytes, head.data[offset]);
+}
+
+// An object, the length of its first key, and at some point a key that every model has.
+static bool is_ubjson(conch_text head) {
+  return has_at(head, 0, CONCH_TEXT("{")) && is_one_of(head, 1, "iUIlL#") &&
+         (has_at(head, 1, CONCH_TEXT("L\0\0\0")) || contains(head, "learner"));
+}
+
+// Three small version numbers, then the types of thresholds and leaves.
+static bool is_treelite(conch_text head) {
+  return is_one_of(head, 0, "\2\3\4") && has_at(head, 1, CONCH_TEXT("\0\0\0")) &&
+         has_at(head, 5, CONCH_TEXT("\0\0\0")) && has_at(head, 9, CONCH_TEXT("\0\0\0")) &&
+         is_one_of(head, 12, "\2\3");
+}
+
+// Zeroed if it is none of these.
+static format identify_binary(conch_text head) {
+  if (conch_xgboost_is_legacy(head)) return (format){conch_xgboost_read_legacy};
+  if (is_ubjson(head)) return (format){conch_xgboost_read_ubjson};
+  if (is_treelite(head)) {
+    return refuse(
+        "is a Treelite checkpoint, which conch does not read yet; use the file that XGBoost or "
+        "LightGBM saved");
+  }
+  if ((is_one_of(head, 0, "\x80") && is_one_of(head, 1, "\2\3\4\5")) ||
+      has_at(head, 0, CONCH_TEXT("ccopy_reg\n"))) {
+    return refuse(
+        "is a Python pickle; load it in Python, and call save_model() on its XGBoost or LightGBM "
+        "booster");
+  }
+  if (has_at(head, 0, CONCH_TEXT("CBM1"))) {
+    return refuse("is a CatBoost model, which conch does not read yet");
+  }
+  if (has_at(head, 0, CONCH_TEXT("\x1f\x8b"))) return refuse_generic("is gzipped; unpack it first");
+  if (has_at(head, 0, CONCH_TEXT("PK\3\4")))
+    return refuse_generic("is a zip archive, not a forest");
+  return (format){0};
+}
+
+static format identify_json(conch_text head) {
+  if (contains(head, "\"num_tree_per_iteration\"")) {
+    return refuse("is LightGBM's JSON dump, as dump_model() writes; use save_model()");
+  }
+  if (contains(head, "\"nodeid\"")) {
+    return refuse("is XGBoost's JSON dump, which lacks the objective; use save_model()");
+  }
+  return (format){conch_xgboost_read_json, .is_text = true,
+                  .is_generic = !contains(head, "\"learner\"")};
+}
+
+static format identify_text(conch_text head) {
+  head = conch_text_trim(head);
+  if (!head.size) return refuse("is empty");
+  if (is_one_of(head, 0, "{[")) return identify_json(head);
+  if (conch_text_starts_with(head, "tree") && (head.size == 4 || is_one_of(head, 4, "\r\n \t"))) {
+    return (format){conch_lightgbm_read, .is_text = true};
+  }
+  if (conch_text_starts_with(head, "booster[")) {
+    return refuse("is XGBoost's text dump, which lacks the objective; use save_model()");
+  }
+  if (conch_text_starts_with(head, "version https://git-lfs")) {
+    return refuse("is a Git LFS pointer, not the model itself; run `git lfs pull`");
+  }
+  if (is_one_of(head, 0, "<")) return refuse_generic("is XML or a web page, not a forest file");
+  return refuse_generic(
+      "is in none of the forest formats that conch reads: XGBoost's JSON, UBJSON and legacy "
+      "binary, and LightGBM's text");
+}
+
+// The signs are ASCII, so dropping the zero bytes is enough to recognise UTF-16 or UTF-32.
+static format identify(conch_text content) {
+  conch_text head = {content.data, CONCH_MIN(content.size, HEAD_SIZE)};
+  format binary = identify_binary(head);
+  if (binary.read || binary.refusal) return binary;
+  if (conch_encoding_detect(&head) == CONCH_ENCODING_UTF8) return identify_text(head);
+  char narrow[HEAD_SIZE];
+  size_t size = 0;
+  for (size_t i = 0; i < head.size; i++) {
+    if (head.data[i]) narrow[size++] = head.data[i];
+  }
+  return identify_text((conch_text){narrow, size});
+}
+
+static conch_status read_as(const format *found, conch_text content, conch_arena *arena,
+                            conch_forest_builder *builder) {
+  if (!found->read) return conch_fail(CONCH_UNSUPPORTED, "%s", found->refusal);
+  if (found->is_text) CONCH_TRY(conch_encoding_to_utf8(content, arena, &content));
+  CONCH_TRY(conch_forest_builder_init(builder));
+  return found->read(content, builder);
+}
+
+conch_status conch_forest_read(conch_text content, conch_forest **out_forest) {
+  *out_forest = NULL;
+  format found = identify(content);
+  conch_arena arena = {0};
+  conch_forest_builder builder = {0};
+  conch_float_mode mode = conch_float_mode_enter();
+  conch_status status = read_as(&found, content, &arena, &builder);
+  if (!status) status = conch_forest_finish(&builder, out_forest);
+  conch_float_mode_leave(mode);
+  conch_forest_builder_clear(&builder);
+  conch_arena_clear(&arena);
+  return status;
+}
+
+conch_status conch_forest_read_file(const char *path, conch_forest **out_forest) {
+  *out_forest = NULL;
+  conch_text content;
+  CONCH_TRY(conch_file_read(path, MAX_FILE_SIZE, &content));
+  conch_status status = conch_forest_read(content, out_forest);
+  conch_file_free(content);
+  return conch_status_wrap(status, "%s", path);
+}
+
+conch_forest_likeness conch_forest_judge_file(const char *path) {
+  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // opening a pipe must not hang
+  if (file < 0) return CONCH_UNLIKE_A_FOREST;
+  char head[HEAD_SIZE];
+  ssize_t size = pread(file, head, sizeof(head), 0);
+  close(file);
+  if (size < 0) return CONCH_UNLIKE_A_FOREST;
+  format found = identify((conch_text){head, (size_t)size});
+  if (found.is_generic) return CONCH_UNLIKE_A_FOREST;
+  return found.read ? CONCH_LIKE_A_FOREST : CONCH_MEANT_AS_A_FOREST;
+}
