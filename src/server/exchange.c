@@ -78,6 +78,10 @@ void conch_exchange_refuse(conch_exchange *exchange, conch_status status) {
 
 // The end.
 
+static bool is_released(const conch_exchange *exchange) {
+  return atomic_load_explicit(&exchange->released, memory_order_relaxed);
+}
+
 static void drop_parcel(conch_exchange *exchange, conch_parcel *parcel) {
   if (exchange->decoupled) atomic_fetch_sub(&exchange->backlog, parcel->weight);
   size_t held = exchange->held_by_parcels;
@@ -115,8 +119,8 @@ static void tidy_away(conch_exchange *exchange) {
 
 void conch_exchange_release(conch_exchange *exchange) {
   if (!exchange) return;
-  exchange->released = true;
-  if (exchange->submitted || exchange->away) conch_request_cancel(exchange->request);
+  atomic_store_explicit(&exchange->released, true, memory_order_relaxed);
+  if (exchange->submitted) conch_request_cancel(exchange->request);
   tidy_away(exchange);
 }
 
@@ -133,7 +137,7 @@ static void leave_for_pool(conch_exchange *exchange, void (*run)(conch_task *tas
 static void come_home(conch_letter *letter, void (*go_on)(conch_exchange *exchange)) {
   conch_exchange *exchange = CONCH_CONTAINER_OF(letter, conch_exchange, homecoming);
   exchange->away = false;
-  if (exchange->released) {
+  if (is_released(exchange)) {
     tidy_away(exchange);
   } else {
     go_on(exchange);
@@ -173,9 +177,7 @@ static void encode(conch_exchange *exchange) {
 
 static void encode_on_pool(conch_task *task) {
   conch_exchange *exchange = CONCH_CONTAINER_OF(task, conch_exchange, task);
-  if (!atomic_load(&exchange->request->cancelled) || atomic_load(&exchange->lost_response)) {
-    encode(exchange);
-  }
+  if (!is_released(exchange)) encode(exchange);
   conch_loop_post(exchange->thread->loop, &exchange->homecoming);
 }
 
@@ -214,7 +216,7 @@ static void receive_parcel(conch_letter *letter) {
   conch_parcel *parcel = CONCH_CONTAINER_OF(letter, conch_parcel, letter);
   conch_exchange *exchange = parcel->response->request->context;
   shelve(exchange, parcel);
-  if (exchange->released) {
+  if (is_released(exchange)) {
     tidy_away(exchange);
   } else if (!exchange->has_reply) {
     steer_model(exchange);
@@ -281,7 +283,7 @@ static void decode(conch_exchange *exchange) {
 
 static void decode_on_pool(conch_task *task) {
   conch_exchange *exchange = CONCH_CONTAINER_OF(task, conch_exchange, task);
-  if (!atomic_load(&exchange->request->cancelled)) decode(exchange);
+  if (!is_released(exchange)) decode(exchange);
   conch_loop_post(exchange->thread->loop, &exchange->homecoming);
 }
 

@@ -58,7 +58,8 @@ struct conch_exchange {
   conch_status refusal;
   conch_infer_form form;
   conch_model *model;
-  bool away, submitting, submitted, released;
+  bool away, submitting, submitted;
+  atomic_bool released;  // the pool looks, to spare itself the work
   conch_task task;
   conch_letter homecoming;
 

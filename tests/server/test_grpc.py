@@ -1,0 +1,215 @@
+"""Unary gRPC calls, through grpcio and frame by frame."""
+
+import gzip
+import random
+import time
+import zlib
+from collections import Counter
+
+import grpc
+import numpy as np
+import pytest
+from h2.errors import ErrorCodes
+from server.wire import (
+    MIB,
+    Http,
+    Http2,
+    channel,
+    eventually,
+    failures,
+    frame,
+    head,
+    message,
+    metric,
+    reset,
+    stub,
+    values_of,
+    wait_until_nothing_in_flight,
+    wait_until_queued,
+)
+from tritonclient.grpc import service_pb2
+
+ECHO = frame(message("echo", [1, 2, 3]))
+CODECS = {"gzip": gzip, "deflate": zlib}
+
+
+def test_many_calls_share_a_connection(server):
+    with channel(server) as open_channel:
+        infer = stub(open_channel).ModelInfer
+        calls = [
+            infer.future(message(("echo", "late")[i % 2], [i] * (1 + i % 5 * 2000)))
+            for i in range(1500)
+        ]
+        for i, call in enumerate(calls):
+            assert values_of(call.result()) == [i] * (1 + i % 5 * 2000)
+
+
+def test_a_message_may_be_larger_than_the_window(server):
+    request = message("echo", np.random.default_rng(2).integers(0, 2**31, 5 * MIB))
+    with channel(server) as open_channel:
+        response = stub(open_channel).ModelInfer(request)
+    assert response.raw_output_contents[0] == request.raw_input_contents[0]
+    wait_until_nothing_in_flight(server)
+
+
+def test_a_message_may_be_split_anywhere(server):
+    with Http2(server) as client:
+        id = client.open()
+        for byte in ECHO:
+            client.send(id, bytes([byte]))
+        client.send(id, b"", end=True)
+        assert client.finish(id).values == [1, 2, 3]
+
+
+def test_the_standard_health_service(server):
+    with channel(server) as open_channel:
+        assert open_channel.unary_unary("/grpc.health.v1.Health/Check")(b"") == b"\x08\x01"
+
+
+@pytest.mark.parametrize("name", CODECS)
+def test_replies_are_compressed_as_the_call_is(server, name):
+    request = message("echo", [9] * 50_000)
+    packed = CODECS[name].compress(request.SerializeToString())
+    with Http2(server) as client:
+        call = client.call(frame(packed, compressed=True), headers={"grpc-encoding": name})
+    ((compressed, payload),) = call.frames
+    assert (call.headers["grpc-encoding"], compressed) == (name, True)
+    response = service_pb2.ModelInferResponse.FromString(CODECS[name].decompress(payload))
+    assert values_of(response) == [9] * 50_000
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_grpcio_compresses_every_kind_of_call(server, compression):
+    with channel(server) as open_channel:
+        service, request = stub(open_channel), message("echo", [5] * 1000)
+        assert values_of(service.ModelInfer(request, compression=compression)) == [5] * 1000
+        (streamed,) = service.ModelStreamInfer(iter([request]), compression=compression)
+        assert values_of(streamed.infer_response) == [5] * 1000
+        question = service_pb2.ModelReadyRequest(name="a" * 1000)
+        assert not service.ModelReady(question, compression=compression).ready
+
+
+@pytest.mark.parametrize(
+    ("data", "headers", "status", "words"),
+    [
+        (ECHO, {":path": "/other.Service/Call"}, 12, "other.Service"),
+        (ECHO, {"grpc-encoding": "snappy"}, 12, "snappy"),
+        (ECHO, {"grpc-timeout": "soon"}, None, "grpc-timeout"),
+        (ECHO, {"content-type": "application/json"}, 3, "only gRPC"),
+        (ECHO, {":method": "PUT"}, 3, "only gRPC"),
+        (b"", {}, 3, "none"),
+        (ECHO * 2, {}, 3, "another"),
+        (ECHO[:-1], {}, 13, "middle"),
+        (ECHO[:3], {}, 13, "middle"),
+        (frame(b"\x01", compressed=True), {}, 13, "grpc-encoding"),
+        (frame(b"junk", compressed=True), {"grpc-encoding": "gzip"}, 3, "gzip"),
+        (b"\x00\x7f\xff\xff\xff", {}, 8, "limit"),
+        (frame(b"\xff\xff\xff"), {}, 3, ""),
+        (frame(message("miss\ning", [1])), {}, 5, "miss%0Aing"),
+        (frame(message("stream", [1])), {}, 12, "decoupled"),
+    ],
+    ids=range(15),
+)
+def test_a_bad_call_does_not_cost_the_connection(server, data, headers, status, words):
+    with Http2(server) as client:
+        call = client.call(data, headers=headers)
+        assert call.status == status if status else call.status != 0
+        assert words in call.headers["grpc-message"]
+        assert client.call(ECHO).values == [1, 2, 3]
+
+
+def test_http_1_on_the_grpc_port_is_closed(server):
+    with Http(server, "grpc") as client:
+        client.send(head("GET", "/v2/health/live"))
+        assert b"HTTP" not in client.input.read()
+
+
+def test_the_server_enforces_a_deadline_itself(server):
+    with Http2(server) as client:
+        start = time.monotonic()
+        slow = frame(message("late", [1], delay_us=900_000))
+        assert client.call(slow, headers={"grpc-timeout": "50m"}).status == 4
+        assert 0.05 <= time.monotonic() - start < 0.8
+    wait_until_nothing_in_flight(server)
+
+
+def test_deadlines_of_a_microsecond_under_load(server):
+    statuses = Counter()
+    with Http2(server) as client:
+        for _ in range(10):
+            ids = {}
+            for i in range(200):
+                timeout = ("1u", "1u", "300u", "1M")[i % 4]
+                id = client.open(headers={"grpc-timeout": timeout})
+                client.send(id, frame(message(("echo", "late", "single")[i % 3], [i])), end=True)
+                ids[id] = i, timeout
+            for id, (i, timeout) in ids.items():
+                call = client.finish(id)
+                status = 4 if call.reset_code == ErrorCodes.CANCEL else call.status
+                statuses[timeout, status] += 1
+                assert status == 4 or call.values == [i]
+    assert statuses["1M", 0] == 500
+    assert statuses["1u", 4] > 500
+    wait_until_nothing_in_flight(server)
+
+
+def test_grpcio_with_tiny_deadlines_keeps_its_connection(server):
+    with channel(server) as open_channel:
+        infer = stub(open_channel).ModelInfer
+        patient = infer.future(message("late", [8], delay_us=500_000))
+        slow = message("single", [1], delay_us=100_000)
+        calls = [infer.future(slow, timeout=(1e-6, 0.02)[i % 2]) for i in range(1000)]
+        assert {call.code() for call in calls} == {grpc.StatusCode.DEADLINE_EXCEEDED}
+        assert values_of(patient.result()) == [8]
+    wait_until_nothing_in_flight(server)
+
+
+@pytest.mark.parametrize("whole_connection", [False, True])
+def test_a_reset_cancels_what_is_queued(server, whole_connection):
+    cancelled = failures(server, "single", "CANCELED")
+    with Http2(server) as client:
+        ids = [client.open() for _ in range(4)]
+        for id in ids:
+            client.send(id, frame(message("single", [id], delay_us=500_000)), end=True)
+        wait_until_queued(server, "single", 3)
+        if whole_connection:
+            reset(client.sock)
+        else:
+            for id in ids[1:]:
+                client.h2.reset_stream(id, ErrorCodes.CANCEL)
+            assert client.finish(ids[0]).values == [ids[0]]
+        eventually(lambda: failures(server, "single", "CANCELED") >= cancelled + 3)
+    wait_until_nothing_in_flight(server)
+
+
+def test_thousands_of_resets_leave_nothing_behind(server):
+    chance = random.Random(3)
+    messages = [ECHO, ECHO[:9], frame(message("late", [1])), frame(message("echo", range(6000)))]
+    with Http2(server) as client:
+        for _ in range(2500):
+            id = client.open(chance.choice(["ModelInfer", "ModelStreamInfer"]))
+            client.h2.send_data(id, chance.choice(messages), end_stream=chance.random() < 0.7)
+            client.h2.reset_stream(id, ErrorCodes.CANCEL)
+            client.flush()
+        assert client.call(ECHO).values == [1, 2, 3]
+        wait_until_nothing_in_flight(server)
+
+
+def test_stalled_calls_time_out_but_an_idle_stream_stays(server):
+    with Http2(server) as client:
+        idle = client.open("ModelStreamInfer")
+        stalled = [client.open(), client.open(), client.open(), client.open("ModelStreamInfer")]
+        for id, data in zip(stalled, [b"", ECHO[:2], ECHO, ECHO[:-1]], strict=True):
+            client.send(id, data)
+        for id in stalled:
+            call = client.finish(id)
+            assert (call.status, "did not arrive" in call.headers["grpc-message"]) == (4, True)
+        client.send(idle, ECHO, end=True)
+        assert values_of(client.finish(idle).streamed[0].infer_response) == [1, 2, 3]
+
+
+def test_a_reply_that_is_never_taken_is_dropped(server):
+    with Http2(server) as client:
+        client.reading = False
+        assert client.call(frame(message("echo", range(MIB)))).reset_code == ErrorCodes.CANCEL
+        assert metric(server, "conch_bytes_in_flight") == 0

@@ -1,0 +1,189 @@
+"""Overload: what is refused, and what still works meanwhile."""
+
+import contextlib
+import gzip
+import os
+import resource
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+import numpy as np
+import pytest
+from h2.settings import SettingCodes
+from server.wire import (
+    MIB,
+    MODELS,
+    SANITIZED,
+    Http,
+    Http2,
+    ask,
+    binary_request,
+    channel,
+    descriptors,
+    eventually,
+    frame,
+    head,
+    json_request,
+    memory,
+    message,
+    metric,
+    post,
+    probe_server,
+    stub,
+    wait_until_nothing_in_flight,
+)
+from support.server import probe_config
+
+LIVE = head("GET", "/v2/health/live")
+ECHO = frame(message("echo", [1]))
+
+
+def assert_healthy(server):
+    assert ask(server, LIVE).status == 200
+    with Http2(server) as client:
+        assert client.call(frame(b""), "ServerLive").frames == [(False, b"\x08\x01")]
+
+
+def test_a_flood_is_refused_in_bounded_memory_and_health_checks_answer():
+    values = np.zeros(MIB // 4)
+    over_http = binary_request("single", values, delay_us=20_000)
+    over_grpc = message("single", values, delay_us=20_000)
+    with (
+        probe_server(MODELS, "--threads=2", f"--max-bytes-in-flight={8 * MIB}") as server,
+        channel(server) as open_channel,
+        ThreadPoolExecutor(50) as threads,
+    ):
+        idle = memory(server)
+        calls = [stub(open_channel).ModelInfer.future(over_grpc) for _ in range(150)]
+        replies = [threads.submit(ask, server, over_http) for _ in range(150)]
+        while not all(pending.done() for pending in calls + replies):
+            assert_healthy(server)
+            assert metric(server, "conch_bytes_in_flight") < 16 * MIB
+        outcomes = Counter(call.code() for call in calls)
+        outcomes += Counter(reply.result().status for reply in replies)
+        served = outcomes.pop(200, 0) + outcomes.pop(grpc.StatusCode.OK, 0)
+        assert served and set(outcomes) == {503, grpc.StatusCode.UNAVAILABLE}
+        assert metric(server, "conch_overload_refusals") == outcomes.total()
+        assert SANITIZED or memory(server) - idle < 40 * MIB
+        wait_until_nothing_in_flight(server)
+        assert ask(server, over_http).status == 200
+
+
+def test_health_checks_answer_when_not_even_a_small_request_fits():
+    with probe_server(MODELS, f"--max-bytes-in-flight={MIB}") as server, Http(server) as hog:
+        hog.send(head("POST", "/v2/models/echo/infer", {"Content-Length": MIB}) + bytes(MIB - 1))
+        eventually(lambda: metric(server, "conch_bytes_in_flight") >= MIB)
+        reply = ask(server, json_request("echo", [1]))
+        assert (reply.status, "overloaded" in reply.error) == (503, True)
+        with Http2(server) as client:
+            assert client.call(ECHO).status == 14
+        assert_healthy(server)
+        hog.close()
+
+
+def test_a_full_queue_refuses():
+    policy = "dynamic_batching { default_queue_policy { max_queue_size: 2 } }"
+    config = probe_config(mode="late", max_batch_size=1, delay_us=200_000, extra=policy)
+    request = message("m", [1])
+    request.inputs[0].shape.insert(0, 1)
+    with probe_server({"m": config}, "--threads=1") as server, Http2(server) as client:
+        ids = [client.open() for _ in range(10)]
+        for id in ids:
+            client.send(id, frame(request), end=True)
+        statuses = Counter(client.finish(id).status for id in ids)
+        assert set(statuses) == {0, 14} and statuses[14] >= 6
+
+
+def test_a_declared_length_allocates_nothing():
+    with probe_server(MODELS, "--threads=1") as server, contextlib.ExitStack() as stack:
+        assert_healthy(server)
+        before = memory(server, "VmSize")
+        calls = stack.enter_context(Http2(server))
+        for _ in range(100):
+            start = head("POST", "/v2/models/echo/infer", {"Content-Length": 64 * MIB})
+            stack.enter_context(Http(server)).send(start + b"{")
+            calls.send(calls.open(), b"\x00\x20\x00\x00\x00\x0a")
+        eventually(lambda: metric(server, "conch_bytes_in_flight") >= 200 * 4096)
+        assert metric(server, "conch_bytes_in_flight") < 2 * MIB
+        assert SANITIZED or memory(server, "VmSize") - before < 16 * MIB
+
+
+def test_compression_bombs_stop_at_the_limit():
+    bomb = gzip.compress(bytes(16 * MIB)) * 64  # a gibibyte
+    flags = ["--threads=2", f"--max-bytes-in-flight={16 * MIB}", f"--http-max-input-size={4 * MIB}"]
+    with probe_server(MODELS, *flags) as server, Http2(server) as client:
+        idle = memory(server)
+        reply = ask(server, post("echo", bomb, {"Content-Encoding": "gzip"}))
+        assert (reply.status, str(4 * MIB) in reply.error) == (400, True)
+        for method in ("ModelInfer", "ModelReady"):
+            call = client.call(frame(bomb, compressed=True), method, {"grpc-encoding": "gzip"})
+            assert (call.status, str(16 * MIB) in call.headers["grpc-message"]) == (8, True)
+        assert SANITIZED or memory(server) - idle < 80 * MIB
+        wait_until_nothing_in_flight(server)
+
+
+def test_streams_are_bounded():
+    with probe_server(MODELS) as server, Http2(server) as client:
+        assert client.h2.remote_settings[SettingCodes.MAX_CONCURRENT_STREAMS] == 1024
+
+
+def test_connections_beyond_the_limit_get_health_checks_and_a_reason():
+    with probe_server(MODELS, "--max-connections=2") as server:
+        with Http(server) as first, Http(server) as second:
+            assert [first.ask(LIVE).status, second.ask(LIVE).status] == [200, 200]
+            assert_healthy(server)
+            reply = ask(server, json_request("echo", [1]))
+            assert (reply.status, "too many connections" in reply.error) == (503, True)
+            with Http2(server) as guest, Http(server) as silent:
+                assert guest.call(ECHO).status == 14
+                guest.pump(lambda: guest.told_to_go)
+                assert silent.is_closed()
+            assert first.ask(json_request("echo", [1])).values == [1]
+        eventually(lambda: ask(server, json_request("echo", [1])).status == 200)
+
+
+def test_running_out_of_descriptors_is_survived():
+    def is_served(client):
+        with contextlib.suppress(ConnectionError):
+            return client.ask(LIVE).status == 200
+        return False
+
+    with probe_server(MODELS, "--threads=1") as server:
+        usual = descriptors(server)
+        limits = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (usual + 10, limits[1]))
+        with contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(Http(server)) for _ in range(40)]
+            assert [is_served(client) for client in clients] == [True] * 10 + [False] * 30
+        eventually(lambda: descriptors(server) == usual)
+        assert ask(server, json_request("echo", [1])).values == [1]
+
+
+@pytest.mark.skipif(SANITIZED, reason="measures the process's memory")
+def test_idle_connections_hold_little_memory():
+    with probe_server(MODELS) as server, contextlib.ExitStack() as stack:
+        request = binary_request("echo", range(10_000))
+        assert ask(server, request).status == 200
+        before = memory(server, "VmRSS")
+        for _ in range(800):
+            assert stack.enter_context(Http(server)).ask(request).status == 200
+        assert (memory(server, "VmRSS") - before) / 800 < 2500
+
+
+def test_connections_are_spread_over_the_threads():
+    with probe_server(MODELS, "--threads=3") as server, contextlib.ExitStack() as stack:
+        process = Path(f"/proc/{server.process.pid}")
+
+        def watched():
+            loops = [fd for fd in (process / "fd").iterdir() if "eventpoll" in os.readlink(fd)]
+            return np.array(
+                [(process / "fdinfo" / fd.name).read_text().count("tfd") for fd in loops]
+            )
+
+        warm = [stack.enter_context(Http(server)).ask(LIVE).status for _ in range(3)]
+        before = watched()
+        warm += [stack.enter_context(Http(server)).ask(LIVE).status for _ in range(30)]
+        assert set(warm) == {200}
+        assert list(watched() - before) == [10, 10, 10]
