@@ -2,7 +2,8 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 include_directories(.)
 
 # The test-only back end, and the program with it added.
-add_library(conch_test_support STATIC support/probe_backend.c)
+add_library(conch_test_support STATIC support/probe_backend.c support/probe_device.c
+                                      support/scratch.c)
 target_link_libraries(conch_test_support PUBLIC conch_model)
 add_executable(conch-with-probe support/conch_with_probe.c)
 target_link_libraries(conch-with-probe PRIVATE conch_cli conch_test_support)

@@ -45,14 +45,13 @@ void conch_fence_signal(conch_fence *fence, conch_status status) {
   }
 }
 
-void conch_fence_notify(conch_fence *fence, conch_fence_waiter *waiter) {
-  if (!fence) {
-    waiter->reached(waiter, CONCH_OK);
-    return;
-  }
+bool conch_fence_passed(conch_fence *fence, conch_fence_waiter *waiter, conch_status *out_status) {
+  *out_status = CONCH_OK;
+  if (!fence) return true;
   waiter->next = atomic_load(&fence->waiters);
   while (waiter->next != &signalled) {
-    if (atomic_compare_exchange_weak(&fence->waiters, &waiter->next, waiter)) return;
+    if (atomic_compare_exchange_weak(&fence->waiters, &waiter->next, waiter)) return false;
   }
-  waiter->reached(waiter, conch_status_copy(fence->status));
+  *out_status = conch_status_copy(fence->status);
+  return true;
 }

@@ -2,6 +2,8 @@
 // Counted and thread-safe.
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/status.h"
 
 typedef struct conch_fence conch_fence;
@@ -20,5 +22,6 @@ void conch_fence_release(conch_fence *fence);
 
 // Exactly once, by a holder of a reference. Takes `status`, and calls the waiters in order.
 void conch_fence_signal(conch_fence *fence, conch_status status);
-// Calls the waiter on the signalling thread, or at once if the fence is signalled or NULL.
-void conch_fence_notify(conch_fence *fence, conch_fence_waiter *waiter);
+// Whether the fence is signalled or NULL; `out_status` is then a copy of its status. If not, the
+// waiter will be called on the signalling thread.
+bool conch_fence_passed(conch_fence *fence, conch_fence_waiter *waiter, conch_status *out_status);

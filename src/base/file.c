@@ -59,6 +59,11 @@ bool conch_path_is_folder(const char *path) {
   return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
+bool conch_path_is_named(const char *path) {
+  struct stat facts;
+  return lstat(path, &facts) == 0;
+}
+
 conch_text conch_path_name(const char *path) {
   size_t end = strlen(path);
   while (end > 1 && path[end - 1] == '/') end--;

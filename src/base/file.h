@@ -15,6 +15,8 @@ void conch_file_free(conch_text content);
 // Both follow symbolic links.
 bool conch_path_exists(const char *path);
 bool conch_path_is_folder(const char *path);
+// Whether its folder lists it, even as a link that leads nowhere.
+bool conch_path_is_named(const char *path);
 
 // The last part of `path`, without trailing slashes.
 conch_text conch_path_name(const char *path);

@@ -14,7 +14,7 @@ struct conch_pool {
   pthread_mutex_t mutex;
   pthread_cond_t task_queued, helper_done;
   conch_list tasks;
-  atomic_uint submissions;  // changes whenever a task is queued; the spinner watches it
+  atomic_size_t backlog;  // tasks.count, for those that look without the mutex
   size_t size, started, sleeping;
   bool spinning, stopping;
   pthread_t threads[];
@@ -48,14 +48,23 @@ size_t conch_pool_size(const conch_pool *pool) {
   return pool->size;
 }
 
+bool conch_pool_has_backlog(conch_pool *pool) {
+  return atomic_load_explicit(&pool->backlog, memory_order_relaxed) > 0;
+}
+
+static void dequeue(conch_pool *pool, conch_task *task) {
+  conch_list_remove(&pool->tasks, &task->link);
+  task->queued = false;
+  atomic_store_explicit(&pool->backlog, pool->tasks.count, memory_order_relaxed);
+}
+
 // Called and left with the mutex held. One thread spins at a time, and none on a single core.
 static void spin_for_a_task(conch_pool *pool) {
   if (pool->spinning || pool->size == 1) return;
   pool->spinning = true;
-  unsigned seen = atomic_load(&pool->submissions);
   pthread_mutex_unlock(&pool->mutex);
   int64_t end = conch_now() + SPIN_TIME;
-  while (atomic_load(&pool->submissions) == seen && conch_now() < end) conch_cpu_relax();
+  while (!conch_pool_has_backlog(pool) && conch_now() < end) conch_cpu_relax();
   pthread_mutex_lock(&pool->mutex);
   pool->spinning = false;
 }
@@ -70,10 +79,9 @@ static void *work(void *context) {
       pthread_cond_wait(&pool->task_queued, &pool->mutex);
       pool->sleeping--;
     }
-    conch_link *link = conch_list_pop(&pool->tasks);
-    if (!link) break;
-    conch_task *task = CONCH_CONTAINER_OF(link, conch_task, link);
-    task->queued = false;
+    if (!pool->tasks.first) break;
+    conch_task *task = CONCH_CONTAINER_OF(pool->tasks.first, conch_task, link);
+    dequeue(pool, task);
     pthread_mutex_unlock(&pool->mutex);
     task->run(task);
     pthread_mutex_lock(&pool->mutex);
@@ -94,7 +102,7 @@ static bool enqueue(conch_pool *pool, conch_task *task) {
   if (!pool->started) return false;
   task->queued = true;
   conch_list_append(&pool->tasks, &task->link);
-  atomic_fetch_add(&pool->submissions, 1);
+  atomic_store_explicit(&pool->backlog, pool->tasks.count, memory_order_relaxed);
   if (pool->sleeping && pool->tasks.count > pool->spinning) pthread_cond_signal(&pool->task_queued);
   return true;
 }
@@ -161,7 +169,7 @@ void conch_pool_for(conch_pool *pool, size_t count, size_t most_threads,
   pthread_mutex_lock(&pool->mutex);
   for (size_t i = 0; i < threads - 1; i++) {
     if (!helpers[i].task.queued) continue;
-    conch_list_remove(&pool->tasks, &helpers[i].task.link);
+    dequeue(pool, &helpers[i].task);
     loop.helpers_out--;
   }
   while (loop.helpers_out) pthread_cond_wait(&pool->helper_done, &pool->mutex);

@@ -24,6 +24,8 @@ size_t conch_pool_size(const conch_pool *pool);
 
 // Tasks start in order. If the system refuses even one thread, the caller runs the task.
 void conch_pool_submit(conch_pool *pool, conch_task *task);
+// A hint that a long-running task should make way.
+bool conch_pool_has_backlog(conch_pool *pool);
 
 // Calls `body` once for each index below `count` and returns when all are done. The caller takes
 // part, and at most `most_threads` run together; `worker` is below that, and tells apart those

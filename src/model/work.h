@@ -88,7 +88,7 @@ static inline void conch_work_finish(conch_work *work, size_t request, conch_sta
 }
 
 // Calls `next` as the instance, with the fence's status to take, once the fence has passed. A work
-// has one such call pending at a time.
+// has one such call pending at a time, and keeps an unfinished request until it comes.
 static inline void conch_work_then(conch_work *work, conch_fence *fence, conch_work_next *next) {
   work->ops->then(work, fence, next);
 }

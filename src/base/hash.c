@@ -1,0 +1,59 @@
+#include "base/hash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+
+// The depth also ends a loop of symbolic links.
+enum { DEEPEST_FOLDER = 8, CHUNK_SIZE = 32 << 10 };
+
+static conch_status add_file(XXH3_state_t *state, const char *path) {
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return conch_fail_errno(errno, "%s", path);
+  char chunk[CHUNK_SIZE];
+  ssize_t count;
+  while ((count = read(file, chunk, sizeof(chunk))) > 0 || (count < 0 && errno == EINTR)) {
+    if (count > 0) XXH3_128bits_update(state, chunk, (size_t)count);
+  }
+  conch_status status = count < 0 ? conch_fail_errno(errno, "%s", path) : CONCH_OK;
+  close(file);
+  return status;
+}
+
+static conch_status add_path(XXH3_state_t *state, const char *path, int depth, conch_arena *arena) {
+  struct stat facts;
+  if (stat(path, &facts)) return depth ? CONCH_OK : conch_fail_errno(errno, "%s", path);
+  if (S_ISREG(facts.st_mode)) return add_file(state, path);
+  if (!S_ISDIR(facts.st_mode) || depth == DEEPEST_FOLDER) return CONCH_OK;
+  conch_text *names;
+  size_t count;
+  CONCH_TRY(conch_folder_list(path, arena, &names, &count));
+  for (size_t i = 0; i < count; i++) {
+    const char *inner = conch_arena_printf(arena, "%s/%s", path, names[i].data);
+    if (!inner) return conch_out_of_memory();
+    XXH3_128bits_update(state, names[i].data, names[i].size + 1);
+    CONCH_TRY(add_path(state, inner, depth + 1, arena));
+  }
+  return CONCH_OK;
+}
+
+conch_status conch_hash_paths(const char *const *paths, size_t count, conch_hash *out_hash) {
+  XXH3_state_t *state = XXH3_createState();
+  if (!state) return conch_out_of_memory();
+  XXH3_128bits_reset(state);
+  conch_arena arena = {0};
+  conch_status status = CONCH_OK;
+  for (size_t i = 0; i < count && !status; i++) status = add_path(state, paths[i], 0, &arena);
+  XXH128_hash_t digest = XXH3_128bits_digest(state);
+  snprintf(out_hash->hex, sizeof(out_hash->hex), "%016" PRIx64 "%016" PRIx64, digest.high64,
+           digest.low64);
+  conch_arena_clear(&arena);
+  XXH3_freeState(state);
+  return status;
+}

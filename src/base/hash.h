@@ -1,0 +1,14 @@
+// Fingerprints of files (XXH3, 128 bits). They tell versions apart; they are not signatures.
+#pragma once
+
+#include <stddef.h>
+
+#include "base/status.h"
+
+typedef struct conch_hash {
+  char hex[33];
+} conch_hash;
+
+// Hashes the files in turn, and for a folder the names and contents of all that is under it.
+// Where the paths themselves lie does not count.
+conch_status conch_hash_paths(const char *const *paths, size_t count, conch_hash *out_hash);

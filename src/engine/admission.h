@@ -1,0 +1,7 @@
+// Checks a request against its model's config.
+#pragma once
+
+#include "engine/ticket.h"
+
+// On success the ticket knows the request's inputs, outputs and size in the config's terms.
+conch_status conch_admit(conch_ticket *ticket);

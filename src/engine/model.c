@@ -1,0 +1,153 @@
+// The life of one version of a model: load, open its instances, serve, retire.
+#include "base/clock.h"
+#include "base/float_mode.h"
+#include "engine/backend_choice.h"
+#include "engine/config_defaults.h"
+#include "engine/loaded_model.h"
+
+conch_model *conch_model_retain(conch_model *model) {
+  atomic_fetch_add_explicit(&model->references, 1, memory_order_relaxed);
+  return model;
+}
+
+void conch_model_release(conch_model *model) {
+  if (!model || atomic_fetch_sub(&model->references, 1) != 1) return;
+  conch_runtime *runtime = model->runtime;
+  pthread_mutex_lock(&runtime->release_mutex);
+  model->released = true;
+  pthread_cond_broadcast(&runtime->model_released);
+  pthread_mutex_unlock(&runtime->release_mutex);
+}
+
+const conch_model_config *conch_model_get_config(const conch_model *model) {
+  return model->config;
+}
+
+const conch_model_traits *conch_model_get_traits(const conch_model *model) {
+  return &model->traits;
+}
+
+const conch_origin *conch_model_get_origin(const conch_model *model) {
+  return &model->origin;
+}
+
+conch_status conch_model_get_statistics(conch_model *model, conch_arena *arena,
+                                        conch_statistics *out_statistics) {
+  conch_scheduler *scheduler = &model->scheduler;
+  pthread_mutex_lock(&scheduler->mutex);
+  conch_status status = conch_tally_read(&scheduler->tally, arena, out_statistics);
+  out_statistics->pending = scheduler->queue.count;
+  pthread_mutex_unlock(&scheduler->mutex);
+  return status;
+}
+
+void conch_model_count_refusal(conch_model *model) {
+  int64_t now = conch_now();
+  pthread_mutex_lock(&model->scheduler.mutex);
+  conch_tally_failure(&model->scheduler.tally, CONCH_FAILED_OTHER, now, now);
+  pthread_mutex_unlock(&model->scheduler.mutex);
+}
+
+static conch_status open_instances(conch_model *model) {
+  const conch_model_config *config = model->config;
+  size_t total = 0;
+  for (size_t i = 0; i < config->instance_group_count; i++) {
+    total += (size_t)config->instance_group[i].count;
+  }
+  model->instances = CONCH_ARENA_NEW(&model->arena, conch_instance, total);
+  if (!model->instances) return conch_out_of_memory();
+  for (size_t i = 0; i < config->instance_group_count; i++) {
+    const conch_config_instance_group *group = &config->instance_group[i];
+    conch_device device;
+    CONCH_TRY(conch_config_open_device(group, &model->runtime->options, &device));
+    for (int32_t opened = 0; opened < group->count; opened++) {
+      conch_instance *instance = &model->instances[model->instance_count];
+      *instance = (conch_instance){.model = model, .device = device};
+      CONCH_TRY(model->backend->open(model->state, &instance->device, &instance->state));
+      model->instance_count++;
+      if (group->passive) continue;
+      conch_scheduler_add_instance(instance);
+      model->origin.device = conch_device_kind_name(device.kind);
+    }
+  }
+  return CONCH_OK;
+}
+
+// Everything that can be settled without reading the model itself, so that mistakes fail quickly.
+static conch_status prepare(conch_model *model, const conch_model_source *source) {
+  const conch_engine_options *options = &model->runtime->options;
+  for (size_t i = 0; i < options->setting_count; i++) {
+    CONCH_TRY(conch_config_set_parameter(model->config, &model->arena, options->settings[i].key,
+                                         options->settings[i].value));
+  }
+  // An ensemble has no back end, so its refusal has to come from its fields.
+  if (!model->config->ensemble_scheduling) {
+    CONCH_TRY(conch_choose_backend(options->backends, source, &model->backend));
+  }
+  CONCH_TRY(conch_config_check_support(model->config, model->runtime->host.logger));
+  return conch_config_place_instances(model->config, &model->arena, options, model->backend);
+}
+
+static conch_status load(conch_model *model, const conch_model_files *files,
+                         const conch_version_files *version) {
+  conch_runtime *runtime = model->runtime;
+  if (!version->folder) {
+    return conch_fail(CONCH_NOT_FOUND, "%s: version_policy names a version that has no folder",
+                      files->config_path);
+  }
+  CONCH_TRY(conch_config_copy(files->config, &model->arena, &model->config));
+  model->has_config_file = files->config_path != NULL;
+  conch_model_source source = {model->config,   &model->arena,   model->has_config_file,
+                               version->number, version->folder, version->file};
+  CONCH_TRY(prepare(model, &source));
+  CONCH_TRY(model->backend->load(&source, &runtime->host, &model->traits, &model->state));
+  model->loaded = true;
+  if (!model->traits.works_in_flight) model->traits.works_in_flight = 1;
+
+  CONCH_TRY(conch_config_fill_defaults(model->config, &model->arena));
+  conch_status status = conch_config_validate(model->config);
+  if (status)
+    return files->config_path ? conch_status_wrap(status, "%s", files->config_path) : status;
+  model->decoupled = conch_config_is_decoupled(model->config);
+
+  const char *paths[] = {version->file ? version->file : version->folder, files->config_path};
+  CONCH_TRY(conch_hash_paths(paths, files->config_path ? 2 : 1, &model->hash));
+  model->origin = (conch_origin){model->config->name, version->number, model->hash.hex};
+  conch_queue_init(&model->scheduler.queue, model->config, runtime->options.max_queued_requests,
+                   runtime->options.max_queued_bytes);
+  return open_instances(model);
+}
+
+conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *files,
+                              const conch_version_files *version, conch_model **out_model) {
+  int64_t start = conch_now();
+  conch_model *model = conch_arena_create_owner(sizeof(*model));
+  if (!model) return conch_out_of_memory();
+  model->runtime = runtime;
+  atomic_init(&model->references, 1);
+  conch_scheduler_init(model);
+  conch_float_mode mode = conch_float_mode_enter();
+  conch_status status = load(model, files, version);
+  conch_float_mode_leave(mode);
+  if (status) {
+    conch_model_retire(model);
+    return status;
+  }
+  model->scheduler.tally.totals.load_ns = (uint64_t)(conch_now() - start);
+  *out_model = model;
+  return CONCH_OK;
+}
+
+void conch_model_retire(conch_model *model) {
+  conch_runtime *runtime = model->runtime;
+  conch_model_release(model);
+  pthread_mutex_lock(&runtime->release_mutex);
+  while (!model->released) pthread_cond_wait(&runtime->model_released, &runtime->release_mutex);
+  pthread_mutex_unlock(&runtime->release_mutex);
+
+  conch_scheduler_destroy(model);
+  for (size_t i = 0; i < model->instance_count; i++)
+    model->backend->close(model->instances[i].state);
+  if (model->loaded) model->backend->unload(model->state);
+  conch_arena_destroy_owner(model);
+}

@@ -1,0 +1,30 @@
+// A model as it lies on disk: REPOSITORY/MODEL/{config.pbtxt, VERSION/files}, or one bare file.
+#pragma once
+
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/status.h"
+#include "engine/engine.h"
+#include "model/config.h"
+
+typedef struct conch_version_files {
+  int64_t number;
+  const char *folder;  // NULL if the policy names a version that is not there
+  const char *file;    // only for a bare file
+} conch_version_files;
+
+typedef struct conch_model_files {
+  conch_model_config *config;     // as written, but always with a name
+  const char *config_path;        // NULL if there is none
+  conch_version_files *versions;  // those that the policy picks, rising; at least one
+  size_t version_count;
+} conch_model_files;
+
+// A model in a repository, whose config must agree with the folder's name.
+conch_status conch_repository_read_model(const char *folder, const conch_engine_options *options,
+                                         conch_arena *arena, conch_model_files *out_files);
+// Whatever a user points at: a model's folder, a version's folder or a bare file. Picks one
+// version.
+conch_status conch_repository_read_path(const char *path, const conch_engine_options *options,
+                                        conch_arena *arena, conch_model_files *out_files);

@@ -1,0 +1,54 @@
+// The engine's record of one submitted request. It lives in the request's arena.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "base/list.h"
+#include "engine/model.h"
+#include "model/request.h"
+
+typedef struct conch_ticket conch_ticket;
+
+struct conch_ticket {
+  conch_request *request;  // the engine holds a reference until it has answered
+  conch_model *model;      // retained until the request is destroyed
+  // Made at the submit, so that no later lack of memory can leave the request unanswered.
+  struct conch_envelope *reserve;
+
+  // Set by admission.
+  const conch_column **inputs;  // in the config's order; NULL where absent
+  size_t *output_positions;     // for each of the config's outputs; the wanted ones come first
+  size_t wanted_count;
+  int64_t entries;
+  size_t bytes;
+
+  // Guarded by the scheduler's mutex.
+  int64_t arrived, times_out;
+  conch_link link;
+  conch_list *line;  // the part of the queue that it waits in, if any
+  struct conch_queue_level *level;
+  struct conch_instance *instance;  // while it runs
+
+  // Sub-requests form a tree. A child is retained until its parent is destroyed.
+  _Atomic(conch_ticket *) newest_child;
+  conch_ticket *older_sibling;
+  const conch_model **callers;  // the models above it, to refuse a cycle
+  size_t caller_count;
+};
+
+static inline conch_ticket *conch_ticket_of(conch_link *link) {
+  return CONCH_CONTAINER_OF(link, conch_ticket, link);
+}
+
+static inline conch_status conch_deadline_exceeded(void) {
+  return conch_fail(CONCH_DEADLINE_EXCEEDED, "Deadline Exceeded");
+}
+
+static inline conch_status conch_shutting_down(void) {
+  return conch_fail(CONCH_UNAVAILABLE, "the model is shutting down");
+}
+
+// conch_work_submit, for the request of `parent`.
+conch_status conch_ticket_submit_child(conch_ticket *parent, conch_text name, int64_t version,
+                                       conch_request *request);

@@ -1,0 +1,99 @@
+#include "support/probe_device.h"
+
+#include "base/arena.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/timer.h"
+
+struct probe_device {
+  conch_timers *timers;
+};
+
+typedef struct device_buffer {
+  conch_arena arena;
+  conch_buffer buffer;
+  probe_device *device;
+} device_buffer;
+
+typedef struct operation {
+  conch_arena arena;
+  conch_timer timer;
+  probe_copy *copies;
+  size_t count;
+  conch_status outcome;
+  conch_fence *done;
+} operation;
+
+conch_status probe_device_create(probe_device **out_device) {
+  probe_device *device = conch_calloc(1, sizeof(*device));
+  conch_status status = device ? conch_timers_create(&device->timers) : conch_out_of_memory();
+  if (status) conch_free(device);
+  *out_device = status ? NULL : device;
+  return status;
+}
+
+void probe_device_destroy(probe_device *device) {
+  if (device) conch_timers_destroy(device->timers);
+  conch_free(device);
+}
+
+static void complete(conch_timer *timer) {
+  operation *self = CONCH_CONTAINER_OF(timer, operation, timer);
+  for (size_t i = 0; i < self->count; i++) {
+    const probe_copy *copy = &self->copies[i];
+    if (copy->size) memcpy(copy->destination, copy->source, copy->size);
+  }
+  conch_fence_signal(self->done, self->outcome);
+  conch_fence_release(self->done);
+  conch_arena_destroy_owner(self);
+}
+
+conch_status probe_device_run(probe_device *device, const probe_copy *copies, size_t count,
+                              int64_t delay, conch_status outcome, conch_fence **out_done) {
+  for (size_t i = 0; i < count; i++) memset(copies[i].destination, 0xee, copies[i].size);
+  operation *self = conch_arena_create_owner(sizeof(*self));
+  conch_fence *done = conch_fence_create();
+  conch_status status = conch_out_of_memory();
+  if (self && done) self->copies = conch_arena_copy(&self->arena, copies, count * sizeof(*copies));
+  if (self && self->copies) {
+    self->timer.fire = complete;
+    self->count = count;
+    self->outcome = outcome;
+    self->done = conch_fence_retain(done);
+    status = conch_timer_set(device->timers, &self->timer, conch_now() + delay);
+    if (status) conch_fence_release(done);
+  }
+  if (status) {
+    conch_status_free(outcome);
+    conch_fence_release(done);
+    conch_arena_destroy_owner(self);
+  }
+  *out_done = status ? NULL : done;
+  return status;
+}
+
+static void destroy_buffer(conch_buffer *buffer) {
+  conch_arena_destroy_owner(CONCH_CONTAINER_OF(buffer, device_buffer, buffer));
+}
+
+static conch_status read_buffer(conch_buffer *buffer, size_t start, size_t size, void *destination,
+                                conch_fence **out_done) {
+  probe_copy copy = {destination, (char *)buffer->handle + start, size};
+  return probe_device_run(CONCH_CONTAINER_OF(buffer, device_buffer, buffer)->device, &copy, 1,
+                          100 * CONCH_MICROSECOND, CONCH_OK, out_done);
+}
+
+const conch_memory_ops probe_memory = {"probe", destroy_buffer, read_buffer};
+
+conch_buffer *probe_device_allocate(probe_device *device, size_t size) {
+  device_buffer *self = conch_arena_create_owner(sizeof(*self));
+  void *values = self ? conch_arena_alloc(&self->arena, size) : NULL;
+  if (!values) {
+    conch_arena_destroy_owner(self);
+    return NULL;
+  }
+  self->device = device;
+  self->buffer =
+      (conch_buffer){.references = 1, .handle = values, .size = size, .ops = &probe_memory};
+  return &self->buffer;
+}
