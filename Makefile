@@ -1,0 +1,52 @@
+# Every target installs what it is missing. CMake does the building.
+BUILD := build
+VENV := $(BUILD)/venv
+SANITIZED := $(BUILD)/sanitized
+WERROR ?= OFF
+
+WITH := scripts/with-packages.sh
+INSTALL := $(WITH) scripts/install-packages.sh
+CONFIGURE := $(WITH) cmake -S . -G Ninja --log-level=WARNING -DCONCH_WERROR=$(WERROR)
+
+.PHONY: all run test test-full lint bench clean libraries test-tools
+.NOTPARALLEL:
+
+all: libraries
+	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=OFF
+	@$(WITH) cmake --build $(BUILD) --target conch libconch
+
+run: all
+	@examples/serve.sh $(BUILD)/conch $(ARGS)
+
+test: test-tools
+	@$(WITH) cmake --build $(BUILD)
+	@$(WITH) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
+	@$(WITH) $(VENV)/bin/pytest -q
+
+test-full: test-tools
+	@$(WITH) cmake --build $(BUILD)
+	@$(WITH) $(VENV)/bin/pytest -q -m full
+	@$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Debug -DCONCH_SANITIZE=address,undefined
+	@$(WITH) cmake --build $(SANITIZED)
+	@$(WITH) ctest --test-dir $(SANITIZED) --output-on-failure --no-tests=error --parallel 2
+	@CONCH_BUILD=$(SANITIZED) $(WITH) $(VENV)/bin/pytest -q tests/server tests/triton
+
+lint: test-tools
+	@$(INSTALL) clang-format clang-tidy
+	@$(WITH) scripts/lint.sh $(BUILD)
+
+bench: all
+	@$(WITH) cmake --build $(BUILD) --target benchmarks
+	@CONCH_BUILD=$(abspath $(BUILD)) $(WITH) bench/run.sh $(ONLY)
+
+clean:
+	rm -rf $(BUILD)
+
+libraries:
+	@$(INSTALL) gcc libc6-dev cmake ninja-build pkg-config \
+	  libnghttp2-dev libuv1-dev libxxhash-dev zlib1g-dev
+
+test-tools: libraries
+	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1
+	@$(WITH) scripts/make-venv.sh $(VENV) tests/requirements.txt
+	@$(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=ON
