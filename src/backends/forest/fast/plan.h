@@ -42,7 +42,7 @@ typedef struct conch_forest_job {
   // in the default floating-point mode. Calls for different rows may overlap.
   void (*finish)(void *context, size_t first_row, size_t row_count);
   void *context;
-  // For tests and benchmarks. Any method takes any forest: trees that it cannot hold are walked.
+  // For tests and benchmarks. A forest that does not suit the method is walked.
   conch_forest_method method;
 } conch_forest_job;
 

@@ -1,0 +1,107 @@
+#include "backends/forest/fast/choice.h"
+
+enum {
+  MOST_LANE_OUTPUTS = 4096,  // lanes keep a block's sums for all of them
+  THREAD_WORTH_NS = 50000,
+};
+
+// Nanoseconds, fitted on Zen 4. Only their ratios matter, and only near a tie.
+typedef struct level_costs {
+  double blend;         // one node of byte lanes, for a vector of rows
+  double vector_split;  // one split of bit lanes, for a vector's bits of rows
+  double shuffle;       // 16 leaves' bytes, for a vector of rows
+} level_costs;
+
+static const level_costs costs_by_level[] = {
+    [CONCH_CPU_PLAIN] = {0.8, 0.9, 0},
+    [CONCH_CPU_AVX2] = {0.3, 1.0, 0.25},
+    [CONCH_CPU_AVX512] = {0.4, 1.5, 0.4},
+    [CONCH_CPU_AVX512VBMI] = {0.35, 1.5, 0.1},
+};
+
+// A kernel's time is per_row for each row, and per_group for each `group` rows begun.
+typedef struct kernel_cost {
+  double per_row, per_group;
+  size_t group;
+} kernel_cost;
+
+bool conch_forest_plan_has(const conch_forest_plan *plan, conch_kernel_id id) {
+  if (id == CONCH_KERNEL_WALK) return true;
+  if (plan->forest->output_count > MOST_LANE_OUTPUTS) return false;
+  return id == CONCH_KERNEL_BYTE_LANES ? plan->byte_lanes.trees != NULL
+                                       : plan->bit_lanes.trees != NULL;
+}
+
+static double leaf_cost_per_row(const conch_forest_plan *plan, const conch_leaf_table *table) {
+  if (table->form != CONCH_LEAVES_PLANES) return 0.3 * table->output_count;
+  double per_plane = 0.6 + costs_by_level[plan->kernels->level].shuffle * (1 << table->bits) / 16;
+  return per_plane * (double)(table->output_count * conch_margin_size(plan->forest)) /
+         (double)plan->kernels->vector_size;
+}
+
+static kernel_cost walk_cost(const conch_forest_plan *plan) {
+  const conch_forest *forest = plan->forest;
+  const conch_walk *walk = &plan->walk;
+  double trees = (double)forest->tree_count;
+  double steps =
+      walk->blind_steps_suffice ? trees * walk->blind_steps : walk->mean_steps + 3 * trees;
+  double cost = steps * (walk->form == CONCH_WALK_PACKED ? 0.5 : 0.9);
+  for (size_t i = 0; i < forest->tree_count; i++) {
+    cost += forest->trees[i].leaf_kind == CONCH_LEAF_VECTOR ? 2 + 0.5 * forest->output_count : 0.8;
+  }
+  return (kernel_cost){.per_row = cost + (double)plan->ranks.slot_count, .group = 1};
+}
+
+static kernel_cost byte_lanes_cost(const conch_forest_plan *plan) {
+  const conch_byte_lanes *lanes = &plan->byte_lanes;
+  kernel_cost cost = {.group = plan->kernels->vector_size};
+  cost.per_group = costs_by_level[plan->kernels->level].blend * (double)lanes->node_count +
+                   0.1 * (double)(lanes->column_count * cost.group);
+  for (size_t i = 0; i < plan->forest->tree_count; i++) {
+    cost.per_group += 4 + leaf_cost_per_row(plan, &lanes->trees[i].leaves) * (double)cost.group;
+  }
+  return cost;
+}
+
+static kernel_cost bit_lanes_cost(const conch_forest_plan *plan, conch_kernel_id id) {
+  const conch_bit_lanes *lanes = &plan->bit_lanes;
+  double split =
+      id == CONCH_KERNEL_WORD_BIT_LANES ? 0.8 : costs_by_level[plan->kernels->level].vector_split;
+  kernel_cost cost = {.group = plan->kernels->by_id[id].most_rows};
+  cost.per_group = split * (double)(lanes->split_count + 2 * lanes->union_count +
+                                    lanes->mask_count / 2 + 16 * plan->forest->tree_count);
+  cost.per_row = 0.6 * (double)plan->ranks.slot_count;
+  for (size_t i = 0; i < plan->forest->tree_count; i++) {
+    cost.per_row += leaf_cost_per_row(plan, &lanes->trees[i].leaves);
+  }
+  return cost;
+}
+
+static kernel_cost cost_of(const conch_forest_plan *plan, conch_kernel_id id) {
+  if (id == CONCH_KERNEL_WALK) return walk_cost(plan);
+  return id == CONCH_KERNEL_BYTE_LANES ? byte_lanes_cost(plan) : bit_lanes_cost(plan, id);
+}
+
+void conch_forest_plan_choose(conch_forest_plan *plan) {
+  kernel_cost costs[CONCH_KERNEL_COUNT] = {{0}};
+  for (conch_kernel_id id = 0; id < CONCH_KERNEL_COUNT; id++) {
+    if (conch_forest_plan_has(plan, id)) costs[id] = cost_of(plan, id);
+  }
+  // A kernel takes as many rows as it can, and the rest go the cheapest way for their number.
+  double least[CONCH_BLOCK_ROWS + 1] = {0};
+  for (size_t rows = 1; rows <= CONCH_BLOCK_ROWS; rows++) {
+    for (conch_kernel_id id = 0; id < CONCH_KERNEL_COUNT; id++) {
+      if (!costs[id].group) continue;
+      size_t taken = CONCH_MIN(rows, plan->kernels->by_id[id].most_rows);
+      size_t groups = (taken + costs[id].group - 1) / costs[id].group;
+      double cost = costs[id].per_row * (double)taken + costs[id].per_group * (double)groups +
+                    least[rows - taken];
+      if (id != CONCH_KERNEL_WALK && cost >= least[rows]) continue;
+      least[rows] = cost;
+      plan->choices[rows] = (uint8_t)id;
+    }
+  }
+  double per_row = least[CONCH_BLOCK_ROWS] / CONCH_BLOCK_ROWS + 2 * (double)plan->ranks.slot_count;
+  size_t least_rows = costs[plan->choices[CONCH_BLOCK_ROWS]].group;
+  plan->rows_per_thread = CONCH_MAX((size_t)(THREAD_WORTH_NS / per_row), least_rows);
+}

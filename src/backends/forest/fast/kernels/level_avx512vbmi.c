@@ -1,0 +1,6 @@
+#define HAS_VBMI 1
+#include "backends/forest/fast/kernels/vector_avx512.h"
+
+#include "backends/forest/fast/kernels/all.h"
+
+const conch_forest_kernels conch_forest_kernels_avx512vbmi = KERNELS(CONCH_CPU_AVX512VBMI);
