@@ -19,7 +19,8 @@
 #include "base/text.h"
 #include "codec/json_writer.h"
 
-enum { CONCH_PROTO_MAX_DEPTH = 64, CONCH_PROTO_MAX_FIELDS = 64 };
+// Limits on reading. Two bytes of wire data can ask for a whole struct, so decoding counts those.
+enum { CONCH_PROTO_MAX_DEPTH = 64, CONCH_PROTO_MAX_MESSAGES_AND_STRINGS = 1 << 18 };
 
 // Each is held in the C type of its name. STRING (checked to be UTF-8) and BYTES are conch_text.
 typedef enum conch_proto_type {

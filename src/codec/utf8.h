@@ -21,6 +21,7 @@ static inline bool conch_utf8_is_valid(conch_text text) {
 
 // Writes up to 4 bytes, and returns the end.
 char *conch_utf8_put(char *room, uint32_t code_point);
+void conch_utf8_append(conch_bytes *out, uint32_t code_point);
 // Appends `text`, with U+FFFD for each byte that is not part of a character.
 void conch_utf8_append_repaired(conch_bytes *out, conch_text text);
 
