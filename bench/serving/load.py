@@ -90,7 +90,7 @@ def timed(server: Server, command: list[str]) -> tuple[str, float]:
 
 
 def wrk(server: Server, rows: Rows, binary: bool, folder: Path) -> Callable[[], Run]:
-    """64 connections, taking the rows in turn, so that the server cannot learn one row's branches."""
+    """64 connections. The rows take turns, so the server cannot learn their branches."""
     lines = []
     for row in rows:
         headers, body = http_request(row, binary)

@@ -29,7 +29,7 @@ Loads = dict[str, Callable[[], Run]]
 class Bench:
     def __init__(self, stack: contextlib.ExitStack) -> None:
         self.stack = stack
-        trainer = [sys.executable, servers.HERE.parent / "forest" / "models.py", "C"]
+        trainer = [sys.executable, str(servers.HERE.parent / "forest" / "models.py"), "C"]
         self.model = Path(subprocess.check_output(trainer, text=True).strip())
         booster = xgboost.Booster({"nthread": 1}, model_file=self.model)
         shape = (512, booster.num_features())

@@ -29,25 +29,41 @@ static void watch(conch_connection *connection) {
   connection->watched = wanted;
 }
 
-// Whether the system still holds output, besides the end mark, that the peer has not acknowledged.
-static bool is_undelivered(const conch_connection *connection) {
+// The output that the system holds and the peer has not acknowledged. The end mark counts as a
+// byte.
+static int count_undelivered(const conch_connection *connection) {
   int size = 0;
-  return ioctl(connection->socket, SIOCOUTQ, &size) == 0 && size > 1;
+  return ioctl(connection->socket, SIOCOUTQ, &size) == 0 ? size : 0;
+}
+
+static void give_up_after(conch_connection *connection, int64_t wait) {
+  connection->give_up_at = conch_time_after(conch_now(), 1, wait);
+  conch_connection_wake_by(connection, connection->give_up_at);
+}
+
+static void start_waiting_for_peer(conch_connection *connection) {
+  connection->undelivered = count_undelivered(connection);
+  give_up_after(connection, connection->patience);
+}
+
+// A socket is not writable until much of its buffer is free, so a slow reader shows only here.
+static void give_up_unless_delivering(conch_connection *connection) {
+  int undelivered = count_undelivered(connection);
+  bool lingering = connection->state == CONCH_CONNECTION_LINGERING;
+  if (lingering && undelivered > 1 && connection->patience > 0) {
+    connection->patience -= DELIVERY_CHECK_INTERVAL;
+    give_up_after(connection, DELIVERY_CHECK_INTERVAL);
+  } else if (!lingering && undelivered < connection->undelivered) {
+    start_waiting_for_peer(connection);
+  } else {
+    conch_connection_close(connection);
+  }
 }
 
 static void on_timer(uv_timer_t *timer) {
   conch_connection *connection = timer->data;
   connection->alarm_at = CONCH_NEVER;
-  int64_t now = conch_now();
-  if (now >= connection->give_up_at) {
-    if (connection->state == CONCH_CONNECTION_LINGERING && connection->patience > 0 &&
-        is_undelivered(connection)) {
-      connection->patience -= DELIVERY_CHECK_INTERVAL;
-      connection->give_up_at = now + DELIVERY_CHECK_INTERVAL;
-    } else {
-      conch_connection_close(connection);
-    }
-  }
+  if (conch_now() >= connection->give_up_at) give_up_unless_delivering(connection);
   if (conch_connection_is_open(connection)) connection->events->alarm(connection);
   conch_connection_wake_by(connection, connection->give_up_at);
 }
@@ -57,11 +73,6 @@ void conch_connection_wake_by(conch_connection *connection, int64_t time) {
   connection->alarm_at = time;
   int64_t wait = CONCH_MAX(time - conch_now(), 0);
   uv_timer_start(&connection->timer, on_timer, (uint64_t)(wait / CONCH_MILLISECOND) + 1, 0);
-}
-
-static void give_up_after(conch_connection *connection, int64_t wait) {
-  connection->give_up_at = conch_time_after(conch_now(), 1, wait);
-  conch_connection_wake_by(connection, connection->give_up_at);
 }
 
 static void report_backlog(conch_connection *connection) {
@@ -81,16 +92,13 @@ static bool send_output(conch_connection *connection) {
     conch_connection_close(connection);
     return false;
   }
+  if (count > 0 || !left) connection->give_up_at = CONCH_NEVER;
   if (count == (ssize_t)left) {
     conch_bytes_clear(output);
     connection->sent = 0;
-    connection->give_up_at = CONCH_NEVER;
     return true;
   }
   if (count > 0) connection->sent += (size_t)count;
-  if (count > 0 || connection->give_up_at == CONCH_NEVER) {
-    give_up_after(connection, connection->patience);
-  }
   if (connection->sent >= output->size / 2 && !conch_connection_is_congested(connection)) {
     conch_bytes_consume(output, connection->sent);
     connection->sent = 0;
@@ -119,8 +127,11 @@ static void write_out(conch_chore *chore) {
     if (!connection->blocked) connection->blocked = !send_output(connection);
     more &= !connection->blocked;
   }
+  if (connection->state == CONCH_CONNECTION_CLOSING) return;
   connection->blocked |= more;  // the rest waits for the next turn
-  if (connection->state == CONCH_CONNECTION_FINISHING && !connection->blocked) {
+  if (connection->blocked) {
+    if (connection->give_up_at == CONCH_NEVER) start_waiting_for_peer(connection);
+  } else if (connection->state == CONCH_CONNECTION_FINISHING) {
     start_lingering(connection);
   }
   report_backlog(connection);

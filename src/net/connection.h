@@ -45,6 +45,7 @@ struct conch_connection {
   conch_loop *loop;
   conch_connection_state state;
   int socket, watched;
+  int undelivered;  // when the wait for the peer began
   bool paused, input_ended, blocked;
   size_t sent;  // the part of `output` that has left
   size_t reported_backlog;

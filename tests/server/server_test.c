@@ -126,10 +126,10 @@ static bool ask_grpc_method(client *self, const char *method) {
     end = put_frame(end, 4, 0, 0, CONCH_TEXT(""));
     end = put_frame(end, 8, 0, 0, CONCH_TEXT("\x70\0\0\0"));  // a window that never runs out
   }
-  // POST, http, then authority, content type and path as literals.
+  // POST, http, then authority, path and content type as literals.
   const char *service = "/inference.GRPCInferenceService/";
-  sprintf(fields, "\x83\x86\x01\x01t\x0f\x10\x10%s\x04%c%s%s", "application/grpc",
-          (int)(strlen(service) + strlen(method)), service, method);
+  sprintf(fields, "\x83\x86\x01\x01t\x04%c%s%s\x0f\x10\x10%s",
+          (int)(strlen(service) + strlen(method)), service, method, "application/grpc");
   end = put_frame(end, HEADERS, END_HEADERS, self->next_stream, conch_text_of(fields));
   end = put_frame(end, DATA, END_STREAM, self->next_stream,
                   CONCH_TEXT("\0\0\0\0\x20\x0a\x01m\x2a\x0d\x0a\x02IN\x12\x05"

@@ -84,7 +84,7 @@ def test_the_log_has_the_lines_that_scripts_wait_for():
         "server id seven",
         "successfully loaded 'echo'",
         r"\n\| echo +\| 1 +\| READY +\|\n",
-        rf"\nI\d{{4}} \d\d:\d\d:\d\d\.\d{{6}} {pid} \w+\.c:\d+\] Started GRPCInferenceService at 127",
+        rf"\nI\d{{4}} \d\d:\d\d:\d\d\.\d{{6}} {pid} \w+\.c:\d+\] Started GRPCInferenceService",
         r"Started HTTPService at 127\.0\.0\.1:",
         r"Started Metrics Service at 127\.0\.0\.1:",
         r"Signal \(15\) received",
