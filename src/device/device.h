@@ -13,6 +13,7 @@ typedef enum conch_device_kind {
 
 typedef struct conch_device {
   conch_device_kind kind;
+  int index;  // among the devices of its kind
   conch_cpu_level cpu_level;
 } conch_device;
 

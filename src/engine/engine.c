@@ -36,9 +36,8 @@ struct conch_engine {
 
 conch_status conch_engine_create(const conch_engine_options *options, conch_engine **out_engine) {
   *out_engine = NULL;
-  conch_device device;  // a wrong --device or CONCH_CPU is the user's mistake, not each model's
-  CONCH_TRY(
-      conch_device_open(options->device_chosen ? options->device : CONCH_DEVICE_CPU, &device));
+  conch_cpu_level level;  // a wrong CONCH_CPU is the user's mistake, not each model's
+  CONCH_TRY(conch_cpu_choose_level(&level));
   conch_engine *engine = conch_calloc(1, sizeof(*engine));
   if (!engine) return conch_out_of_memory();
   conch_runtime *runtime = &engine->runtime;
@@ -47,7 +46,10 @@ conch_status conch_engine_create(const conch_engine_options *options, conch_engi
   if (!options->threads) runtime->options.threads = conch_cpu_count();
   if (!options->max_queued_requests) runtime->options.max_queued_requests = 1 << 16;
   if (!options->max_queued_bytes) runtime->options.max_queued_bytes = 1 << 30;
-  runtime->host.logger = &runtime->options.logger;
+  runtime->host = (conch_host){.logger = &runtime->options.logger,
+                               .settings = options->backend_settings,
+                               .setting_count = options->backend_setting_count,
+                               .on_callers_threads = options->callers > 0};
   pthread_mutex_init(&runtime->release_mutex, NULL);
   pthread_cond_init(&runtime->model_released, NULL);
   pthread_rwlock_init(&engine->lock, NULL);

@@ -14,10 +14,6 @@
 
 typedef struct conch_engine conch_engine;
 
-typedef struct conch_setting {
-  conch_text key, value;
-} conch_setting;
-
 // What these point to must outlive the engine. Zero means the default.
 typedef struct conch_engine_options {
   const conch_backend *const *backends;  // ends with NULL
@@ -31,6 +27,12 @@ typedef struct conch_engine_options {
   size_t setting_count;
   const char *config_name;  // prefers configs/NAME.pbtxt to config.pbtxt
   bool require_config;      // a model without a config file fails
+  // For models that run on their callers' threads, in conch_model_infer: no request waits for a
+  // batch, and each model has this many instances, whatever its config says.
+  size_t callers;
+  // What --backend-config gives back ends, with keys such as "onnxruntime.library".
+  const conch_setting *backend_settings;
+  size_t backend_setting_count;
   // Bounds on each model's queue, whatever its config says. An empty queue takes any request.
   size_t max_queued_requests;  // 65,536
   size_t max_queued_bytes;     // 1 GiB of inputs

@@ -47,35 +47,71 @@ static bool copy_layout(conch_column *column, conch_arena *arena) {
   return column->shape != NULL;
 }
 
-conch_status conch_output_keep(const conch_config_output *declared, conch_column *column,
-                               bool shared, conch_arena *arena, conch_column *out_kept) {
-  if (out_kept->type != CONCH_TYPE_INVALID) {
-    return conch_fail(CONCH_INTERNAL, "the model gave output '%.*s' twice",
-                      CONCH_SHOW(declared->name));
+static conch_status use_own_buffer(conch_column *column) {
+  conch_buffer *buffer = column->buffer;
+  bool readable = buffer->host || column->type != CONCH_TYPE_BYTES;
+  if (!readable || column->start > buffer->size || column->size > buffer->size - column->start) {
+    return conch_fail(CONCH_INTERNAL, "the model's buffer cannot hold output '%.*s'",
+                      CONCH_SHOW(column->name));
   }
-  column->name = declared->name;
-  column->type = declared->data_type;
+  column->data = buffer->host ? (char *)buffer->host + column->start : NULL;
+  conch_buffer_retain(buffer);
+  return CONCH_OK;
+}
+
+// Empties `place`, measures the output and copies its layout. A buffer that it names is retained.
+static conch_status adopt(conch_column *column, conch_arena *arena, conch_column *place) {
+  conch_buffer_release(place->buffer);
+  *place = (conch_column){0};
   CONCH_TRY(measure_output(column, &column->size));
-  conch_column kept = *column;
-  if (!copy_layout(&kept, arena)) return conch_out_of_memory();
-  if (kept.buffer) {
-    bool readable = kept.buffer->host || kept.type != CONCH_TYPE_BYTES;
-    if (!readable || kept.start > kept.buffer->size || kept.size > kept.buffer->size - kept.start) {
-      return conch_fail(CONCH_INTERNAL, "the model's buffer cannot hold output '%.*s'",
-                        CONCH_SHOW(declared->name));
-    }
-    kept.data = kept.buffer->host ? (char *)kept.buffer->host + kept.start : NULL;
-    conch_buffer_retain(kept.buffer);
-  } else {
-    kept.start = 0;
-    kept.buffer = shared ? conch_buffer_create(kept.size) : NULL;
-    kept.data = kept.buffer ? kept.buffer->host
-                : shared    ? NULL
-                            : conch_arena_alloc(arena, kept.size);
-    if (!kept.data) return conch_out_of_memory();
+  if (!copy_layout(column, arena)) return conch_out_of_memory();
+  if (column->buffer) return use_own_buffer(column);
+  column->start = 0;
+  return CONCH_OK;
+}
+
+conch_status conch_output_share(conch_column *column, conch_arena *arena, conch_column *out_kept) {
+  CONCH_TRY(adopt(column, arena, out_kept));
+  if (!column->buffer) {
+    column->buffer = conch_buffer_create(column->size);
+    if (!column->buffer) return conch_out_of_memory();
+    column->data = column->buffer->host;
   }
-  column->data = kept.data;
-  *out_kept = kept;
+  *out_kept = *column;
+  return CONCH_OK;
+}
+
+static const conch_wanted_output *destined(const conch_request *request, conch_text name) {
+  for (size_t i = 0; i < request->output_count; i++) {
+    const conch_wanted_output *wanted = &request->outputs[i];
+    if (wanted->destination && conch_text_equal(wanted->name, name)) return wanted;
+  }
+  return NULL;
+}
+
+// The output's destination if the back end can write there itself, else NULL.
+static void *direct_destination(const conch_request *request, const conch_column *output) {
+  const conch_wanted_output *wanted = destined(request, output->name);
+  if (!wanted || output->size > wanted->capacity) return NULL;
+  uintptr_t start = (uintptr_t)wanted->destination;
+  if (start % conch_dtype_size(output->type)) return NULL;
+  for (size_t i = 0; i < request->input_count; i++) {
+    uintptr_t input = (uintptr_t)request->inputs[i].data;
+    if (start < input + request->inputs[i].size && input < start + output->size) return NULL;
+  }
+  return wanted->destination;
+}
+
+conch_status conch_envelope_add(conch_envelope *envelope, size_t output, conch_column *column) {
+  conch_response *response = &envelope->response;
+  conch_column *place = &response->outputs[response->request->ticket->output_positions[output]];
+  CONCH_TRY(adopt(column, &response->arena, place));
+  if (!column->buffer) {
+    column->data = direct_destination(response->request, column);
+    if (!column->data) column->data = conch_arena_alloc(&response->arena, column->size);
+    if (!column->data) return conch_out_of_memory();
+  }
+  *place = *column;
   return CONCH_OK;
 }
 
@@ -120,20 +156,39 @@ conch_status conch_envelope_seal(conch_envelope *envelope, const conch_column *b
   return CONCH_OK;
 }
 
+static conch_status move_output(conch_envelope *envelope, conch_column *output, void *destination) {
+  conch_buffer *source = output->buffer;
+  if (!conch_column_on_host(output)) {
+    CONCH_TRY(
+        source->ops->read(source, output->start, output->size, destination, &envelope->fence));
+  } else if (output->size) {
+    memmove(destination, output->data, output->size);
+  }
+  output->data = destination;
+  output->buffer = NULL;
+  output->start = 0;
+  envelope->source = source;
+  if (!envelope->fence) conch_envelope_end_wait(envelope);
+  return CONCH_OK;
+}
+
 conch_status conch_envelope_fetch_next(conch_envelope *envelope) {
   conch_response *response = &envelope->response;
   for (size_t i = 0; i < response->output_count && !envelope->fence; i++) {
     conch_column *output = &response->outputs[i];
-    conch_buffer *source = output->buffer;
-    if (conch_column_on_host(output) || source->ops == response->request->takes_memory) continue;
-    output->data = conch_arena_alloc(&response->arena, output->size);
-    if (!output->data) return conch_out_of_memory();
-    CONCH_TRY(
-        source->ops->read(source, output->start, output->size, output->data, &envelope->fence));
-    output->buffer = NULL;
-    output->start = 0;
-    envelope->source = source;
-    if (!envelope->fence) conch_envelope_end_wait(envelope);
+    const conch_wanted_output *wanted = destined(response->request, output->name);
+    if (wanted && output->size > wanted->capacity) {
+      return conch_invalid("output '%.*s' has %zu bytes, but the memory given for it holds %zu",
+                           CONCH_SHOW(output->name), output->size, wanted->capacity);
+    }
+    if (wanted) {
+      if (output->data != wanted->destination)
+        CONCH_TRY(move_output(envelope, output, wanted->destination));
+    } else if (!conch_column_on_host(output) &&
+               output->buffer->ops != response->request->takes_memory) {
+      void *copy = conch_arena_alloc(&response->arena, output->size);
+      CONCH_TRY(copy ? move_output(envelope, output, copy) : conch_out_of_memory());
+    }
   }
   return CONCH_OK;
 }

@@ -18,17 +18,18 @@ typedef struct conch_envelope {
 // NULL without memory.
 conch_envelope *conch_envelope_create(conch_ticket *ticket);
 
-// Makes `out_kept` a copy in `arena` of what a back end passed to conch_work_output, with a
-// reference to its buffer. If it has none, memory is found: counted if `shared`, else in `arena`.
-conch_status conch_output_keep(const conch_config_output *declared, conch_column *column,
-                               bool shared, conch_arena *arena, conch_column *out_kept);
+// These keep what a back end passed to conch_work_output, named and typed, and set its `data` and
+// `size`: for one response, or for a whole batch, in counted memory that its responses will share.
+conch_status conch_envelope_add(conch_envelope *envelope, size_t output, conch_column *column);
+conch_status conch_output_share(conch_column *column, conch_arena *arena, conch_column *out_kept);
 
 // Leaves just the wanted outputs, taking those it lacks from the item's share of `batch_outputs`,
 // which may be NULL. The values must be ready.
 conch_status conch_envelope_seal(conch_envelope *envelope, const conch_column *batch_outputs,
                                  const conch_work_item *item);
 
-// Starts bringing one output to the host and sets `fence`, unless all are where they should be.
+// Brings the outputs to the host, and to their destinations. If one has to be waited for, this sets
+// `fence`, and is called again afterwards.
 conch_status conch_envelope_fetch_next(conch_envelope *envelope);
 // Once `fence` has passed.
 void conch_envelope_end_wait(conch_envelope *envelope);

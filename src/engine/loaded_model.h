@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/timer.h"
 #include "engine/engine.h"
+#include "engine/labels.h"
 #include "engine/repository.h"
 #include "engine/scheduler.h"
 
@@ -31,6 +32,7 @@ struct conch_model {
   bool has_config_file, decoupled;
   conch_hash hash;
   conch_origin origin;
+  conch_labels *labels;  // per output
   conch_instance *instances;
   size_t instance_count;
 

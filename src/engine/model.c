@@ -1,9 +1,11 @@
 // The life of one version of a model: load, open its instances, serve, retire.
 #include "base/clock.h"
 #include "base/float_mode.h"
+#include "engine/agents.h"
 #include "engine/backend_choice.h"
 #include "engine/config_defaults.h"
 #include "engine/loaded_model.h"
+#include "engine/placement.h"
 
 conch_model *conch_model_retain(conch_model *model) {
   atomic_fetch_add_explicit(&model->references, 1, memory_order_relaxed);
@@ -31,6 +33,11 @@ const conch_origin *conch_model_get_origin(const conch_model *model) {
   return &model->origin;
 }
 
+conch_text conch_model_get_label(const conch_model *model, size_t output, size_t index) {
+  const conch_labels *labels = &model->labels[output];
+  return index < labels->count ? labels->lines[index] : (conch_text){0};
+}
+
 conch_status conch_model_get_statistics(conch_model *model, conch_arena *arena,
                                         conch_statistics *out_statistics) {
   conch_scheduler *scheduler = &model->scheduler;
@@ -48,27 +55,16 @@ void conch_model_count_refusal(conch_model *model) {
   pthread_mutex_unlock(&model->scheduler.mutex);
 }
 
-static conch_status open_instances(conch_model *model) {
+static conch_status read_labels(conch_model *model, const conch_model_files *files) {
   const conch_model_config *config = model->config;
-  size_t total = 0;
-  for (size_t i = 0; i < config->instance_group_count; i++) {
-    total += (size_t)config->instance_group[i].count;
-  }
-  model->instances = CONCH_ARENA_NEW(&model->arena, conch_instance, total);
-  if (!model->instances) return conch_out_of_memory();
-  for (size_t i = 0; i < config->instance_group_count; i++) {
-    const conch_config_instance_group *group = &config->instance_group[i];
-    conch_device device;
-    CONCH_TRY(conch_config_open_device(group, &model->runtime->options, &device));
-    for (int32_t opened = 0; opened < group->count; opened++) {
-      conch_instance *instance = &model->instances[model->instance_count];
-      *instance = (conch_instance){.model = model, .device = device};
-      CONCH_TRY(model->backend->open(model->state, &instance->device, &instance->state));
-      model->instance_count++;
-      if (group->passive) continue;
-      conch_scheduler_add_instance(instance);
-      model->origin.device = conch_device_kind_name(device.kind);
-    }
+  model->labels = CONCH_ARENA_NEW(&model->arena, conch_labels, config->output_count);
+  if (!model->labels) return conch_out_of_memory();
+  for (size_t i = 0; i < config->output_count; i++) {
+    if (!config->output[i].label_filename.size) continue;
+    const char *path;
+    CONCH_TRY(
+        conch_repository_locate(files, config->output[i].label_filename, &model->arena, &path));
+    CONCH_TRY(conch_labels_read(path, &model->arena, &model->labels[i]));
   }
   return CONCH_OK;
 }
@@ -84,8 +80,8 @@ static conch_status prepare(conch_model *model, const conch_model_source *source
   if (!model->config->ensemble_scheduling) {
     CONCH_TRY(conch_choose_backend(options->backends, source, &model->backend));
   }
-  CONCH_TRY(conch_config_check_support(model->config, model->runtime->host.logger));
-  return conch_config_place_instances(model->config, &model->arena, options, model->backend);
+  CONCH_TRY(conch_config_check_support(model->config, model->backend, model->runtime->host.logger));
+  return conch_place_instances(model);
 }
 
 static conch_status load(conch_model *model, const conch_model_files *files,
@@ -100,6 +96,7 @@ static conch_status load(conch_model *model, const conch_model_files *files,
   conch_model_source source = {model->config,   &model->arena,   model->has_config_file,
                                version->number, version->folder, version->file};
   CONCH_TRY(prepare(model, &source));
+  CONCH_TRY(conch_run_repository_agents(files, &model->arena));
   CONCH_TRY(model->backend->load(&source, &runtime->host, &model->traits, &model->state));
   model->loaded = true;
   if (!model->traits.works_in_flight) model->traits.works_in_flight = 1;
@@ -109,13 +106,15 @@ static conch_status load(conch_model *model, const conch_model_files *files,
   if (status)
     return files->config_path ? conch_status_wrap(status, "%s", files->config_path) : status;
   model->decoupled = conch_config_is_decoupled(model->config);
+  if (runtime->options.callers) model->config->dynamic_batching = NULL;
+  CONCH_TRY(conch_status_wrap(read_labels(model, files), "label_filename"));
 
   const char *paths[] = {version->file ? version->file : version->folder, files->config_path};
   CONCH_TRY(conch_hash_paths(paths, files->config_path ? 2 : 1, &model->hash));
   model->origin = (conch_origin){model->config->name, version->number, model->hash.hex};
   conch_queue_init(&model->scheduler.queue, model->config, runtime->options.max_queued_requests,
                    runtime->options.max_queued_bytes);
-  return open_instances(model);
+  return conch_open_instances(model);
 }
 
 conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *files,

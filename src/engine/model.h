@@ -20,6 +20,9 @@ const conch_model_config *conch_model_get_config(const conch_model *model);
 const conch_model_traits *conch_model_get_traits(const conch_model *model);
 const conch_origin *conch_model_get_origin(const conch_model *model);
 
+// Line `index` of the label file of the config's output number `output`; empty if there is none.
+conch_text conch_model_get_label(const conch_model *model, size_t output, size_t index);
+
 conch_status conch_model_get_statistics(conch_model *model, conch_arena *arena,
                                         conch_statistics *out_statistics);
 // Counts a request for this model that was refused before it could be submitted.

@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 
+// Bounds the search for requests of one shape in a long queue.
+enum { MOST_PASSED_OVER = 1024 };
+
 static conch_queue_level *level_of(conch_link *link) {
   return CONCH_CONTAINER_OF(link, conch_queue_level, link);
 }
@@ -227,19 +230,26 @@ size_t conch_queue_plan(conch_queue *queue, int64_t now, conch_list *out_expired
     return 0;
   }
 
-  size_t walked = 0, marked = 0;
+  size_t walked = 0, marked = 0, passed_over = 0;
   int64_t entries = 0;
-  conch_ticket *ticket = first;
+  conch_ticket *ticket = first, *last = NULL;
   for (; ticket; ticket = unexpired_after(queue, ticket, now, out_expired)) {
-    if (walked && (entries + ticket->entries > most || !compatible(queue, first, ticket))) break;
+    if (last && queue->mixed && !compatible(queue, first, ticket)) {
+      if (++passed_over > MOST_PASSED_OVER) break;
+      continue;
+    }
+    if (last && entries + ticket->entries > most) break;
     if (!marked && entries + ticket->entries > queue->largest_preferred) marked = walked;
+    if (last) last->next_in_batch = ticket;
+    last = ticket;
     entries += ticket->entries;
     walked++;
     if (is_preferred(queue, entries)) marked = walked;
-    if (marked && !late && entries >= queue->largest_preferred) break;
+    if (entries == most || (marked && !late && entries >= queue->largest_preferred)) break;
   }
   if (marked && !late) return marked;
-  bool blocked = ticket != NULL;
+  // With a whole batch's worth queued, the other shapes should not wait for this one to fill.
+  bool blocked = ticket || (passed_over && queue->entries >= most);
   if (blocked || late || !delay || entries >= queue->largest_preferred) return walked;
   *out_due = late_at;
   return 0;

@@ -48,6 +48,10 @@ conch_ticket *conch_queue_first(conch_queue *queue);
 // Applies timeouts and deadlines. Requests that they end move to `out_expired`.
 void conch_queue_expire(conch_queue *queue, int64_t now, conch_list *out_expired);
 
-// How many requests from the front should run now as one batch. If none, `out_due` says when that
-// changes without an arrival. Requests found to have expired move to `out_expired`.
+// How many requests should run now as one batch: the first, and on from it by `next_in_batch`. If
+// none, `out_due` says when that changes without an arrival. Requests found to have expired move
+// to `out_expired`.
+//
+// This is Triton's rule, but for one thing: a request of another shape is passed over rather than
+// ending the batch. It cannot starve, since every batch starts with the first in line.
 size_t conch_queue_plan(conch_queue *queue, int64_t now, conch_list *out_expired, int64_t *out_due);

@@ -45,6 +45,7 @@ static conch_status name_if_unnamed(conch_model_config *config, conch_text name,
 
 static conch_status read_config(const char *folder, const conch_engine_options *options,
                                 conch_arena *arena, conch_model_files *files) {
+  files->folder = folder;
   CONCH_TRY(find_config(folder, options, arena, &files->config_path));
   if (!files->config_path) return make_empty_config(arena, files);
   conch_text content;
@@ -180,4 +181,14 @@ conch_status conch_repository_read_path(const char *path, const conch_engine_opt
   CONCH_TRY(pick_versions(folder, arena, out_files));
   keep_latest(out_files, 1);
   return CONCH_OK;
+}
+
+conch_status conch_repository_locate(const conch_model_files *files, conch_text name,
+                                     conch_arena *arena, const char **out_path) {
+  bool inside = files->folder && !conch_text_starts_with(name, "/") && name.size < PATH_MAX;
+  for (conch_text rest = name; rest.size;)
+    inside &= !conch_text_is(conch_text_cut(&rest, '/'), "..");
+  if (!inside) return conch_invalid("'%.*s' is not in the model's folder", CONCH_SHOW(name));
+  *out_path = conch_arena_printf(arena, "%s/%.*s", files->folder, (int)name.size, name.data);
+  return *out_path ? CONCH_OK : conch_out_of_memory();
 }

@@ -15,6 +15,7 @@ typedef struct conch_version_files {
 } conch_version_files;
 
 typedef struct conch_model_files {
+  const char *folder;             // the model's; NULL for a bare file
   conch_model_config *config;     // as written, but always with a name
   const char *config_path;        // NULL if there is none
   conch_version_files *versions;  // those that the policy picks, rising; at least one
@@ -28,3 +29,7 @@ conch_status conch_repository_read_model(const char *folder, const conch_engine_
 // version.
 conch_status conch_repository_read_path(const char *path, const conch_engine_options *options,
                                         conch_arena *arena, conch_model_files *out_files);
+
+// The path of a file that the config names, which must lie in the model's folder.
+conch_status conch_repository_locate(const conch_model_files *files, conch_text name,
+                                     conch_arena *arena, const char **out_path);

@@ -3,14 +3,16 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "engine/adapt.h"
 #include "engine/loaded_model.h"
 
 static conch_running_work *running(const conch_work *work) {
   return CONCH_CONTAINER_OF(work, conch_running_work, work);
 }
 
-static void hold(conch_running_work *self) {
-  atomic_fetch_add_explicit(&self->holds, 1, memory_order_relaxed);
+conch_running_work *conch_running_work_hold(conch_running_work *work) {
+  atomic_fetch_add_explicit(&work->holds, 1, memory_order_relaxed);
+  return work;
 }
 
 void conch_running_work_release(conch_running_work *work) {
@@ -33,32 +35,40 @@ static bool wants(const conch_work *work, size_t output) {
   return false;
 }
 
+static conch_status keep_output(conch_running_work *self, size_t request, size_t output,
+                                conch_column *column) {
+  conch_work *work = &self->work;
+  const conch_model_config *config = self->instance->model->config;
+  if (request != CONCH_WHOLE_BATCH || work->item_count == 1) {
+    conch_envelope *draft =
+        conch_outbox_draft(&self->outboxes[request == CONCH_WHOLE_BATCH ? 0 : request]);
+    return draft ? conch_envelope_add(draft, output, column) : conch_out_of_memory();
+  }
+  if (!self->outputs)
+    self->outputs = CONCH_ARENA_NEW(&work->arena, conch_column, config->output_count);
+  if (!self->outputs) return conch_out_of_memory();
+  return conch_output_share(column, &work->arena, &self->outputs[output]);
+}
+
 static conch_status add_output(conch_work *work, size_t request, size_t output,
                                conch_column *column) {
-  conch_running_work *self = running(work);
-  const conch_model_config *config = self->instance->model->config;
-  const conch_config_output *declared = &config->output[output];
-  if (request == CONCH_WHOLE_BATCH) {
-    if (config->max_batch_size && (!column->rank || column->shape[0] != work->entries)) {
-      return conch_fail(CONCH_INTERNAL,
-                        "the model gave output '%.*s' the shape %s for a batch of %" PRId64,
-                        CONCH_SHOW(declared->name),
-                        conch_shape_show(column->shape, column->rank).text, work->entries);
-    }
-    if (work->item_count > 1) {
-      if (!self->outputs) {
-        self->outputs = CONCH_ARENA_NEW(&work->arena, conch_column, config->output_count);
-      }
-      if (!self->outputs) return conch_out_of_memory();
-      return conch_output_keep(declared, column, true, &work->arena, &self->outputs[output]);
-    }
-    request = 0;
+  const conch_model_config *config = running(work)->instance->model->config;
+  conch_column adapted = *column;
+  adapted.name = config->output[output].name;
+  adapted.type = config->output[output].data_type;
+  CONCH_TRY(conch_adapt_output(config, work, output, &adapted));
+  if (request == CONCH_WHOLE_BATCH && config->max_batch_size &&
+      (!adapted.rank || adapted.shape[0] != work->entries)) {
+    return conch_fail(CONCH_INTERNAL,
+                      "the model gave output '%.*s' the shape %s for a batch of %" PRId64,
+                      CONCH_SHOW(adapted.name), conch_shape_show(adapted.shape, adapted.rank).text,
+                      work->entries);
   }
-  conch_outbox *outbox = &self->outboxes[request];
-  conch_envelope *draft = conch_outbox_draft(outbox);
-  if (!draft) return conch_out_of_memory();
-  conch_column *place = &draft->response.outputs[outbox->ticket->output_positions[output]];
-  return conch_output_keep(declared, column, false, &draft->response.arena, place);
+  CONCH_TRY(keep_output(running(work), request, output, &adapted));
+  column->type = adapted.type;
+  column->data = adapted.data;
+  column->size = adapted.size;
+  return CONCH_OK;
 }
 
 static void emit(conch_work *work, size_t request, conch_fence *fence) {
@@ -106,7 +116,7 @@ static void finish(conch_work *work, size_t request, conch_status status, conch_
     conch_outbox_finish(outbox, status, fence);
     return;
   }
-  hold(self);
+  conch_running_work_hold(self);
   self->status = status;
   self->fence = conch_fence_retain(fence);
   self->waiter.reached = end_batch;
@@ -135,14 +145,26 @@ void conch_running_work_continue(conch_running_work *work) {
   work->next(work->instance->state, &work->work, work->status);
 }
 
-static conch_flow flow(const conch_work *work, size_t index) {
-  const conch_outbox *outbox = &running(work)->outboxes[index];
-  conch_request *request = outbox->ticket->request;
-  if (atomic_load(&request->cancelled) || atomic_load(&outbox->ticket->model->scheduler.stopping) ||
-      (request->deadline != CONCH_NEVER && request->deadline <= conch_now())) {
-    return CONCH_FLOW_CANCELLED;
+static int64_t wanted_until(const conch_ticket *ticket) {
+  bool ended =
+      atomic_load(&ticket->request->cancelled) || atomic_load(&ticket->model->scheduler.stopping);
+  return ended ? 0 : ticket->request->deadline;
+}
+
+int64_t conch_running_work_wanted_until(const conch_running_work *work) {
+  int64_t latest = 0;
+  for (size_t i = 0; i < work->work.item_count; i++) {
+    int64_t own = wanted_until(work->outboxes[i].ticket);
+    latest = CONCH_MAX(latest, own);
   }
-  return atomic_load(&request->paused) ? CONCH_FLOW_PAUSED : CONCH_FLOW_GO;
+  return latest;
+}
+
+static conch_flow flow(const conch_work *work, size_t index) {
+  const conch_ticket *ticket = running(work)->outboxes[index].ticket;
+  int64_t end = wanted_until(ticket);
+  if (end != CONCH_NEVER && end <= conch_now()) return CONCH_FLOW_CANCELLED;
+  return atomic_load(&ticket->request->paused) ? CONCH_FLOW_PAUSED : CONCH_FLOW_GO;
 }
 
 static conch_status submit(conch_work *work, size_t request, conch_text model, int64_t version,
@@ -191,12 +213,13 @@ static conch_status join_input(conch_running_work *self, size_t input, conch_col
 
 static conch_status gather_inputs(conch_running_work *self) {
   conch_work *work = &self->work;
-  work->input_count = self->instance->model->config->input_count;
+  const conch_model_config *config = self->instance->model->config;
+  work->input_count = conch_count_model_inputs(config);
   conch_column *inputs = conch_arena_alloc(&work->arena, work->input_count * sizeof(*inputs));
   if (!inputs) return conch_out_of_memory();
   work->inputs = inputs;
   bool copied = false;
-  for (size_t i = 0; i < work->input_count; i++) {
+  for (size_t i = 0; i < config->input_count; i++) {
     const conch_column *first = self->outboxes[0].ticket->inputs[i];
     if (!first) {
       inputs[i] = (conch_column){0};
@@ -209,7 +232,7 @@ static conch_status gather_inputs(conch_running_work *self) {
     }
   }
   if (copied) self->times.started = conch_now();
-  return CONCH_OK;
+  return conch_adapt_inputs(config, work, inputs);
 }
 
 void conch_running_work_start(conch_running_work *work) {

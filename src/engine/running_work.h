@@ -35,4 +35,7 @@ void conch_running_work_add(conch_running_work *work, conch_ticket *ticket);
 // These two call the back end, so only the instance's driver may call them.
 void conch_running_work_start(conch_running_work *work);
 void conch_running_work_continue(conch_running_work *work);
+// The time from which the flow of all its requests is cancelled.
+int64_t conch_running_work_wanted_until(const conch_running_work *work);
+conch_running_work *conch_running_work_hold(conch_running_work *work);
 void conch_running_work_release(conch_running_work *work);

@@ -14,8 +14,9 @@ enum { BREVITY_TRUSTED = 2, BREVITY_MOST = 6 };
 
 // What is decided under the mutex, but must be done outside it.
 typedef struct errands {
-  conch_list refused;  // tickets whose reserve envelope holds their error
-  conch_list woken;    // instances to hand to the pool
+  conch_list refused;         // tickets whose reserve envelope holds their error
+  conch_list woken;           // instances to hand to the pool
+  conch_running_work *spent;  // to release
 } errands;
 
 static void refuse(conch_ticket *ticket, conch_status status, conch_failure_reason reason,
@@ -64,10 +65,16 @@ static void unlock(conch_model *model, errands *todo) {
     request->respond(&ticket->reserve->response);
     conch_request_release(request);
   }
+  if (todo->spent) conch_running_work_release(todo->spent);
+  todo->spent = NULL;
 }
 
 static bool has_room(const conch_instance *instance) {
   return instance->works < instance->model->traits.works_in_flight;
+}
+
+static bool has_rounds(const conch_instance *instance) {
+  return instance->model->backend->step && instance->works;
 }
 
 static void refile(conch_instance *instance) {
@@ -118,6 +125,14 @@ static void refuse_all(conch_scheduler *scheduler, conch_status status, errands 
   conch_status_free(status);
 }
 
+static conch_status set_timer_by(conch_model *model, int64_t due) {
+  conch_scheduler *scheduler = &model->scheduler;
+  if (due >= scheduler->timer_due) return CONCH_OK;
+  CONCH_TRY(conch_timer_set(model->runtime->timers, &scheduler->timer, due));
+  scheduler->timer_due = due;
+  return CONCH_OK;
+}
+
 // After any change: sees that what is queued will be taken up, by an instance or by the timer. The
 // batch itself is formed only when a thread starts it, so that it grows until then.
 static void attend_to_queue(conch_model *model, errands *todo) {
@@ -129,13 +144,18 @@ static void attend_to_queue(conch_model *model, errands *todo) {
     hand_to_pool(instance, todo);
   }
   int64_t sweep = CONCH_MAX(scheduler->queue.next_expiry, scheduler->last_sweep + SWEEP_INTERVAL);
-  due = CONCH_MIN(due, sweep);
-  if (due >= scheduler->timer_due) return;
-  conch_status status = conch_timer_set(model->runtime->timers, &scheduler->timer, due);
-  if (status) {
-    refuse_all(scheduler, status, todo);  // rather than leave them waiting for ever
+  conch_status status = set_timer_by(model, CONCH_MIN(due, sweep));
+  if (status) refuse_all(scheduler, status, todo);  // rather than leave them waiting for ever
+}
+
+// Interrupts a start() that no one waits for any more, or arranges to when that time comes.
+static void watch_start(conch_instance *instance, int64_t now) {
+  if (!instance->interruptible) return;
+  int64_t wanted_until = conch_running_work_wanted_until(instance->interruptible);
+  if (wanted_until <= now) {
+    instance->model->backend->interrupt(instance->state);
   } else {
-    scheduler->timer_due = due;
+    conch_status_free(set_timer_by(instance->model, wanted_until));  // else it runs to its end
   }
 }
 
@@ -152,6 +172,7 @@ static void on_timer(conch_timer *timer) {
     refuse_expired(&expired, now, &todo);
     scheduler->last_sweep = now;
   }
+  for (size_t i = 0; i < model->instance_count; i++) watch_start(&model->instances[i], now);
   attend_to_queue(model, &todo);
   unlock(model, &todo);
 }
@@ -174,7 +195,7 @@ static void run_continuation(conch_instance *instance, errands *todo) {
   unlock(instance->model, todo);
   conch_running_work_continue(CONCH_CONTAINER_OF(link, conch_running_work, link));
   pthread_mutex_lock(&instance->model->scheduler.mutex);
-  instance->round_due = instance->model->backend->step != NULL;
+  instance->round_due = has_rounds(instance);
 }
 
 static void run_round(conch_instance *instance, errands *todo) {
@@ -195,8 +216,10 @@ static bool run_batch(conch_instance *instance, int64_t now, bool timed, errands
   size_t count = plan(scheduler, now, todo, &due), bytes = 0;
   if (!count) return false;
   conch_running_work *work = conch_running_work_create(instance, count, now);
+  conch_ticket *next = conch_queue_first(&scheduler->queue);
   for (size_t i = 0; i < count; i++) {
-    conch_ticket *ticket = conch_queue_first(&scheduler->queue);
+    conch_ticket *ticket = next;
+    next = ticket->next_in_batch;
     conch_queue_remove(&scheduler->queue, ticket);
     if (!work) {
       refuse(ticket, conch_out_of_memory(), CONCH_FAILED_OTHER, now, todo);
@@ -209,13 +232,17 @@ static bool run_batch(conch_instance *instance, int64_t now, bool timed, errands
   if (!work) return true;
   instance->works++;
   instance->starts_since_round++;
+  if (model->backend->interrupt) instance->interruptible = conch_running_work_hold(work);
+  watch_start(instance, now);
   attend_to_queue(model, todo);
   unlock(model, todo);
   conch_running_work_start(work);
   int64_t duration = timed ? conch_now() - now : 0;
   pthread_mutex_lock(&scheduler->mutex);
+  todo->spent = instance->interruptible;
+  instance->interruptible = NULL;
   if (timed) learn_brevity(scheduler, bytes, duration);
-  instance->round_due = model->backend->step != NULL;
+  instance->round_due = has_rounds(instance);
   return true;
 }
 
@@ -310,8 +337,9 @@ void conch_scheduler_submit(conch_ticket *ticket, conch_status admission) {
   unlock(model, &todo);
 }
 
-static void request_round(conch_instance *instance, errands *todo) {
-  if (!instance->model->backend->step || !instance->works) return;
+static void tell_of_flow(conch_instance *instance, errands *todo) {
+  if (instance->interruptible) watch_start(instance, conch_now());
+  if (!has_rounds(instance)) return;
   instance->round_due = true;
   wake(instance, todo);
 }
@@ -321,7 +349,7 @@ void conch_scheduler_flow_changed(conch_ticket *ticket) {
   errands todo = {0};
   pthread_mutex_lock(&model->scheduler.mutex);
   if (ticket->instance) {
-    request_round(ticket->instance, &todo);
+    tell_of_flow(ticket->instance, &todo);
   } else if (ticket->line && atomic_load(&ticket->request->cancelled)) {
     conch_queue_remove(&model->scheduler.queue, ticket);
     refuse(ticket, conch_cancelled(), CONCH_FAILED_CANCELED, conch_now(), &todo);
@@ -403,7 +431,7 @@ void conch_scheduler_stop(conch_model *model) {
   pthread_mutex_lock(&model->scheduler.mutex);
   atomic_store(&model->scheduler.stopping, true);
   refuse_all(&model->scheduler, conch_shutting_down(), &todo);
-  for (size_t i = 0; i < model->instance_count; i++) request_round(&model->instances[i], &todo);
+  for (size_t i = 0; i < model->instance_count; i++) tell_of_flow(&model->instances[i], &todo);
   unlock(model, &todo);
 }
 

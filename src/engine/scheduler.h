@@ -26,7 +26,8 @@ typedef struct conch_instance {
   bool available;   // not driven, and has room for a work
   bool round_due;
   size_t works, starts_since_round;
-  conch_list continuations;  // works whose conch_work_then has fallen due
+  conch_running_work *interruptible;  // held while its start() runs
+  conch_list continuations;           // works whose conch_work_then has fallen due
 } conch_instance;
 
 typedef struct conch_scheduler {

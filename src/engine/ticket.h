@@ -28,6 +28,7 @@ struct conch_ticket {
   conch_link link;
   conch_list *line;  // the part of the queue that it waits in, if any
   struct conch_queue_level *level;
+  conch_ticket *next_in_batch;      // of the latest plan
   struct conch_instance *instance;  // while it runs
 
   // Sub-requests form a tree. A child is retained until its parent is destroyed.

@@ -14,10 +14,17 @@
 #include "model/config.h"
 #include "model/work.h"
 
+typedef struct conch_setting {
+  conch_text key, value;
+} conch_setting;
+
 // What the engine lends a model. It outlives the model.
 typedef struct conch_host {
   conch_pool *pool;
   const conch_logger *logger;
+  const conch_setting *settings;  // for back ends as a whole; keys are "BACKEND.KEY"
+  size_t setting_count;
+  bool on_callers_threads;  // a model should start no threads of its own unless its config asks
 } conch_host;
 
 // One version of a model, about to be loaded.
@@ -52,9 +59,13 @@ typedef struct conch_backend {
   const char *name;  // as in a config's `backend`
   // Instances are so cheap that, unless the config gives a count, there is one per thread.
   bool instance_per_thread;
+  // It honours `optimization` and `model_operations`, or itself warns of what it does not.
+  bool reads_optimization;
 
   // Optional. Whether this back end should get a file that no config describes.
   bool (*claims)(const char *file);
+  // Optional. Whether it can reach CUDA devices through a runtime of its own.
+  bool (*finds_cuda)(const conch_host *host);
 
   conch_status (*load)(const conch_model_source *source, const conch_host *host,
                        conch_model_traits *out_traits, void **out_model);
@@ -69,4 +80,8 @@ typedef struct conch_backend {
   // due. New work starts between rounds. Rounds resume after a start or a change of a request's
   // flow.
   bool (*step)(void *instance);
+  // Optional, for a start() that computes for long. Called while it runs, from another thread, once
+  // the flow of all its requests is cancelled. It only raises a flag, and may not call work.h. The
+  // flag may be stale, so start() lowers it first and then looks at the flows.
+  void (*interrupt)(void *instance);
 } conch_backend;

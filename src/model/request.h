@@ -39,6 +39,10 @@ typedef struct conch_parameter {
 
 typedef struct conch_wanted_output {
   conch_text name;
+  // Optional: host memory for the values, which then must fit in `capacity` bytes. A lone request's
+  // back end writes there directly, so after an error the contents are undefined.
+  void *destination;
+  size_t capacity;
 } conch_wanted_output;
 
 // Whether the submitting thread may run the model, which saves two hand-overs.

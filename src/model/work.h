@@ -53,6 +53,7 @@ struct conch_work {
   void *state;        // the back end's
   // In the config's order, checked against it, and aligned for their type. They are on the host,
   // and may end at the edge of readable memory. An absent optional input has CONCH_TYPE_INVALID.
+  // Each has its `reshape`. After them come the config's batch inputs, one per target name.
   const conch_column *inputs;
   size_t input_count;
   const conch_work_item *items;
@@ -70,6 +71,8 @@ static inline bool conch_work_wants(const conch_work *work, size_t output) {
 // dealt out. `column` gives rank and shape; also offsets and entry shapes if ragged, and size if
 // BYTES. All are copied. If it names a buffer, that is retained and holds the values; otherwise
 // `column->data` is set to where they must be written.
+// A second call replaces the first.
+// The shape is the model's own: the engine undoes a `reshape`, and scatters a `batch_output`.
 static inline conch_status conch_work_output(conch_work *work, size_t request, size_t output,
                                              conch_column *column) {
   return work->ops->output(work, request, output, column);

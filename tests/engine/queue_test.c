@@ -62,8 +62,8 @@ static int64_t take(bench *self, int64_t now_us) {
   int64_t digits = 0;
   size_t count =
       conch_queue_plan(&self->queue, now_us * CONCH_MICROSECOND, &self->expired, &self->due);
-  for (size_t i = 0; i < count; i++) {
-    conch_ticket *ticket = conch_queue_first(&self->queue);
+  conch_ticket *ticket = conch_queue_first(&self->queue);
+  for (size_t i = 0; i < count; i++, ticket = ticket->next_in_batch) {
     digits = digits * 10 + ticket->entries;
     conch_queue_remove(&self->queue, ticket);
   }
@@ -79,16 +79,25 @@ TEST(without_a_batcher_requests_run_alone) {
   finish(b);
 }
 
-TEST(requests_are_never_split_or_skipped) {
+TEST(requests_are_never_split_nor_skipped_for_their_size) {
   bench *b = make("dynamic_batching {}");
   for (int rows = 3; rows <= 5; rows++) PUSH(b, rows);
   PUSH(b, 1);
-  PUSH(b, 1, .width = 9);
-  PUSH(b, 1);
   assert_int_equal(take(b, 0), 34);
   assert_int_equal(take(b, 0), 51);
-  assert_int_equal(take(b, 0), 1);
-  assert_int_equal(take(b, 0), 1);
+  finish(b);
+}
+
+TEST(equal_shapes_batch_across_others_and_the_oldest_goes_first) {
+  bench *b = make("dynamic_batching {}");
+  static const int widths[] = {7, 8, 9, 8, 7};
+  for (int i = 0; i < 5; i++) PUSH(b, i % 3 + 1, widths[i]);
+  assert_int_equal(take(b, 0), 12);
+  PUSH(b, 4, 7);
+  PUSH(b, 4, 7);
+  assert_int_equal(take(b, 0), 21);
+  assert_int_equal(take(b, 0), 3);
+  assert_int_equal(take(b, 0), 44);
   finish(b);
 }
 
@@ -130,8 +139,9 @@ TEST(a_blocked_or_large_batch_does_not_wait) {
   assert_int_equal(take(b, 0), 5);
   PUSH(b, 1);
   PUSH(b, 1, .width = 2);
-  assert_int_equal(take(b, 0), 1);
   assert_int_equal(take(b, 0), 0);
+  PUSH(b, 6, .width = 2);
+  assert_int_equal(take(b, 0), 1);
   finish(b);
 }
 
@@ -190,14 +200,14 @@ TEST(the_delay_action_moves_a_request_behind_its_level) {
   finish(b);
 }
 
-// Triton's rule, step by step and with no short cuts, for one level without timeouts.
+// Triton's rule, step by step and with no short cuts, for one level and shape, without timeouts.
 static size_t rule(const arrival *queued, size_t count, unsigned preferred, int64_t delay,
                    int64_t now) {
   int64_t largest = 31 - __builtin_clz(preferred), total = 0;
   size_t walked = 0, exact = 0, before_passing = 0;
   for (; walked < count; walked++) {
-    if (total + queued[walked].rows > 8 || queued[walked].width != queued[0].width) break;
-    if (total <= largest && total + queued[walked].rows > largest) before_passing = walked;
+    if (total + queued[walked].rows > 8) break;
+    if (!before_passing && total + queued[walked].rows > largest) before_passing = walked;
     total += queued[walked].rows;
     if (preferred >> total & 1) exact = walked + 1;
   }
@@ -220,8 +230,7 @@ TEST(random_queues_follow_tritons_rule) {
     arrival queued[8];
     size_t count = 1 + test_random(&seed) % 8;
     for (size_t i = 0; i < count; i++) {
-      queued[i] = (arrival){1 + (int64_t)(test_random(&seed) % (round % 2 ? 2 : 8)),
-                            test_random(&seed) % 8 == 0, (int64_t)i};
+      queued[i] = (arrival){1 + (int64_t)(test_random(&seed) % (round % 2 ? 2 : 8)), 0, (int64_t)i};
       assert_ok(conch_queue_push(&b->queue, ticket_for(b, queued[i])));
     }
     assert_int_equal(conch_queue_plan(&b->queue, 8 * CONCH_MICROSECOND, &b->expired, &b->due),
@@ -233,7 +242,8 @@ TEST(random_queues_follow_tritons_rule) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(without_a_batcher_requests_run_alone),
-      cmocka_unit_test(requests_are_never_split_or_skipped),
+      cmocka_unit_test(requests_are_never_split_nor_skipped_for_their_size),
+      cmocka_unit_test(equal_shapes_batch_across_others_and_the_oldest_goes_first),
       cmocka_unit_test(a_short_batch_waits_out_the_delay),
       cmocka_unit_test(the_longest_preferred_prefix_runs_at_once),
       cmocka_unit_test(a_late_batch_takes_all_that_fits),

@@ -1,0 +1,95 @@
+#include "engine/placement.h"
+
+enum { MOST_INSTANCES = 4096 };
+
+static conch_status choose_device(const conch_model *model,
+                                  const conch_config_instance_group *group,
+                                  conch_device *out_device) {
+  const conch_engine_options *options = &model->runtime->options;
+  conch_device_kind kind = options->device_chosen          ? options->device
+                           : group->kind == CONCH_KIND_GPU ? CONCH_DEVICE_CUDA
+                                                           : CONCH_DEVICE_CPU;
+  bool automatic = !options->device_chosen && group->kind == CONCH_KIND_AUTO;
+  if ((automatic || kind == CONCH_DEVICE_CUDA) && model->backend->finds_cuda &&
+      model->backend->finds_cuda(&model->runtime->host)) {
+    *out_device = (conch_device){.kind = CONCH_DEVICE_CUDA};
+    return CONCH_OK;
+  }
+  conch_status status = conch_device_open(kind, out_device);
+  if (options->device_chosen) return status;
+  return conch_status_wrap(status,
+                           "instance_group '%.*s' has KIND_GPU (--device cpu overrides that)",
+                           CONCH_SHOW(group->name));
+}
+
+static conch_status place_group(const conch_model *model, conch_config_instance_group *group) {
+  const conch_engine_options *options = &model->runtime->options;
+  conch_device device;
+  CONCH_TRY(choose_device(model, group, &device));
+  bool on_cpu = device.kind == CONCH_DEVICE_CPU;
+  if (on_cpu && group->kind != CONCH_KIND_CPU) group->gpus_count = 0;
+  group->kind = on_cpu ? CONCH_KIND_CPU : CONCH_KIND_GPU;
+  if (options->callers || !group->count) {
+    size_t usual = on_cpu && model->backend->instance_per_thread ? options->threads : 1;
+    group->count = (int32_t)CONCH_MIN(options->callers ? options->callers : usual, MOST_INSTANCES);
+  }
+  if (group->count > 0 && group->count <= MOST_INSTANCES) return CONCH_OK;
+  return conch_invalid("instance_group '%.*s': count is %d, but must be from 1 to %d",
+                       CONCH_SHOW(group->name), group->count, MOST_INSTANCES);
+}
+
+conch_status conch_place_instances(conch_model *model) {
+  conch_model_config *config = model->config;
+  if (!config->instance_group_count) {
+    config->instance_group = CONCH_ARENA_NEW(&model->arena, conch_config_instance_group, 1);
+    if (!config->instance_group) return conch_out_of_memory();
+    config->instance_group->name = config->name;
+    config->instance_group_count = 1;
+  }
+  bool any_active = false;
+  for (size_t i = 0; i < config->instance_group_count; i++) {
+    conch_config_instance_group *group = &config->instance_group[i];
+    if (!group->name.size) {
+      group->name =
+          conch_text_of(conch_arena_printf(&model->arena, "%.*s_%zu", CONCH_SHOW(config->name), i));
+      if (!group->name.data) return conch_out_of_memory();
+    }
+    CONCH_TRY(place_group(model, group));
+    any_active |= !group->passive;
+  }
+  if (any_active) return CONCH_OK;
+  return conch_invalid("instance_group: every group is passive, so no request could run");
+}
+
+// A group's `count` is per GPU.
+static size_t instances_of(const conch_config_instance_group *group) {
+  return (size_t)group->count * CONCH_MAX(group->gpus_count, 1);
+}
+
+static conch_status open_group(conch_model *model, const conch_config_instance_group *group) {
+  conch_device device;
+  CONCH_TRY(choose_device(model, group, &device));
+  for (size_t i = 0; i < instances_of(group); i++) {
+    if (group->gpus_count) device.index = group->gpus[i % group->gpus_count];
+    conch_instance *instance = &model->instances[model->instance_count];
+    *instance = (conch_instance){.model = model, .device = device};
+    CONCH_TRY(model->backend->open(model->state, &instance->device, &instance->state));
+    model->instance_count++;
+    if (group->passive) continue;
+    conch_scheduler_add_instance(instance);
+    model->origin.device = conch_device_kind_name(device.kind);
+  }
+  return CONCH_OK;
+}
+
+conch_status conch_open_instances(conch_model *model) {
+  const conch_model_config *config = model->config;
+  size_t total = 0;
+  for (size_t i = 0; i < config->instance_group_count; i++)
+    total += instances_of(&config->instance_group[i]);
+  model->instances = CONCH_ARENA_NEW(&model->arena, conch_instance, total);
+  if (!model->instances) return conch_out_of_memory();
+  for (size_t i = 0; i < config->instance_group_count; i++)
+    CONCH_TRY(open_group(model, &config->instance_group[i]));
+  return CONCH_OK;
+}

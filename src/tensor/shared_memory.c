@@ -1,0 +1,146 @@
+#include "tensor/shared_memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "tensor/fault_guard.h"
+
+#define OUR_PREFIX "conch-"
+
+typedef struct region {
+  conch_buffer buffer;
+  char name[NAME_MAX + 2];  // a slash, then the key
+  bool linked;              // made here, and still has its name
+  int file;                 // open only while its lock matters
+  void *mapping;
+  size_t mapping_size;
+  conch_fault_guard *guard;
+} region;
+
+static region *region_of(const conch_buffer *buffer) {
+  return CONCH_CONTAINER_OF(buffer, region, buffer);
+}
+
+void conch_shared_memory_unlink(conch_buffer *buffer) {
+  region *self = region_of(buffer);
+  if (self->linked) shm_unlink(self->name);
+  self->linked = false;
+}
+
+static void destroy(conch_buffer *buffer) {
+  region *self = region_of(buffer);
+  conch_shared_memory_unlink(buffer);
+  conch_fault_guard_release(self->guard);
+  if (self->mapping) munmap(self->mapping, self->mapping_size);
+  if (self->file >= 0) close(self->file);
+  conch_free(self);
+}
+
+static const conch_memory_ops shared_memory = {.name = "shared memory", .destroy = destroy};
+
+static region *create_region(void) {
+  region *self = conch_calloc(1, sizeof(*self));
+  if (!self) return NULL;
+  self->buffer = (conch_buffer){.references = 1, .ops = &shared_memory};
+  self->file = -1;
+  return self;
+}
+
+static conch_status map(region *self, uint64_t offset, size_t size) {
+  size_t slack = offset % (size_t)sysconf(_SC_PAGESIZE);
+  self->mapping_size = CONCH_MAX(slack + size, 1);
+  void *mapping = mmap(NULL, self->mapping_size, PROT_READ | PROT_WRITE, MAP_SHARED, self->file,
+                       (off_t)(offset - slack));
+  if (mapping == MAP_FAILED) return conch_fail_errno(errno, "cannot map '%s'", self->name);
+  self->mapping = mapping;
+  self->buffer.host = (char *)mapping + slack;
+  self->buffer.size = size;
+  return CONCH_OK;
+}
+
+static conch_status hand_over(region *self, conch_status status, conch_buffer **out_region) {
+  if (status) destroy(&self->buffer);
+  *out_region = status ? NULL : &self->buffer;
+  return status;
+}
+
+static conch_status make_object(region *self, size_t size) {
+  uint64_t random[2];
+  if (getrandom(random, sizeof(random), 0) != sizeof(random)) {
+    return conch_fail_errno(errno, "cannot draw a key for shared memory");
+  }
+  snprintf(self->name, sizeof(self->name), "/" OUR_PREFIX "%016" PRIx64 "%016" PRIx64, random[0],
+           random[1]);
+  self->file = shm_open(self->name, O_RDWR | O_CREAT | O_EXCL, 0600);
+  if (self->file < 0) return conch_fail_errno(errno, "cannot make shared memory");
+  self->linked = true;
+  if (flock(self->file, LOCK_EX | LOCK_NB))
+    return conch_fail_errno(errno, "cannot lock shared memory");
+  int error = size > PTRDIFF_MAX ? ENOSPC : EINTR;
+  while (error == EINTR) error = posix_fallocate(self->file, 0, (off_t)CONCH_MAX(size, 1));
+  if (error) return conch_fail_errno(error, "cannot reserve %zu bytes of shared memory", size);
+  return map(self, 0, size);
+}
+
+conch_status conch_shared_memory_create(size_t size, conch_buffer **out_region) {
+  region *self = create_region();
+  if (!self) return conch_out_of_memory();
+  return hand_over(self, make_object(self, size), out_region);
+}
+
+const char *conch_shared_memory_key(const conch_buffer *buffer) {
+  return region_of(buffer)->name + 1;
+}
+
+static conch_status open_object(region *self, conch_text key, uint64_t offset, uint64_t size) {
+  while (conch_text_starts_with(key, "/")) key.data++, key.size--;
+  if (!key.size || key.size > NAME_MAX || memchr(key.data, '/', key.size) ||
+      memchr(key.data, '\0', key.size)) {
+    return conch_invalid("'%.*s' is not a shared memory key", CONCH_SHOW(key));
+  }
+  snprintf(self->name, sizeof(self->name), "/%.*s", (int)key.size, key.data);
+  self->file = shm_open(self->name, O_RDWR | O_NONBLOCK, 0);
+  struct stat facts;
+  if (self->file < 0 || fstat(self->file, &facts)) {
+    return conch_fail_errno(errno, "Unable to open shared memory region: '%s'", self->name);
+  }
+  uint64_t available = S_ISREG(facts.st_mode) ? (uint64_t)facts.st_size : 0;
+  if (offset > available || size > available - offset) {
+    return conch_invalid("'%s' has %" PRIu64 " bytes, too few for %" PRIu64 " from offset %" PRIu64,
+                         self->name, available, size, offset);
+  }
+  CONCH_TRY(map(self, offset, size));
+  if (!conch_text_starts_with(key, OUR_PREFIX) || conch_shared_memory_is_abandoned(&self->buffer)) {
+    close(self->file);  // no one holds a lock, so its end can never be seen
+    self->file = -1;
+  }
+  return conch_fault_guard_create(self->mapping, self->mapping_size, &self->guard);
+}
+
+conch_status conch_shared_memory_open(conch_text key, uint64_t offset, uint64_t size,
+                                      conch_buffer **out_region) {
+  region *self = create_region();
+  if (!self) return conch_out_of_memory();
+  return hand_over(self, open_object(self, key, offset, size), out_region);
+}
+
+bool conch_shared_memory_is_broken(const conch_buffer *buffer) {
+  const conch_fault_guard *guard = region_of(buffer)->guard;
+  return guard && conch_fault_guard_tripped(guard);
+}
+
+bool conch_shared_memory_is_abandoned(const conch_buffer *buffer) {
+  int file = region_of(buffer)->file;
+  if (file < 0 || flock(file, LOCK_SH | LOCK_NB)) return false;
+  flock(file, LOCK_UN);
+  return true;
+}
