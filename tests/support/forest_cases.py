@@ -34,8 +34,9 @@ class ForestCase:
         version.mkdir(parents=True)
         (version / self.file.name).symlink_to(self.file)
         if self.parameters:
+            declared = f"input {{ data_type: TYPE_FP{self.rows.itemsize * 8} }}\n"
             (version.parent / "config.pbtxt").write_text(
-                'backend: "fil"\n' + parameters_text(self.parameters)
+                'backend: "fil"\n' + declared + parameters_text(self.parameters)
             )
 
 

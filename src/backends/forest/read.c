@@ -34,8 +34,10 @@ static bool has_at(conch_text head, size_t offset, conch_text bytes) {
   return head.size >= offset + bytes.size && !memcmp(head.data + offset, bytes.data, bytes.size);
 }
 
-static bool contains(conch_text head, const char *string) {
-  return head.size && memmem(head.data, head.size, string, strlen(string));
+// Where `string` first is, or the end.
+static size_t find(conch_text head, const char *string) {
+  const char *found = memmem(head.data, head.size, string, strlen(string));
+  return found ? (size_t)(found - head.data) : head.size;
 }
 
 static bool is_one_of(conch_text head, size_t offset, const char *bytes) {
@@ -45,7 +47,7 @@ static bool is_one_of(conch_text head, size_t offset, const char *bytes) {
 // An object, the length of its first key, and at some point a key that every model has.
 static bool is_ubjson(conch_text head) {
   return has_at(head, 0, CONCH_TEXT("{")) && is_one_of(head, 1, "iUIlL#") &&
-         (has_at(head, 1, CONCH_TEXT("L\0\0\0")) || contains(head, "learner"));
+         (has_at(head, 1, CONCH_TEXT("L\0\0\0")) || find(head, "learner") < head.size);
 }
 
 // Three small version numbers, then the types of thresholds and leaves.
@@ -79,15 +81,16 @@ static format identify_binary(conch_text head) {
   return (format){0};
 }
 
+// The key that comes first decides, since a feature's name could be any of them.
 static format identify_json(conch_text head) {
-  if (contains(head, "\"num_tree_per_iteration\"")) {
+  size_t learner = find(head, "\"learner\"");
+  if (find(head, "\"num_tree_per_iteration\"") < learner) {
     return refuse("is LightGBM's JSON dump, as dump_model() writes; use save_model()");
   }
-  if (contains(head, "\"nodeid\"")) {
+  if (find(head, "\"nodeid\"") < learner) {
     return refuse("is XGBoost's JSON dump, which lacks the objective; use save_model()");
   }
-  return (format){conch_xgboost_read_json, .is_text = true,
-                  .is_generic = !contains(head, "\"learner\"")};
+  return (format){conch_xgboost_read_json, .is_text = true, .is_generic = learner == head.size};
 }
 
 static format identify_text(conch_text head) {

@@ -7,6 +7,8 @@ add_library(forest_emulated_kernels OBJECT
   ${kernels}/level_avx2.c ${kernels}/level_avx512.c ${kernels}/level_avx512vbmi.c)
 target_include_directories(forest_emulated_kernels BEFORE PRIVATE ${CMAKE_CURRENT_LIST_DIR}/simde)
 target_compile_options(forest_emulated_kernels PRIVATE -O1 -g0 -Wno-psabi)
+# Inlining emulated instructions into unrolled kernels would make them ten times slower to compile.
+target_compile_definitions(forest_emulated_kernels PRIVATE always_inline=unused)
 
 add_executable(forest_fast_emulated_test ${CMAKE_CURRENT_LIST_DIR}/fast_test.c)
 target_compile_definitions(forest_fast_emulated_test PRIVATE EMULATED)

@@ -45,8 +45,9 @@ static bool take_if(conch_ubjson_reader *reader, char mark) {
 // Zero after an error.
 static uint64_t take_big_endian(conch_ubjson_reader *reader, size_t size) {
   const char *bytes = take(reader, size);
+  if (reader->problem) return 0;
   uint64_t value = 0;
-  for (size_t i = 0; bytes && i < size; i++) value = value << 8 | (uint8_t)bytes[i];
+  for (size_t i = 0; i < size; i++) value = value << 8 | (uint8_t)bytes[i];
   return value;
 }
 
@@ -184,7 +185,10 @@ static void skip(conch_ubjson_reader *reader) {
   } else if (mark == '[' && enter(reader, true)) {
     conch_ubjson_container *array = &reader->open[reader->depth];
     size_t size = number_size(array->type);
-    if (size && take(reader, (uint64_t)array->left * size)) array->left = 0;
+    if (size) {
+      take(reader, (uint64_t)array->left * size);
+      array->left = 0;
+    }
     while (conch_ubjson_next_item(reader)) skip(reader);
   } else if (mark == 'S' || mark == 'H') {
     take_string(reader, &text);
