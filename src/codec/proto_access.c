@@ -5,6 +5,7 @@
 const conch_proto_message conch_proto_empty_message = {.size = 1};
 
 size_t conch_proto_item_size(const conch_proto_field *field) {
+  if (field->message) return field->message->size;
   switch (field->type) {
   case CONCH_PROTO_TYPE_BOOL: return sizeof(bool);
   case CONCH_PROTO_TYPE_INT64:
@@ -12,7 +13,6 @@ size_t conch_proto_item_size(const conch_proto_field *field) {
   case CONCH_PROTO_TYPE_DOUBLE: return 8;
   case CONCH_PROTO_TYPE_STRING:
   case CONCH_PROTO_TYPE_BYTES: return sizeof(conch_text);
-  case CONCH_PROTO_TYPE_MESSAGE: return field->message->size;
   default: return 4;
   }
 }

@@ -38,7 +38,7 @@ static const char *nearest_name(const conch_proto_message *message, conch_text t
   const char *nearest = NULL;
   size_t least = typed.size / 3 + 2;
   for (size_t i = 0; i < message->field_count; i++) {
-    conch_text name = conch_text_of(message->fields[i].name);
+    conch_text name = {message->fields[i].name, strlen(message->fields[i].name)};
     size_t distance = edit_distance(typed, name);
     // A name that was cut short, such as one without its unit, is as good as a slip of two.
     if (typed.size >= 4 && memmem(name.data, name.size, typed.data, typed.size)) {

@@ -1,0 +1,3 @@
+add_executable(model_config_tool model/config_tool.c)
+target_link_libraries(model_config_tool PRIVATE conch_model codec_test_helpers)
+target_link_libraries(model_config_test PRIVATE codec_test_helpers)
