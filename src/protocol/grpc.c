@@ -30,18 +30,6 @@ conch_status conch_grpc_read_frame(conch_text input, size_t limit, conch_grpc_fr
   return CONCH_OK;
 }
 
-conch_status conch_grpc_open_frame(const conch_grpc_frame *frame, conch_compression encoding,
-                                   size_t limit, conch_bytes *inflated, conch_text *out_message) {
-  *out_message = frame->payload;
-  if (!frame->compressed) return CONCH_OK;
-  if (encoding == CONCH_COMPRESSION_NONE) {
-    return conch_fail(CONCH_INTERNAL, "a message is compressed, but the call has no grpc-encoding");
-  }
-  conch_status status = conch_decompress(encoding, frame->payload, limit, inflated);
-  *out_message = conch_bytes_text(inflated);
-  return status;
-}
-
 conch_grpc_mark conch_grpc_begin_frame(conch_outgoing *outgoing) {
   conch_grpc_mark mark = {outgoing->bytes.size, conch_outgoing_size(outgoing)};
   conch_bytes_append(&outgoing->bytes, (char[CONCH_GRPC_PREFIX_SIZE]){0}, CONCH_GRPC_PREFIX_SIZE);

@@ -28,11 +28,6 @@ typedef struct conch_grpc_frame {
 // The size is only a claim: let memory grow with the bytes that arrive.
 conch_status conch_grpc_read_frame(conch_text input, size_t limit, conch_grpc_frame *out_frame);
 
-// The message of a complete frame: its payload, or that inflated into the empty `inflated`.
-// `encoding` is the call's.
-conch_status conch_grpc_open_frame(const conch_grpc_frame *frame, conch_compression encoding,
-                                   size_t limit, conch_bytes *inflated, conch_text *out_message);
-
 // Appends a prefix and returns its place in `bytes`. Once the message has been appended, the
 // second call fills in its size, and reports any failure to write it.
 typedef struct conch_grpc_mark {

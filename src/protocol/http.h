@@ -60,12 +60,6 @@ conch_status conch_http_read_head(conch_http_parser *parser, conch_text input,
 conch_status conch_http_read_chunks(conch_http_parser *parser, conch_text *input,
                                     conch_text *out_run, bool *out_done);
 
-// The body as its sender wrote it: `body` itself, or that inflated into the empty `inflated`. An
-// unknown encoding is CONCH_UNSUPPORTED, and more than `limit` bytes CONCH_INVALID_ARGUMENT. These
-// errors leave the connection usable.
-conch_status conch_http_open_body(const conch_http_head *head, conch_text body, size_t limit,
-                                  conch_bytes *inflated, conch_text *out_body);
-
 // The value of the first field of that lower-case name; its `data` is NULL if there is none.
 conch_text conch_http_field(const conch_http_head *head, const char *name);
 

@@ -83,20 +83,3 @@ conch_status conch_http_read_chunks(conch_http_parser *parser, conch_text *input
   *out_done = parser->state == DONE;
   return CONCH_OK;
 }
-
-conch_status conch_http_open_body(const conch_http_head *head, conch_text body, size_t limit,
-                                  conch_bytes *inflated, conch_text *out_body) {
-  *out_body = body;
-  if (head->unknown_encoding) {
-    return conch_fail(CONCH_UNSUPPORTED, "Content-Encoding must be gzip, deflate or identity");
-  }
-  if (head->content_encoding == CONCH_COMPRESSION_NONE) return CONCH_OK;
-  conch_status status = conch_decompress(head->content_encoding, body, limit, inflated);
-  *out_body = conch_bytes_text(inflated);
-  if (conch_status_code(status) != CONCH_RESOURCE_EXHAUSTED || status == conch_out_of_memory()) {
-    return status;
-  }
-  // Unlike overload, this would fail again if it were retried.
-  conch_status_free(status);
-  return conch_invalid("the request's body inflates to above the limit of %zu bytes", limit);
-}

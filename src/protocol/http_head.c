@@ -16,8 +16,8 @@ static conch_status malformed(head_reader *reader, const char *reason) {
   return conch_http_refuse(reader->parser, 400, reason);
 }
 
-// Whether one of eight bytes is below a space or is DEL.
-static bool has_control(uint64_t word) {
+// Marks those of eight bytes that are below a space or DEL. Only the lowest mark is sure.
+static uint64_t mark_controls(uint64_t word) {
   const uint64_t ones = UINT64_MAX / 255;
   uint64_t del = word ^ ones * 0x7f;
   return (((word - ones * ' ') & ~word) | ((del - ones) & ~del)) & ones * 0x80;
@@ -26,7 +26,10 @@ static bool has_control(uint64_t word) {
 static const char *skip_text(const char *at, const char *end) {
   for (uint64_t word; end - at >= 8; at += 8) {
     memcpy(&word, at, 8);
-    if (has_control(word)) break;
+    uint64_t marks = mark_controls(word);
+    if (!marks) continue;
+    at += __builtin_ctzll(marks) / 8;
+    break;
   }
   while (at < end && conch_http_is_text(*at)) at++;
   return at;
@@ -94,10 +97,12 @@ static conch_status read_request_line(head_reader *reader, conch_text line) {
 
 // Digits alone. One that does not fit gives INT64_MAX, which is above every limit.
 static bool parse_length(conch_text value, int64_t *out_length) {
+  int64_t length = 0;
   for (size_t i = 0; i < value.size; i++) {
     if (value.data[i] < '0' || value.data[i] > '9') return false;
+    length = length < INT64_MAX / 10 ? length * 10 + (value.data[i] - '0') : INT64_MAX;
   }
-  if (!conch_parse_int64(value, out_length)) *out_length = INT64_MAX;
+  *out_length = length;
   return value.size > 0;
 }
 
@@ -155,33 +160,41 @@ static void read_content_encoding(head_reader *reader, conch_text value) {
   reader->has_encoding = true;
 }
 
-// `name` is a token and `known` holds lower-case letters and hyphens, so one bit tells the cases
-// apart.
-static inline bool is_named(conch_text name, const char *known) {
-  size_t size = strlen(known);
-  if (name.size != size) return false;
-  unsigned char difference = 0;
-  for (size_t i = 0; i < size; i++) difference |= (name.data[i] | 0x20) ^ known[i];
-  return !difference;
+// Whether the line starts with `name`, in any case; if so, leaves only the value. Setting one bit
+// lowers a letter, and turns nothing else that a line may hold into a letter, hyphen or colon.
+static inline bool take_name(conch_text *line, conch_text name) {
+  if (line->size < name.size || line->data[name.size - 1] != ':') return false;
+  uint32_t difference = 0;
+  for (size_t i = 0; i < name.size; i += 4) {
+    uint32_t given, known;
+    memcpy(&given, line->data + CONCH_MIN(i, name.size - 4), 4);
+    memcpy(&known, name.data + CONCH_MIN(i, name.size - 4), 4);
+    difference |= (given | 0x20202020) ^ known;
+  }
+  if (difference) return false;
+  *line = conch_text_trim((conch_text){line->data + name.size, line->size - name.size});
+  return true;
 }
 
 static conch_status read_field(head_reader *reader, conch_text line) {
-  conch_text name = take_token(&line, ':');
-  if (!name.size) return malformed(reader, "a header line is not 'Name: value'");
-  conch_text value = conch_text_trim(line);
-  if (is_named(name, "content-length")) return read_content_length(reader, value);
-  if (is_named(name, "inference-header-content-length")) return read_json_size(reader, value);
-  if (is_named(name, "transfer-encoding")) return read_transfer_encoding(reader, value);
-  if (is_named(name, "expect")) return read_expectation(reader, value);
-  if (is_named(name, "host")) {
+  if (take_name(&line, CONCH_TEXT("content-length:"))) return read_content_length(reader, line);
+  if (take_name(&line, CONCH_TEXT("inference-header-content-length:"))) {
+    return read_json_size(reader, line);
+  }
+  if (take_name(&line, CONCH_TEXT("transfer-encoding:")))
+    return read_transfer_encoding(reader, line);
+  if (take_name(&line, CONCH_TEXT("expect:"))) return read_expectation(reader, line);
+  if (take_name(&line, CONCH_TEXT("host:"))) {
     if (reader->has_host) return malformed(reader, "Host may be given once");
     reader->has_host = true;
-  } else if (is_named(name, "connection")) {
-    read_connection(reader, value);
-  } else if (is_named(name, "content-encoding")) {
-    read_content_encoding(reader, value);
-  } else if (is_named(name, "accept-encoding")) {
-    reader->head->accepted_encoding = conch_http_choose_encoding(value);
+  } else if (take_name(&line, CONCH_TEXT("connection:"))) {
+    read_connection(reader, line);
+  } else if (take_name(&line, CONCH_TEXT("content-encoding:"))) {
+    read_content_encoding(reader, line);
+  } else if (take_name(&line, CONCH_TEXT("accept-encoding:"))) {
+    reader->head->accepted_encoding = conch_http_choose_encoding(line);
+  } else if (!take_token(&line, ':').size) {
+    return malformed(reader, "a header line is not 'Name: value'");
   }
   return CONCH_OK;
 }

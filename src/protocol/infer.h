@@ -18,7 +18,7 @@
 #include "protocol/outgoing.h"
 
 // Of each, in one request.
-enum { CONCH_MOST_TENSORS = 4096, CONCH_MOST_PARAMETERS = 256 };
+enum { CONCH_MOST_TENSORS = 4096, CONCH_MOST_PARAMETERS = 1024 };
 
 // How one output should travel.
 typedef struct conch_output_form {

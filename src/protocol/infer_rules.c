@@ -1,7 +1,5 @@
 #include "protocol/infer_rules.h"
 
-enum { LONGEST_KEY = 1024 };
-
 conch_status conch_infer_parameter_as_bool(const conch_parameter *parameter, bool *out_value) {
   if (parameter->kind != CONCH_PARAMETER_BOOL) {
     return conch_invalid("parameter '%.*s' must be true or false", CONCH_SHOW(parameter->key));
@@ -31,16 +29,7 @@ static conch_status refuse_if_set(const conch_parameter *parameter, const char *
 }
 
 static conch_status add_parameter(const conch_parameter *parameter, conch_request *request) {
-  if (parameter->key.size > LONGEST_KEY) {
-    return conch_invalid("a parameter's key may have at most %d bytes", LONGEST_KEY);
-  }
   size_t count = request->parameter_count;
-  for (size_t i = 0; i < count; i++) {
-    if (conch_text_equal(request->parameters[i].key, parameter->key)) {
-      request->parameters[i] = *parameter;
-      return CONCH_OK;
-    }
-  }
   if (count == CONCH_MOST_PARAMETERS) {
     return conch_invalid("a request may have at most %d parameters", CONCH_MOST_PARAMETERS);
   }

@@ -4,7 +4,7 @@
 #include "protocol/infer.h"
 
 // The parameters that the protocol defines go to their place in the request or its form; the others
-// are added for the back end, the last of one key winning.
+// are added for the back end.
 conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_request *request,
                                         conch_infer_form *form);
 
