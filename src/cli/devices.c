@@ -1,0 +1,40 @@
+// conch devices
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "cli/options.h"
+
+static conch_status print_cpu(void) {
+  conch_cpu_level level;
+  CONCH_TRY(conch_cpu_choose_level(&level));
+  const char *used = conch_cpu_level_name(level);
+  const char *detected = conch_cpu_level_name(conch_cpu_detect_level());
+  size_t cores = conch_cpu_count();
+  printf("%-8s%s, %zu core%s", "cpu", used, cores, cores == 1 ? "" : "s");
+  if (strcmp(used, detected) != 0) printf(" (CONCH_CPU caps %s)", detected);
+  putchar('\n');
+  return CONCH_OK;
+}
+
+static void print_device(conch_device_kind kind) {
+  conch_device device;
+  conch_status status = conch_device_open(kind, &device);
+  printf("%-8s%s%s\n", conch_device_kind_name(kind), status ? "none: " : "found",
+         conch_status_message(status));
+  conch_status_free(status);
+}
+
+int conch_cli_devices(int argc, char **argv, const conch_backend *const *backends) {
+  (void)backends;
+  conch_arena arena = {0};
+  conch_command_line line = {
+      .usage = "conch devices",
+      .summary = "Shows the SIMD level and cores that conch will use, and the devices it finds.",
+      .tables = (const conch_flag *const[]){NULL}};
+  conch_status status = conch_flags_parse(&line, argc, argv, &arena);
+  conch_arena_clear(&arena);
+  if (status || line.help_shown || (status = print_cpu())) return conch_cli_report(status);
+  print_device(CONCH_DEVICE_OPENCL);
+  print_device(CONCH_DEVICE_CUDA);
+  return 0;
+}

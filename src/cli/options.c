@@ -1,0 +1,70 @@
+#include "cli/options.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MOST_THREADS = 4096 };
+
+static void print_line(void *context, conch_log_level level, const char *file, int line,
+                       const char *message) {
+  (void)context, (void)file, (void)line;
+  // The escape clears a progress bar that may be on this line.
+  fprintf(stderr, "%sconch: %s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "",
+          level == CONCH_LOG_WARNING ? "warning: " : "", message);
+}
+
+// The engine's errors also come back as a status, which is printed once, at the end.
+static void print_warning(void *context, conch_log_level level, const char *file, int line,
+                          const char *message) {
+  if (level == CONCH_LOG_WARNING) print_line(context, level, file, line, message);
+}
+
+int conch_cli_report(conch_status status) {
+  if (!status) return 0;
+  CONCH_LOG(&(conch_logger){.write = print_line}, ERROR, "%s", conch_status_message(status));
+  conch_status_free(status);
+  return CONCH_EXIT_ERROR;
+}
+
+static conch_status parse_threads(void *context, const char *value) {
+  conch_common_options *options = context;
+  int64_t threads;
+  CONCH_TRY(conch_flags_parse_integer(value, 1, MOST_THREADS, &threads));
+  options->engine.threads = (size_t)threads;
+  return CONCH_OK;
+}
+
+static conch_status parse_device(void *context, const char *value) {
+  conch_common_options *options = context;
+  options->engine.device_chosen = true;
+  return conch_device_kind_parse(conch_text_of(value), &options->engine.device);
+}
+
+static conch_status parse_setting(void *context, const char *value) {
+  conch_common_options *options = context;
+  const char *equals = strchr(value, '=');
+  if (!equals || equals == value) return conch_invalid("'%s' is not KEY=VALUE", value);
+  size_t count = options->engine.setting_count;
+  conch_setting *settings = conch_arena_extend(options->arena, (void *)options->engine.settings,
+                                               count, sizeof(*settings));
+  if (!settings) return conch_out_of_memory();
+  settings[count] = (conch_setting){{value, (size_t)(equals - value)}, conch_text_of(equals + 1)};
+  options->engine.settings = settings;
+  options->engine.setting_count++;
+  return CONCH_OK;
+}
+
+void conch_common_options_init(conch_common_options *options, const conch_backend *const *backends,
+                               conch_arena *arena) {
+  *options = (conch_common_options){
+      .engine = {.backends = backends,
+                 .logger = {.write = print_warning, .most_detailed = CONCH_LOG_WARNING}},
+      .flags = {{"threads", "N", "Threads to use. By default, as many as the process has cores.",
+                 .parse = parse_threads, .context = options},
+                {"device", "NAME", "Run every model on cpu, opencl or cuda.", .parse = parse_device,
+                 .context = options},
+                {"set", "KEY=VALUE", "Override a parameter of the model's config. Repeatable.",
+                 .parse = parse_setting, .context = options}},
+      .arena = arena};
+}

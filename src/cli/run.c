@@ -1,0 +1,153 @@
+// conch run MODEL INPUT [-o OUTPUT]
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/pipeline.h"
+#include "codec/json_writer.h"
+#include "files/sink.h"
+
+enum { META_FORMAT_VERSION = 1 };
+
+// All that the signal handler needs.
+static conch_progress progress;
+static _Atomic(const char *) partial_path;
+
+static void die_of(int signal_number) {
+  const char *path = atomic_load(&partial_path);
+  if (path) unlink(path);
+  conch_progress_erase(&progress);
+  signal(signal_number, SIG_DFL);
+  raise(signal_number);
+}
+
+static void handle_signals(void) {
+  static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
+  for (size_t i = 0; i < CONCH_COUNT_OF(fatal); i++) {
+    struct sigaction action;
+    sigaction(fatal[i], NULL, &action);
+    if (action.sa_handler == SIG_IGN) continue;  // as under nohup
+    sigaction(fatal[i], &(struct sigaction){.sa_handler = die_of}, NULL);
+  }
+  // These two come back from `write` as errors instead.
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+}
+
+// There is no time stamp, so that equal runs give equal bytes.
+static conch_status describe_run(const conch_target *target, conch_text devices, conch_bytes *out) {
+  conch_json_writer json = {.out = out};
+  conch_json_begin_object(&json);
+  conch_json_key(&json, "format_version");
+  conch_json_write_int64(&json, META_FORMAT_VERSION);
+  conch_json_key(&json, "conch_version");
+  conch_json_write_string(&json, CONCH_VERSION);
+  conch_json_key(&json, "model");
+  conch_json_write_text(&json, target->origin->model);
+  conch_json_key(&json, "version");
+  conch_json_write_int64(&json, target->origin->version);
+  conch_json_key(&json, "hash");
+  conch_json_write_string(&json, target->origin->hash);
+  conch_json_key(&json, "device");
+  if (devices.size) {
+    conch_json_write_text(&json, devices);
+  } else {
+    conch_json_write_null(&json);
+  }
+  // The hash covers the config file, but not what was set over it.
+  conch_json_key(&json, "settings");
+  conch_json_begin_object(&json);
+  const conch_engine_options *options = &target->common.engine;
+  for (size_t i = 0; i < options->setting_count; i++) {
+    conch_json_key_text(&json, options->settings[i].key);
+    conch_json_write_text(&json, options->settings[i].value);
+  }
+  conch_json_end_object(&json);
+  conch_json_end_object(&json);
+  return conch_bytes_status(out);
+}
+
+static conch_status stream(const conch_target *target, conch_reader *reader, conch_writer *writer) {
+  conch_bytes devices = {0}, meta = {0};
+  conch_status status = conch_pipeline_run(target, reader, writer, &progress, &devices);
+  if (!status) status = describe_run(target, conch_bytes_text(&devices), &meta);
+  if (!status) status = conch_writer_finish(writer, conch_bytes_text(&meta));
+  conch_progress_erase(&progress);
+  conch_bytes_clear(&devices);
+  conch_bytes_clear(&meta);
+  return status;
+}
+
+static bool same_regular_file(const char *input, const char *output) {
+  struct stat a, b;
+  return !(strcmp(input, "-") ? stat(input, &a) : fstat(STDIN_FILENO, &a)) &&
+         !(strcmp(output, "-") ? stat(output, &b) : fstat(STDOUT_FILENO, &b)) &&
+         S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+static conch_status run(conch_target *target, const char *model, const char *input,
+                        const char *output, conch_file_format format) {
+  if (same_regular_file(input, output) || same_regular_file(model, output)) {
+    return conch_invalid("%s: the output would overwrite the input or the model", output);
+  }
+  bool to_terminal = !strcmp(output, "-") && isatty(STDOUT_FILENO);
+  if (to_terminal && format >= CONCH_FILE_NPY) {
+    return conch_invalid("binary output is not for a terminal; give -o FILE");
+  }
+  CONCH_TRY(conch_target_load(target, model));
+  conch_reader *reader = NULL;
+  conch_writer *writer = NULL;
+  handle_signals();
+  conch_status status = conch_reader_open(input, &target->reading, &reader);
+  if (!status)
+    status = conch_writer_open(output, format, target->outputs, target->output_count, &writer);
+  if (!status) {
+    atomic_store(&partial_path, conch_writer_partial_path(writer));
+    progress = conch_progress_start(!to_terminal);
+    status = stream(target, reader, writer);
+    atomic_store(&partial_path, NULL);
+  }
+  conch_writer_close(writer);
+  conch_reader_close(reader);
+  return status;
+}
+
+static conch_status parse_and_run(conch_target *target, int argc, char **argv) {
+  const char *output = "-";
+  int chosen_format = -1;
+  const conch_flag flags[] = {
+      {"output", "FILE", "Where the results go. By default, standard output.", .text = &output,
+       .letter = 'o'},
+      {"format", "NAME",
+       "csv, tsv, json, jsonl, npy or npz. By default, the output's extension, or csv.",
+       .choice = &chosen_format, .choices = conch_file_format_names},
+      {0}};
+  conch_command_line line = {
+      .usage = "conch run MODEL INPUT [-o OUTPUT]",
+      .summary =
+          "Runs a file through a model. MODEL is a model's folder, a bare model file, or a name in "
+          "--model-repository. INPUT is .npy, .npz, CSV or JSON, gzipped or not; - is standard "
+          "input. The layout of a CSV file is found from its content, so its flags are seldom "
+          "needed.",
+      .tables = (const conch_flag *const[]){flags, target->common.flags, target->flags, NULL},
+      .operands = (const char *const[]){"MODEL", "INPUT", NULL}};
+  CONCH_TRY(conch_flags_parse(&line, argc, argv, &target->arena));
+  if (line.help_shown) return CONCH_OK;
+  conch_file_format format = (conch_file_format)chosen_format;
+  if (chosen_format < 0 && !conch_file_format_of_path(output, &format)) {
+    return conch_invalid(
+        "%s: end the name in .csv, .tsv, .json, .jsonl, .npy or .npz, or give --format", output);
+  }
+  return run(target, line.operand_values[0], line.operand_values[1], output, format);
+}
+
+int conch_cli_run(int argc, char **argv, const conch_backend *const *backends) {
+  conch_target target;
+  conch_target_init(&target, backends);
+  conch_status status = parse_and_run(&target, argc, argv);
+  conch_target_close(&target);
+  // As in `conch run ... | head`. Like any filter, conch then ends without a word.
+  if (conch_sink_pipe_closed(status)) die_of(SIGPIPE);
+  return conch_cli_report(status);
+}

@@ -1,0 +1,235 @@
+#include "cli/target.h"
+
+#include "base/file.h"
+
+static conch_status parse_separator(void *context, const char *value) {
+  conch_csv_options *csv = context;
+  bool tab = !strcmp(value, "tab") || !strcmp(value, "\\t"), space = !strcmp(value, "space");
+  if (!tab && !space && (strlen(value) != 1 || !strchr(",;|\t :~^!", value[0]))) {
+    return conch_invalid("'%s' is not tab, space or one of , ; | : ~ ^ !", value);
+  }
+  csv->separator = tab ? '\t' : space ? ' ' : value[0];
+  return CONCH_OK;
+}
+
+static conch_status parse_decimal(void *context, const char *value) {
+  conch_csv_options *csv = context;
+  if (strcmp(value, ".") != 0 && strcmp(value, ",") != 0) {
+    return conch_invalid("'%s' is neither '.' nor ','", value);
+  }
+  csv->decimal = value[0];
+  return CONCH_OK;
+}
+
+void conch_target_init(conch_target *target, const conch_backend *const *backends) {
+  conch_csv_options *csv = &target->reading.csv;
+  *target = (conch_target){
+      .flags = {
+          {"model-repository", "DIR", "Take MODEL as the name of a model in DIR. Repeatable.",
+           .words = &target->repositories},
+          {"separator", "CHARACTER", "A CSV file's separator, or tab, or space.",
+           .parse = parse_separator, .context = csv},
+          {"decimal", "MARK", "A CSV file's decimal mark, '.' or ','; the other groups thousands.",
+           .parse = parse_decimal, .context = csv},
+          {"header", NULL, "A CSV file has a header; --header=false says that it has none.",
+           .boolean = &csv->has_header, .given = &csv->header_known},
+          {"skip-lines", "N", "Ignore the first N lines of a CSV file.",
+           .integer = &csv->skip_lines, .most = INT32_MAX},
+          {"by-position", NULL,
+           "Take a CSV file's columns in order, whatever its header calls them.",
+           .boolean = &csv->by_position},
+      }};
+  conch_common_options_init(&target->common, backends, &target->arena);
+}
+
+static conch_status find_model(conch_target *target, const char *model) {
+  if (!target->repositories.count) {
+    if (conch_path_exists(model) || strpbrk(model, "/.")) {
+      return conch_engine_load_path(target->engine, model, &target->model);
+    }
+    return conch_fail(CONCH_NOT_FOUND,
+                      "%s: no such file or folder; a model's name needs --model-repository", model);
+  }
+  for (size_t i = 0; i < target->repositories.count; i++) {
+    CONCH_TRY(conch_engine_add_repository(target->engine, target->repositories.items[i]));
+  }
+  CONCH_TRY(conch_engine_load(target->engine, conch_text_of(model)));
+  return conch_engine_find(target->engine, conch_text_of(model), 0, &target->model);
+}
+
+static conch_feeding choose_feeding(const conch_model_config *config) {
+  if (config->max_batch_size) return CONCH_FEED_BATCHES;
+  for (size_t i = 0; i < config->input_count; i++) {
+    if (!config->input[i].dims_count || config->input[i].dims[0] >= 0) return CONCH_FEED_SINGLY;
+  }
+  return CONCH_FEED_WHOLE;
+}
+
+static conch_tensor_spec describe(const conch_target *target, conch_text name, conch_dtype type,
+                                  const int64_t *dims, size_t rank) {
+  size_t entry_axis = target->feeding == CONCH_FEED_WHOLE && rank;
+  return (conch_tensor_spec){name, type, rank - entry_axis, entry_axis ? dims + 1 : dims};
+}
+
+static conch_status describe_tensors(conch_target *target, const conch_model_config *config) {
+  conch_tensor_spec *inputs =
+      CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, config->input_count);
+  target->outputs = CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, config->output_count);
+  if (!inputs || !target->outputs) return conch_out_of_memory();
+  bool ragged_model = false;
+  for (size_t i = 0; i < config->input_count; i++) {
+    const conch_config_input *input = &config->input[i];
+    inputs[i] = describe(target, input->name, input->data_type, input->dims, input->dims_count);
+    inputs[i].optional = input->optional;
+    inputs[i].ragged = input->allow_ragged_batch && target->feeding == CONCH_FEED_BATCHES;
+    ragged_model |= inputs[i].ragged;
+  }
+  for (size_t i = 0; i < config->output_count; i++) {
+    const conch_config_output *output = &config->output[i];
+    conch_tensor_spec *spec = &target->outputs[i];
+    *spec = describe(target, output->name, output->data_type, output->dims, output->dims_count);
+    spec->ragged = ragged_model && conch_spec_width(spec) < 0;
+  }
+  target->reading.tensors = inputs;
+  target->reading.tensor_count = config->input_count;
+  target->output_count = config->output_count;
+  return CONCH_OK;
+}
+
+static size_t count_callers(conch_target *target, const conch_model_config *config) {
+  if (conch_model_get_traits(target->model)->stateful) return 1;
+  size_t threads = conch_pool_size(conch_engine_pool(target->engine));
+  const conch_config_dynamic_batching *batching = config->dynamic_batching;
+  const conch_config_queue_policy *queue = batching ? batching->default_queue_policy : NULL;
+  return queue && queue->max_queue_size ? CONCH_MIN(threads, queue->max_queue_size) : threads;
+}
+
+conch_status conch_target_load(conch_target *target, const char *model) {
+  CONCH_TRY(conch_engine_create(&target->common.engine, &target->engine));
+  CONCH_TRY(find_model(target, model));
+  const conch_model_config *config = conch_model_get_config(target->model);
+  const conch_model_traits *traits = conch_model_get_traits(target->model);
+  target->origin = conch_model_get_origin(target->model);
+  target->feeding = choose_feeding(config);
+  target->most_entries =
+      target->feeding == CONCH_FEED_WHOLE ? INT64_MAX : CONCH_MAX(config->max_batch_size, 1);
+  target->most_callers = count_callers(target, config);
+  target->reading.feature_names = traits->feature_names;
+  target->reading.feature_name_count = traits->feature_name_count;
+  target->reading.native_types = traits->native_types;
+  target->reading.text_type = traits->text_type;
+  target->reading.logger = conch_engine_logger(target->engine);
+  return describe_tensors(target, config);
+}
+
+void conch_target_close(conch_target *target) {
+  if (target->model) conch_model_release(target->model);
+  if (target->engine) conch_engine_destroy(target->engine);
+  conch_arena_clear(&target->arena);
+}
+
+int64_t conch_target_entries_from(const conch_target *target, const conch_batch *batch,
+                                  int64_t first) {
+  int64_t count = CONCH_MIN(batch->entries - first, target->most_entries);
+  const conch_tensor_spec *spec = target->reading.tensors;
+  for (const conch_column *column = batch->columns; column < batch->columns + batch->column_count;
+       column++) {
+    while (!conch_text_equal(spec->name, column->name)) spec++;
+    if (!conch_column_is_ragged(column) || spec->ragged || target->feeding == CONCH_FEED_WHOLE) {
+      continue;
+    }
+    const int64_t *shape = conch_column_entry_shape(column, first);
+    int64_t alike = 1;
+    while (alike < count && !memcmp(shape, conch_column_entry_shape(column, first + alike),
+                                    (column->rank - 1) * sizeof(*shape))) {
+      alike++;
+    }
+    count = alike;
+  }
+  return count;
+}
+
+static conch_status fill_request(const conch_target *target, const conch_batch *batch,
+                                 int64_t first, int64_t count, conch_request *request) {
+  request->any_native_type = true;
+  request->input_count = batch->column_count;
+  request->inputs = CONCH_ARENA_NEW(&request->arena, conch_column, batch->column_count);
+  if (!request->inputs) return conch_out_of_memory();
+  for (size_t i = 0; i < batch->column_count; i++) {
+    conch_column *input = &request->inputs[i];
+    CONCH_TRY(conch_column_slice(&batch->columns[i], first, count, &request->arena, input));
+    if (target->feeding != CONCH_FEED_SINGLY) continue;
+    input->rank--;
+    input->shape++;
+  }
+  return CONCH_OK;
+}
+
+static conch_status add_entry_axes(const conch_target *target, conch_response *response) {
+  if (response->output_count != target->output_count) {
+    return conch_fail(CONCH_INTERNAL, "the model gave %zu of its %zu outputs",
+                      response->output_count, target->output_count);
+  }
+  for (size_t i = 0; i < response->output_count; i++) {
+    conch_column *output = &response->outputs[i];
+    if (target->feeding != CONCH_FEED_SINGLY && output->rank) continue;
+    if (output->rank == CONCH_MAX_RANK) return conch_invalid("an output has too many axes");
+    CONCH_TRY(conch_column_shape_alike(output, 1, output->shape, output->rank, &response->arena));
+  }
+  return CONCH_OK;
+}
+
+conch_status conch_target_infer(const conch_target *target, const conch_batch *batch, int64_t first,
+                                int64_t count, conch_response **out_response) {
+  conch_request *request = conch_request_create();
+  if (!request) return conch_out_of_memory();
+  conch_status status = fill_request(target, batch, first, count, request);
+  if (!status) status = conch_model_infer(target->model, request, out_response);
+  conch_request_release(request);
+  if (!status && (status = add_entry_axes(target, *out_response)))
+    conch_response_free(*out_response);
+  return status;
+}
+
+static conch_status read_parts(conch_reader *reader, int64_t enough_entries, size_t enough_bytes,
+                               conch_batch *whole, conch_batch **parts, size_t *count) {
+  for (size_t bytes = 0; whole->entries < enough_entries || bytes < enough_bytes;) {
+    conch_batch *grown = conch_arena_extend(&whole->arena, *parts, *count, sizeof(**parts));
+    if (!grown) return conch_out_of_memory();
+    *parts = grown;
+    conch_batch *part = &grown[(*count)++];
+    CONCH_TRY(conch_reader_read(reader, part));
+    if (!part->entries) break;
+    whole->entries += part->entries;
+    for (size_t i = 0; i < part->column_count; i++) bytes += part->columns[i].size;
+    if (bytes > CONCH_LARGEST_ENTRY) {
+      return conch_fail(CONCH_RESOURCE_EXHAUSTED,
+                        "more than 1 GiB of input would have to be held at once; a model needs a "
+                        "max_batch_size to take a file in parts");
+    }
+  }
+  return CONCH_OK;
+}
+
+static conch_status join_parts(const conch_batch *parts, size_t count, conch_batch *whole) {
+  const conch_column **pieces = CONCH_ARENA_NEW(&whole->arena, const conch_column *, count);
+  whole->columns = CONCH_ARENA_NEW(&whole->arena, conch_column, parts->column_count);
+  if (!pieces || !whole->columns) return conch_out_of_memory();
+  whole->column_count = parts->column_count;
+  count -= !parts[count - 1].entries;
+  for (size_t i = 0; i < whole->column_count; i++) {
+    for (size_t part = 0; part < count; part++) pieces[part] = &parts[part].columns[i];
+    CONCH_TRY(conch_column_join(pieces, count, &whole->arena, &whole->columns[i]));
+  }
+  return CONCH_OK;
+}
+
+conch_status conch_target_gather(conch_reader *reader, int64_t enough_entries, size_t enough_bytes,
+                                 conch_batch *out_batch) {
+  conch_batch *parts = NULL;
+  size_t count = 0;
+  conch_status status = read_parts(reader, enough_entries, enough_bytes, out_batch, &parts, &count);
+  if (!status && parts && out_batch->entries) status = join_parts(parts, count, out_batch);
+  for (size_t i = 0; i < count; i++) conch_arena_clear(&parts[i].arena);
+  return status;
+}

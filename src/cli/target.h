@@ -1,0 +1,48 @@
+// The model that `run` and `bench` work on: finding it, and its tensors as files hold them.
+#pragma once
+
+#include "cli/options.h"
+#include "files/reader.h"
+
+// How the entries of a file become requests.
+typedef enum conch_feeding {
+  CONCH_FEED_BATCHES,
+  CONCH_FEED_SINGLY,  // the model has no batch dimension, so each entry is a request
+  CONCH_FEED_WHOLE,   // nor has this one, but its inputs start with -1: the file is one request
+} conch_feeding;
+
+typedef struct conch_target {
+  conch_arena arena;
+  conch_common_options common;
+  conch_words repositories;
+  conch_flag flags[7];  // --model-repository, and how to read CSV
+
+  // Set by the load.
+  conch_engine *engine;
+  conch_model *model;
+  const conch_origin *origin;
+  conch_feeding feeding;
+  int64_t most_entries;  // in one request
+  size_t most_callers;   // that are worth having, and that the model's queue takes
+  conch_read_options reading;
+  conch_tensor_spec *outputs;
+  size_t output_count;
+} conch_target;
+
+// The target must not move afterwards.
+void conch_target_init(conch_target *target, const conch_backend *const *backends);
+// `model` is a path, or a name if there are repositories.
+conch_status conch_target_load(conch_target *target, const char *model);
+void conch_target_close(conch_target *target);
+
+// How many entries from `first` can go in one request.
+int64_t conch_target_entries_from(const conch_target *target, const conch_batch *batch,
+                                  int64_t first);
+// Runs that many on the calling thread, and waits. Each output's first axis counts entries.
+conch_status conch_target_infer(const conch_target *target, const conch_batch *batch, int64_t first,
+                                int64_t count, conch_response **out_response);
+
+// Joins what the reader gives into one batch, until that has both enough entries and enough bytes.
+// Fails beyond 1 GiB.
+conch_status conch_target_gather(conch_reader *reader, int64_t enough_entries, size_t enough_bytes,
+                                 conch_batch *out_batch);
