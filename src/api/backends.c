@@ -1,5 +1,8 @@
 #include "api/backends.h"
 
 #include "backends/forest/backend.h"
+#include "backends/onnx/backend.h"
 
-const conch_backend *const conch_builtin_backends[] = {&conch_forest_backend, NULL};
+// The first to claim a file gets it, so one that goes by name comes before one that guesses.
+const conch_backend *const conch_builtin_backends[] = {&conch_onnx_backend, &conch_forest_backend,
+                                                       NULL};

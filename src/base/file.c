@@ -103,7 +103,7 @@ conch_status conch_folder_list(const char *path, conch_arena *arena, conch_text 
   }
   closedir(folder);
   if (status) return status;
-  if (count) qsort(names, count, sizeof(*names), compare_names);
+  if (names) qsort(names, count, sizeof(*names), compare_names);
   *out_names = names;
   *out_count = count;
   return CONCH_OK;

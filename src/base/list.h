@@ -26,8 +26,9 @@ static inline void conch_list_append(conch_list *list, conch_link *link) {
 }
 
 static inline void conch_list_remove(conch_list *list, conch_link *link) {
-  *(link->previous ? &link->previous->next : &list->first) = link->next;
-  *(link->next ? &link->next->previous : &list->last) = link->previous;
+  conch_link *previous = link->previous, *next = link->next;
+  *(previous ? &previous->next : &list->first) = next;
+  *(next ? &next->previous : &list->last) = previous;
   *link = (conch_link){0};
   list->count--;
 }

@@ -300,12 +300,12 @@ conch_status conch_engine_load_path(conch_engine *engine, const char *path,
   listing *entry = NULL;
   conch_status status = conch_repository_read_path(path, &engine->runtime.options, &arena, &files);
   if (!status) status = add_listing(engine, files.config->name, path, &entry);
-  if (!status) {
+  if (entry && !status) {
     pthread_mutex_lock(&entry->loading);
     if (!entry->slot_count) fill_listing(engine, entry, &files, CONCH_OK);
     const version_slot *latest = entry->slot_count ? &entry->slots[entry->slot_count - 1] : NULL;
     status = latest ? conch_status_copy(latest->failure) : conch_shutting_down();
-    if (!status) *out_model = conch_model_retain(latest->model);
+    if (latest && latest->model) *out_model = conch_model_retain(latest->model);
     pthread_mutex_unlock(&entry->loading);
   }
   conch_arena_clear(&arena);

@@ -16,7 +16,7 @@
 
 #define OUR_PREFIX "conch-"
 
-typedef struct region {
+typedef struct mapped {
   conch_buffer buffer;
   char name[NAME_MAX + 2];  // a slash, then the key
   bool linked;              // made here, and still has its name
@@ -24,21 +24,21 @@ typedef struct region {
   void *mapping;
   size_t mapping_size;
   conch_fault_guard *guard;
-} region;
+} mapped;
 
-static region *region_of(const conch_buffer *buffer) {
-  return CONCH_CONTAINER_OF(buffer, region, buffer);
+static mapped *mapped_of(const conch_buffer *region) {
+  return CONCH_CONTAINER_OF(region, mapped, buffer);
 }
 
-void conch_shared_memory_unlink(conch_buffer *buffer) {
-  region *self = region_of(buffer);
+void conch_shared_memory_unlink(conch_buffer *region) {
+  mapped *self = mapped_of(region);
   if (self->linked) shm_unlink(self->name);
   self->linked = false;
 }
 
-static void destroy(conch_buffer *buffer) {
-  region *self = region_of(buffer);
-  conch_shared_memory_unlink(buffer);
+static void destroy(conch_buffer *region) {
+  mapped *self = mapped_of(region);
+  conch_shared_memory_unlink(region);
   conch_fault_guard_release(self->guard);
   if (self->mapping) munmap(self->mapping, self->mapping_size);
   if (self->file >= 0) close(self->file);
@@ -47,15 +47,15 @@ static void destroy(conch_buffer *buffer) {
 
 static const conch_memory_ops shared_memory = {.name = "shared memory", .destroy = destroy};
 
-static region *create_region(void) {
-  region *self = conch_calloc(1, sizeof(*self));
+static mapped *create_region(void) {
+  mapped *self = conch_calloc(1, sizeof(*self));
   if (!self) return NULL;
   self->buffer = (conch_buffer){.references = 1, .ops = &shared_memory};
   self->file = -1;
   return self;
 }
 
-static conch_status map(region *self, uint64_t offset, size_t size) {
+static conch_status map(mapped *self, uint64_t offset, size_t size) {
   size_t slack = offset % (size_t)sysconf(_SC_PAGESIZE);
   self->mapping_size = CONCH_MAX(slack + size, 1);
   void *mapping = mmap(NULL, self->mapping_size, PROT_READ | PROT_WRITE, MAP_SHARED, self->file,
@@ -67,13 +67,13 @@ static conch_status map(region *self, uint64_t offset, size_t size) {
   return CONCH_OK;
 }
 
-static conch_status hand_over(region *self, conch_status status, conch_buffer **out_region) {
+static conch_status hand_over(mapped *self, conch_status status, conch_buffer **out_region) {
   if (status) destroy(&self->buffer);
   *out_region = status ? NULL : &self->buffer;
   return status;
 }
 
-static conch_status make_object(region *self, size_t size) {
+static conch_status make_object(mapped *self, size_t size) {
   uint64_t random[2];
   if (getrandom(random, sizeof(random), 0) != sizeof(random)) {
     return conch_fail_errno(errno, "cannot draw a key for shared memory");
@@ -92,16 +92,16 @@ static conch_status make_object(region *self, size_t size) {
 }
 
 conch_status conch_shared_memory_create(size_t size, conch_buffer **out_region) {
-  region *self = create_region();
+  mapped *self = create_region();
   if (!self) return conch_out_of_memory();
   return hand_over(self, make_object(self, size), out_region);
 }
 
-const char *conch_shared_memory_key(const conch_buffer *buffer) {
-  return region_of(buffer)->name + 1;
+const char *conch_shared_memory_key(const conch_buffer *region) {
+  return mapped_of(region)->name + 1;
 }
 
-static conch_status open_object(region *self, conch_text key, uint64_t offset, uint64_t size) {
+static conch_status open_object(mapped *self, conch_text key, uint64_t offset, uint64_t size) {
   while (conch_text_starts_with(key, "/")) key.data++, key.size--;
   if (!key.size || key.size > NAME_MAX || memchr(key.data, '/', key.size) ||
       memchr(key.data, '\0', key.size)) {
@@ -128,18 +128,18 @@ static conch_status open_object(region *self, conch_text key, uint64_t offset, u
 
 conch_status conch_shared_memory_open(conch_text key, uint64_t offset, uint64_t size,
                                       conch_buffer **out_region) {
-  region *self = create_region();
+  mapped *self = create_region();
   if (!self) return conch_out_of_memory();
   return hand_over(self, open_object(self, key, offset, size), out_region);
 }
 
-bool conch_shared_memory_is_broken(const conch_buffer *buffer) {
-  const conch_fault_guard *guard = region_of(buffer)->guard;
+bool conch_shared_memory_is_broken(const conch_buffer *region) {
+  const conch_fault_guard *guard = mapped_of(region)->guard;
   return guard && conch_fault_guard_tripped(guard);
 }
 
-bool conch_shared_memory_is_abandoned(const conch_buffer *buffer) {
-  int file = region_of(buffer)->file;
+bool conch_shared_memory_is_abandoned(const conch_buffer *region) {
+  int file = mapped_of(region)->file;
   if (file < 0 || flock(file, LOCK_SH | LOCK_NB)) return false;
   flock(file, LOCK_UN);
   return true;

@@ -197,6 +197,64 @@ TEST(a_missing_output_is_an_error) {
   expect_echo(call_submit(c, h, "m"));
 }
 
+TEST(an_output_lands_in_its_destination_if_it_fits) {
+  harness *h = *state;
+  harness_add(h, "batched", ROWS_CONFIG IN_FOURS);
+  harness_add(h, "device", ROWS_CONFIG PARAMETER("mode", "device"));
+  harness_serve(state, ROWS_CONFIG);
+  static const char *const models[] = {"m", "batched", "device"};
+  for (size_t k = 0; k < 2 * CONCH_COUNT_OF(models); k++) {
+    int32_t memory[7] = {0};
+    conch_wanted_output wanted = {CONCH_TEXT("OUT"), memory, 24 - k % 2};
+    call *c = call_create(3, 2, 1), *other = call_create(1, 2, 9);
+    c->request->outputs = &wanted;
+    c->request->output_count = 1;
+    call_submit(c, h, models[k / 2]);
+    expect_echo(call_submit(other, h, models[k / 2]));
+    if (k % 2) {
+      expect_error(c, CONCH_INVALID_ARGUMENT, "has 24 bytes, but the memory given for it holds 23");
+    } else {
+      assert_ptr_equal(call_await(c)->outputs[0].data, memory);
+      expect_echo(c);
+    }
+    assert_int_equal(memory[5], k % 2 ? 0 : 6);
+    assert_int_equal(memory[6], 0);
+  }
+}
+
+TEST(a_long_start_is_interrupted_once_no_one_waits_for_it) {
+  harness *h = harness_serve(state, ROWS_CONFIG PARAMETER("delay_us", "600000000"));
+  call *c = call_create(1, 1, 0);
+  c->request->deadline = conch_now() + 20 * CONCH_MILLISECOND;
+  c->request->lending = CONCH_LEND_FREELY;
+  expect_error(call_submit(c, h, "m"), CONCH_DEADLINE_EXCEEDED, "Deadline");
+
+  c = call_submit(call_create(1, 1, 0), h, "m");
+  await_pending(h, "m", 0);
+  conch_request_cancel(c->request);
+  expect_error(c, CONCH_CANCELLED, "cancelled");
+
+  c = call_submit(call_create(1, 1, 0), h, "m");
+  await_pending(h, "m", 0);
+  conch_engine_stop(h->engine);
+  expect_error(c, CONCH_UNAVAILABLE, "shutting down");
+}
+
+TEST(a_batch_is_not_interrupted_while_one_request_still_waits) {
+  harness *h = harness_serve(state, ROWS_CONFIG IN_FOURS PARAMETER("delay_us", "30000"));
+  call *patient = call_submit(call_create(2, 1, 0), h, "m"),
+       *gone = call_submit(call_create(2, 1, 5), h, "m");
+  await_pending(h, "m", 0);
+  conch_request_cancel(gone->request);
+  expect_echo(patient);
+  expect_echo(gone);
+}
+
+TEST(callers_who_run_their_own_requests_never_wait_for_a_batch) {
+  ((harness *)*state)->options.callers = 2;
+  expect_echo(call_submit(call_create(1, 1, 0), harness_serve(state, ROWS_CONFIG IN_FOURS), "m"));
+}
+
 static bool answered_here(harness *h, conch_lending lending, int64_t width, int64_t delay_us) {
   call *c = call_with_number(call_create(1, width, 0), "delay_us", delay_us);
   c->request->lending = lending;
@@ -291,6 +349,10 @@ int main(void) {
       ENGINE_TEST(a_sub_request_inherits_cancellation_and_deadline),
       ENGINE_TEST(a_cycle_or_a_missing_target_is_an_error),
       ENGINE_TEST(a_missing_output_is_an_error),
+      ENGINE_TEST(an_output_lands_in_its_destination_if_it_fits),
+      ENGINE_TEST(a_long_start_is_interrupted_once_no_one_waits_for_it),
+      ENGINE_TEST(a_batch_is_not_interrupted_while_one_request_still_waits),
+      ENGINE_TEST(callers_who_run_their_own_requests_never_wait_for_a_batch),
       ENGINE_TEST(a_thread_is_borrowed_only_as_far_as_it_was_lent),
       ENGINE_TEST(the_callers_float_mode_is_restored),
       ENGINE_TEST(steady_state_does_not_touch_the_heap),

@@ -5,6 +5,12 @@
 #include "base/memory.h"
 #include "engine/harness.h"
 
+#define CHECKSUM(key, value)                                                                       \
+  "model_repository_agents { agents { name: 'checksum' parameters { key: '" key "' value: '" value \
+  "' } } }"
+#define LABELLED_OUTPUT \
+  "output { name: 'X' data_type: TYPE_FP32 dims: 3 label_filename: 'labels.txt' }"
+
 // The versions of "m" as text, with a question mark after each that is unavailable.
 static const char *versions(harness *h) {
   conch_index_entry *entries;
@@ -64,6 +70,12 @@ TEST(a_bad_model_names_its_cause_and_the_others_serve) {
       {ROWS_CONFIG "instance_group { passive: true }", "passive"},
       {ROWS_CONFIG "version_policy { latest { num_versions: 0 } }", "picks no version"},
       {ROWS_CONFIG "dynamic_batching { preferred_batch_size: 9 }", "preferred_batch_size"},
+      {ROWS_CONFIG "model_repository_agents { agents { name: 'relocation' } }",
+       "no repository agent"},
+      {ROWS_CONFIG CHECKSUM("SHA1:config.pbtxt", "0"), "should be MD5:PATH"},
+      {ROWS_CONFIG CHECKSUM("MD5:../m/config.pbtxt", "0"), "is not in the model's folder"},
+      {ROWS_CONFIG CHECKSUM("MD5:config.pbtxt", "0"), "but the config expects 0"},
+      {ROWS_CONFIG LABELLED_OUTPUT, "bad/labels.txt: No such file"},
       {ROWS_CONFIG PARAMETER("fail", "load"), "asked to fail: load"},
       {ROWS_CONFIG PARAMETER("fail", "open"), "asked to fail: open"},
   };
@@ -115,6 +127,20 @@ TEST(the_config_is_completed_and_unused_fields_are_named) {
   conch_model_release(model);
   assert_true(harness_logged(h, "response_cache is not supported"));
   assert_true(harness_logged(h, "successfully loaded 'm'"));
+}
+
+TEST(a_right_checksum_passes_and_labels_read_as_saved) {
+  harness *h = *state;
+  scratch_write(h->files, "m/1/weights", "abc");  // RFC 1321's example
+  scratch_write(h->files, "m/labels.txt", "\xef\xbb\xbfone\r\n\r\nthree");
+  harness_serve(state, ROWS_CONFIG LABELLED_OUTPUT CHECKSUM("MD5:1/weights",
+                                                            "900150983CD24FB0D6963F7D28E17F72"));
+  conch_model *model;
+  assert_ok(conch_engine_find(h->engine, CONCH_TEXT("m"), 1, &model));
+  static const char *const expected[] = {"one", "", "three", ""};
+  for (size_t i = 0; i < 4; i++)
+    assert_true(conch_text_is(conch_model_get_label(model, 1, i), expected[i]));
+  conch_model_release(model);
 }
 
 TEST(a_name_in_two_repositories_is_unavailable) {
@@ -181,6 +207,7 @@ int main(void) {
       ENGINE_TEST(a_bad_model_names_its_cause_and_the_others_serve),
       ENGINE_TEST(without_a_config_the_files_tell_the_back_end),
       ENGINE_TEST(the_config_is_completed_and_unused_fields_are_named),
+      ENGINE_TEST(a_right_checksum_passes_and_labels_read_as_saved),
       ENGINE_TEST(a_name_in_two_repositories_is_unavailable),
       ENGINE_TEST(a_path_may_be_a_model_or_a_version_and_the_hash_follows_the_files),
       ENGINE_TEST(every_allocation_may_fail_while_loading),

@@ -18,6 +18,7 @@ typedef struct probe_model {
 typedef struct probe_instance {
   const probe_model *model;
   conch_list streams;
+  atomic_bool interrupted;
 } probe_instance;
 
 static conch_text setting(const probe_model *model, const conch_request *request, const char *key) {
@@ -90,8 +91,27 @@ static void copy_now(const probe_copy *copy) {
   if (copy->size) memcpy(copy->destination, copy->source, copy->size);
 }
 
+static void interrupt(void *instance) {
+  atomic_store(&((probe_instance *)instance)->interrupted, true);
+}
+
+// Keeps the thread, as a long computation would.
+static conch_status compute_for(probe_instance *instance, const conch_work *work,
+                                int64_t duration) {
+  atomic_store(&instance->interrupted, false);
+  bool wanted = false;
+  for (size_t i = 0; i < work->item_count; i++)
+    wanted |= conch_work_flow(work, i) != CONCH_FLOW_CANCELLED;
+  for (int64_t left = duration, end = conch_now() + duration; left > 0; left = end - conch_now()) {
+    if (!wanted || atomic_load(&instance->interrupted)) return conch_cancelled();
+    nanosleep(&(struct timespec){.tv_nsec = CONCH_MIN(left, CONCH_MILLISECOND)}, NULL);
+  }
+  return CONCH_OK;
+}
+
 // Modes echo, late and device.
-static conch_status echo(const probe_model *model, conch_work *work, conch_fence **out_done) {
+static conch_status echo(probe_instance *instance, conch_work *work, conch_fence **out_done) {
+  const probe_model *model = instance->model;
   CONCH_TRY(failure_of_any(model, work, "batch"));
   probe_copy *copies = CONCH_ARENA_NEW(&work->arena, probe_copy, model->config->output_count);
   if (!copies) return conch_out_of_memory();
@@ -109,17 +129,17 @@ static conch_status echo(const probe_model *model, conch_work *work, conch_fence
     return probe_device_run(model->device, copies, count, delay,
                             failure_of_any(model, work, "fence"), out_done);
   }
-  if (delay) nanosleep(&(struct timespec){delay / CONCH_SECOND, delay % CONCH_SECOND}, NULL);
+  if (delay) CONCH_TRY(compute_for(instance, work, delay));
   for (size_t i = 0; i < count; i++) copy_now(&copies[i]);
   return CONCH_OK;
 }
 
-static void start_echo(const probe_model *model, conch_work *work) {
+static void start_echo(probe_instance *instance, conch_work *work) {
   conch_fence *done = NULL;
-  conch_status status = echo(model, work, &done);
+  conch_status status = echo(instance, work, &done);
   size_t unfinished = work->item_count;
   for (size_t i = 0; unfinished && i < work->item_count; i++) {
-    conch_status own = failure(model, work->items[i].request, "request");
+    conch_status own = failure(instance->model, work->items[i].request, "request");
     if (!own) continue;
     unfinished--;
     conch_work_finish(work, i, own, done);
@@ -157,7 +177,7 @@ static conch_status emit_next(const probe_model *model, stream *self) {
   for (size_t i = 0; i < CONCH_MIN(model->config->output_count, work->input_count) && !status;
        i++) {
     conch_column share;
-    probe_copy copy;
+    probe_copy copy = {0};
     status = share_of(model, work, self->request, i, &arena, &share);
     if (status || share.type == CONCH_TYPE_INVALID) continue;
     status = add_like(model, work, self->request, i, &share, &copy);
@@ -262,7 +282,7 @@ static conch_status pass_on(const probe_model *model, conch_work *work, size_t r
                             const conch_response *answer) {
   CONCH_TRY(conch_status_copy(answer->status));
   for (size_t i = 0; i < CONCH_MIN(answer->output_count, model->config->output_count); i++) {
-    probe_copy copy;
+    probe_copy copy = {0};
     CONCH_TRY(add_like(model, work, request, i, &answer->outputs[i], &copy));
     copy_now(&copy);
   }
@@ -303,7 +323,7 @@ static void start(void *state, conch_work *work) {
   switch (instance->model->mode) {
   case STREAM: status = start_streams(instance, work); break;
   case NESTED: status = start_questions(instance->model, work); break;
-  default: start_echo(instance->model, work);
+  default: start_echo(instance, work);
   }
   if (status) conch_work_finish(work, CONCH_WHOLE_BATCH, status, NULL);
 }
@@ -345,4 +365,5 @@ const conch_backend conch_probe_backend = {.name = "probe",
                                            .open = open_instance,
                                            .close = conch_free,
                                            .start = start,
-                                           .step = step};
+                                           .step = step,
+                                           .interrupt = interrupt};
