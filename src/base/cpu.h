@@ -22,9 +22,6 @@ const char *conch_cpu_level_name(conch_cpu_level level);
 
 // The cores that the affinity mask and the cgroup's quota allow, at least 1.
 size_t conch_cpu_count(void);
-// The quota alone, rounded up, given the text of /proc/self/cgroup and where cgroups are mounted.
-// SIZE_MAX if there is none.
-size_t conch_cpu_quota(const char *memberships, const char *mount);
 
 // For spin loops.
 static inline void conch_cpu_relax(void) {

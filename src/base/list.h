@@ -27,8 +27,10 @@ static inline void conch_list_append(conch_list *list, conch_link *link) {
 
 static inline void conch_list_remove(conch_list *list, conch_link *link) {
   conch_link *previous = link->previous, *next = link->next;
-  *(previous ? &previous->next : &list->first) = next;
-  *(next ? &next->previous : &list->last) = previous;
+  if (previous) previous->next = next;
+  if (next) next->previous = previous;
+  if (!previous) list->first = next;
+  if (!next) list->last = previous;
   *link = (conch_link){0};
   list->count--;
 }

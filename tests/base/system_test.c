@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/cgroup.h"
 #include "base/cpu.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -11,19 +12,26 @@
 
 TEST(the_tightest_cgroup_quota_counts) {
   scratch *files = scratch_create();
-  assert_int_equal(conch_cpu_quota("0::/pod/job\n", files->folder), SIZE_MAX);
+  assert_int_equal(conch_cgroup_limit_in(CONCH_RESOURCE_CORES, "0::/pod/job\n", files->folder),
+                   SIZE_MAX);
   scratch_write(files, "pod/job/cpu.max", "max 100000\n");
-  assert_int_equal(conch_cpu_quota("0::/pod/job\n", files->folder), SIZE_MAX);
+  assert_int_equal(conch_cgroup_limit_in(CONCH_RESOURCE_CORES, "0::/pod/job\n", files->folder),
+                   SIZE_MAX);
   scratch_write(files, "pod/cpu.max", "250000 100000\n");
-  assert_int_equal(conch_cpu_quota("0::/pod/job\n", files->folder), 3);
+  assert_int_equal(conch_cgroup_limit_in(CONCH_RESOURCE_CORES, "0::/pod/job\n", files->folder), 3);
+
+  scratch_write(files, "pod/memory.max", "4096\n");
+  assert_int_equal(conch_cgroup_limit_in(CONCH_RESOURCE_MEMORY, "0::/pod/job\n", files->folder),
+                   4096);
 
   // Version 1, in a container that sees its own group as the root.
   const char *memberships = "5:cpuset:/\n4:cpuacct,cpu:/docker/abc\n";
   scratch_write(files, "cpu/cpu.cfs_period_us", "100000\n");
   scratch_write(files, "cpu/cpu.cfs_quota_us", "-1\n");
-  assert_int_equal(conch_cpu_quota(memberships, files->folder), SIZE_MAX);
+  assert_int_equal(conch_cgroup_limit_in(CONCH_RESOURCE_CORES, memberships, files->folder),
+                   SIZE_MAX);
   scratch_write(files, "cpu/cpu.cfs_quota_us", "50000\n");
-  assert_int_equal(conch_cpu_quota(memberships, files->folder), 1);
+  assert_int_equal(conch_cgroup_limit_in(CONCH_RESOURCE_CORES, memberships, files->folder), 1);
   scratch_destroy(files);
 }
 
