@@ -1,11 +1,5 @@
 """The forests that the benchmarks time, trained from seeds and cached under build/bench/models.
 
-A: XGBoost, 500 trees of depth 8, 32 features.
-B: LightGBM, 500 trees of 255 leaves, 50 features, a tenth of the values missing.
-C: XGBoost, 100 trees of depth 6, 32 features.
-D: XGBoost, 10 classes, 50 rounds of depth 6, 32 features.
-E: LightGBM, 300 trees of 63 leaves, 24 features of which 8 are categorical.
-
 `python bench/forest/models.py C` trains a model if need be, and prints its path.
 """
 
@@ -33,6 +27,22 @@ class Model:
     missing: float = 0.0  # the share of values that are NaN
     categorical: int = 0  # how many of the first features are
     classes: int = 2
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.classes == 2 else self.classes
+
+    @property
+    def description(self) -> str:
+        shape = "depth {max_depth}" if self.trainer == "xgboost" else "{num_leaves} leaves"
+        facts = [
+            f"{self.trainer}, {self.rounds * self.outputs} trees of {shape.format(**self.parameters)}",
+            f"{self.features} features",
+            f"{self.categorical} of them categorical" if self.categorical else "",
+            f"{self.missing:.0%} of values missing" if self.missing else "",
+            f"{self.classes} classes" if self.classes > 2 else "",
+        ]
+        return ", ".join(fact for fact in facts if fact)
 
     def rows(self, count: int, seed: int) -> Rows:
         """Rows from the distribution that the model is trained on. Seed 0 is the training set."""

@@ -152,7 +152,7 @@ forest_recipe random_recipe(uint64_t *seed) {
   forest_recipe recipe = {0};
   recipe.features = 1 + below(below(2, seed) ? 4 : 40, seed);
   recipe.outputs = below(2, seed) ? 1 : 1 + below(5, seed);
-  recipe.trees = below(20, seed);
+  recipe.trees = below(32, seed);
   recipe.most_depth = below(4, seed) ? below(9, seed) : 9 + below(8, seed);
   recipe.most_leaves = 1 + below(400, seed);
   recipe.full = below(2, seed);

@@ -13,7 +13,8 @@
 #include "support/test.h"
 
 #ifdef EMULATED
-enum { RANDOM_FORESTS = 60, FIRST_LEVEL = CONCH_CPU_AVX2, LAST_LEVEL = CONCH_CPU_AVX512VBMI };
+enum { RANDOM_FORESTS = 40, FIRST_LEVEL = CONCH_CPU_AVX2 };
+#define LAST_LEVEL ((int)CONCH_CPU_AVX512VBMI)
 
 static conch_status create_plan(const conch_forest *forest, int level, conch_forest_plan **out) {
   static const conch_forest_kernels *const by_level[] = {NULL, &conch_forest_kernels_avx2,
@@ -121,13 +122,14 @@ typedef struct layouts {
   conch_walk_form walk;
   bool byte_lanes, bit_lanes;
   unsigned search_levels;
-  bool sparse_sets;
+  bool sparse_sets, crowns;
 } layouts;
 
 static layouts layouts_of(const conch_forest_plan *plan) {
   layouts found = {plan->walk.form, conch_forest_plan_has(plan, CONCH_KERNEL_BYTE_LANES),
                    conch_forest_plan_has(plan, CONCH_KERNEL_WORD_BIT_LANES),
                    plan->ranks.feature_count ? plan->ranks.features[0].levels : 0};
+  found.crowns = plan->crowns != NULL;
   for (size_t i = 0; found.walk == CONCH_WALK_SETS && i < plan->forest->node_count; i++) {
     found.sparse_sets |= ((conch_walk_node *)plan->walk.nodes)[i].test == CONCH_WALK_SPARSE_SET;
   }
@@ -236,6 +238,26 @@ TEST(huge_and_deep_trees_are_walked) {
   assert_int_equal(check_recipe(huge, some_rows, 4).walk, CONCH_WALK_WIDE);
   forest_recipe chains = {30, 1, 5, 700, 700, .chains = true, .thresholds = 40};
   assert_true(check_recipe(chains, some_rows, 5).bit_lanes);
+}
+
+TEST(crowns_agree_for_any_count_of_columns_and_trees) {
+  static const uint32_t features[] = {1, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129};  // two slots each
+  static const uint32_t trees[] = {16, 31, 32, 33, 63, 64, 65, 127, 129, 512, 513};
+  for (size_t i = 0; i < CONCH_COUNT_OF(features); i++) {
+    forest_recipe recipe = {features[i],
+                            1 + i % 2,
+                            trees[i],
+                            5 + i % 5,
+                            80,
+                            .full = i % 3,
+                            .thresholds = i ? 50 : 2000,
+                            .vector_leaves = i % 4 == 1};
+    uint32_t reach = LAST_LEVEL == CONCH_CPU_PLAIN        ? 0
+                     : LAST_LEVEL == CONCH_CPU_AVX512VBMI ? 256
+                                                          : 128;
+    assert_int_equal(check_recipe(recipe, (size_t[]){40, 1, 0}, i).crowns,
+                     2 * features[i] <= reach);
+  }
 }
 
 TEST(more_trees_than_cursors_agree) {
@@ -373,6 +395,7 @@ int main(void) {
       cmocka_unit_test(thousands_of_thresholds_stay_in_lanes),
       cmocka_unit_test(threshold_counts_around_a_block_of_keys_agree),
       cmocka_unit_test(huge_and_deep_trees_are_walked),
+      cmocka_unit_test(crowns_agree_for_any_count_of_columns_and_trees),
       cmocka_unit_test(more_trees_than_cursors_agree),
       cmocka_unit_test(features_with_many_categories_agree),
       cmocka_unit_test(very_many_outputs_agree),

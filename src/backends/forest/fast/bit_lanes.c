@@ -108,7 +108,8 @@ static conch_status add_trees(lanes_builder *builder, unsigned most_plane_bits) 
     tree->leaves = conch_leaf_table_reserve(
         forest, &forest->trees[i], conch_bits_for(tree->split_count), most_plane_bits, &leaf_size);
   }
-  lanes->splits = conch_calloc_aligned(forest->node_count / 2, sizeof(*lanes->splits));
+  lanes->splits =
+      conch_calloc_aligned(forest->node_count / 2 + CONCH_SPLITS_AHEAD, sizeof(*lanes->splits));
   lanes->leaves = conch_calloc_aligned(leaf_size + CONCH_ALIGNMENT, 1);
   if (!lanes->splits || !lanes->leaves) return conch_out_of_memory();
   for (size_t i = 0; i < forest->tree_count; i++) {

@@ -29,6 +29,7 @@ enum {
   CONCH_MASK_UNIT = 8,
   CONCH_GAP_GROUP = 8,  // gaps folded into the Gray code at a time
   CONCH_UNION_SIZE = 7,
+  CONCH_SPLITS_AHEAD = 16,  // whose masks are being fetched; the last split has this many after it
 };
 
 typedef struct conch_bit_split {

@@ -11,8 +11,8 @@ enum {
 typedef struct tree_filler {
   conch_byte_lanes *lanes;
   const conch_forest *forest;
+  const conch_ranks *ranks;
   const conch_ranked_split *splits;
-  const uint32_t *first_columns;  // by slot
   const conch_forest_tree *source;
   const conch_byte_tree *tree;
 } tree_filler;
@@ -30,10 +30,9 @@ static void fill(const tree_filler *filler, uint32_t node_number, uint32_t place
     fill(filler, node_number, 2 * place);
   } else {
     conch_ranked_split split = filler->splits[at];
-    uint32_t column = filler->first_columns[split.slot] + split.index / CONCH_COLUMN_THRESHOLDS;
-    filler->lanes->columns[tree->first_node + place] = (uint16_t)(column * CONCH_COLUMN_UNIT);
-    filler->lanes->bounds[tree->first_node + place] =
-        (int8_t)((int)(split.index % CONCH_COLUMN_THRESHOLDS) + INT8_MIN);
+    filler->lanes->columns[tree->first_node + place] =
+        (uint16_t)(conch_split_column(filler->ranks, split) * CONCH_COLUMN_UNIT);
+    filler->lanes->bounds[tree->first_node + place] = conch_split_bound(split);
     fill(filler, node->left, 2 * place);
     fill(filler, node->left + 1, 2 * place + 1);
   }
@@ -45,12 +44,14 @@ static bool suits(const conch_forest *forest, const conch_ranks *ranks) {
     if (forest->trees[i].depth > CONCH_BYTE_LANES_MAX_DEPTH) return false;
     padded += (size_t)2 << forest->trees[i].depth;
   }
-  return !ranks->has_categories && padded <= FREE_NODES + MAX_PADDING * forest->node_count;
+  return !ranks->has_categories && ranks->column_count <= MAX_COLUMNS &&
+         padded <= FREE_NODES + MAX_PADDING * forest->node_count;
 }
 
-static conch_status fill_trees(tree_filler filler, unsigned most_plane_bits) {
-  conch_byte_lanes *lanes = filler.lanes;
-  const conch_forest *forest = filler.forest;
+conch_status conch_byte_lanes_build(conch_byte_lanes *lanes, const conch_forest *forest,
+                                    const conch_ranks *ranks, const conch_ranked_split *splits,
+                                    unsigned most_plane_bits) {
+  if (!suits(forest, ranks)) return CONCH_OK;
   lanes->trees = conch_calloc(forest->tree_count, sizeof(*lanes->trees));
   if (!lanes->trees) return conch_out_of_memory();
   size_t leaf_size = 0;
@@ -67,29 +68,9 @@ static conch_status fill_trees(tree_filler filler, unsigned most_plane_bits) {
   if (!lanes->columns || !lanes->bounds || !lanes->leaves) return conch_out_of_memory();
 
   for (size_t i = 0; i < forest->tree_count; i++) {
-    filler.source = &forest->trees[i];
-    filler.tree = &lanes->trees[i];
-    fill(&filler, 0, 1);
+    fill(&(tree_filler){lanes, forest, ranks, splits, &forest->trees[i], &lanes->trees[i]}, 0, 1);
   }
   return CONCH_OK;
-}
-
-conch_status conch_byte_lanes_build(conch_byte_lanes *lanes, const conch_forest *forest,
-                                    const conch_ranks *ranks, const conch_ranked_split *splits,
-                                    unsigned most_plane_bits) {
-  if (!suits(forest, ranks)) return CONCH_OK;
-  uint32_t *first_columns = conch_calloc(ranks->slot_count, sizeof(*first_columns));
-  if (!first_columns) return conch_out_of_memory();
-  for (size_t slot = 1; slot < ranks->slot_count; slot++) {
-    first_columns[slot] = (uint32_t)lanes->column_count;
-    lanes->column_count += conch_columns_per_slot(&ranks->features[ranks->slots[slot].owner]);
-  }
-  conch_status status = CONCH_OK;
-  if (lanes->column_count <= MAX_COLUMNS) {
-    status = fill_trees((tree_filler){lanes, forest, splits, first_columns}, most_plane_bits);
-  }
-  conch_free(first_columns);
-  return status;
 }
 
 void conch_byte_lanes_clear(conch_byte_lanes *lanes) {

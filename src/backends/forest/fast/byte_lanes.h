@@ -1,8 +1,8 @@
 // Byte lanes take shallow numerical trees, and give each row one byte of a vector.
 //
-// Ranks are cut into byte columns of 255 thresholds each, and trees are padded to perfect ones. At
-// each level the turns taken so far blend the columns of that level's nodes into one vector, a byte
-// shuffle fetches every row's bound, and one comparison gives the next turn.
+// Trees are padded to perfect ones, and test the byte columns of ranks.h. At each level the turns
+// taken so far blend the columns of that level's nodes into one vector, a byte shuffle fetches
+// every row's bound, and one comparison gives the next turn.
 //
 //   level 0            1             a tree's arrays are in heap order, from 1
 //   level 1        2       3
@@ -17,7 +17,6 @@
 
 enum {
   CONCH_BYTE_LANES_MAX_DEPTH = 8,
-  CONCH_COLUMN_THRESHOLDS = 255,
   // Column numbers are stored times this, which an x86 address can scale to any vector's size.
   CONCH_COLUMN_UNIT = 8,
 };
@@ -31,15 +30,10 @@ typedef struct conch_byte_tree {
 typedef struct conch_byte_lanes {
   conch_byte_tree *trees;  // NULL if the forest does not suit the method
   uint16_t *columns;
-  int8_t *bounds;  // like the columns' values, less 128, since AVX2 compares signed bytes
+  int8_t *bounds;
   uint8_t *leaves;
-  size_t column_count;  // slot by slot, from slot 1
-  size_t node_count;    // with the padding
+  size_t node_count;  // with the padding
 } conch_byte_lanes;
-
-static inline uint32_t conch_columns_per_slot(const conch_ranked_feature *feature) {
-  return (feature->count + CONCH_COLUMN_THRESHOLDS - 1) / CONCH_COLUMN_THRESHOLDS;
-}
 
 // Clear `lanes` even after a failure.
 conch_status conch_byte_lanes_build(conch_byte_lanes *lanes, const conch_forest *forest,

@@ -7,16 +7,17 @@ enum {
 
 // Nanoseconds, fitted on Zen 4. Only their ratios matter, and only near a tie.
 typedef struct level_costs {
-  double blend;         // one node of byte lanes, for a vector of rows
+  double level, blend;  // one level, and one node, of byte lanes for a vector of rows
   double vector_split;  // one split of bit lanes, for a vector's bits of rows
   double shuffle;       // 16 leaves' bytes, for a vector of rows
+  double search;        // one value's code, in lanes
 } level_costs;
 
 static const level_costs costs_by_level[] = {
-    [CONCH_CPU_PLAIN] = {0.8, 0.9, 0},
-    [CONCH_CPU_AVX2] = {0.3, 1.0, 0.25},
-    [CONCH_CPU_AVX512] = {0.4, 1.5, 0.4},
-    [CONCH_CPU_AVX512VBMI] = {0.35, 1.5, 0.1},
+    [CONCH_CPU_PLAIN] = {9, 0.3, 1.1, 0, 4},
+    [CONCH_CPU_AVX2] = {1.2, 0.22, 1.1, 0.2, 2.3},
+    [CONCH_CPU_AVX512] = {2.3, 0.27, 1.7, 0.35, 1},
+    [CONCH_CPU_AVX512VBMI] = {2.3, 0.27, 1.7, 0.12, 1},
 };
 
 // A kernel's time is per_row for each row, and per_group for each `group` rows begun.
@@ -33,10 +34,14 @@ bool conch_forest_plan_has(const conch_forest_plan *plan, conch_kernel_id id) {
 }
 
 static double leaf_cost_per_row(const conch_forest_plan *plan, const conch_leaf_table *table) {
-  if (table->form != CONCH_LEAVES_PLANES) return 0.3 * table->output_count;
+  if (table->form != CONCH_LEAVES_PLANES) return 0.45 * table->output_count;
   double per_plane = 0.6 + costs_by_level[plan->kernels->level].shuffle * (1 << table->bits) / 16;
   return per_plane * (double)(table->output_count * conch_margin_size(plan->forest)) /
          (double)plan->kernels->vector_size;
+}
+
+static double search_cost(const conch_forest_plan *plan) {
+  return costs_by_level[plan->kernels->level].search * (double)plan->ranks.feature_count;
 }
 
 static kernel_cost walk_cost(const conch_forest_plan *plan) {
@@ -44,21 +49,25 @@ static kernel_cost walk_cost(const conch_forest_plan *plan) {
   const conch_walk *walk = &plan->walk;
   double trees = (double)forest->tree_count;
   double steps =
-      walk->blind_steps_suffice ? trees * walk->blind_steps : walk->mean_steps + 3 * trees;
-  double cost = steps * (walk->form == CONCH_WALK_PACKED ? 0.5 : 0.9);
+      walk->blind_steps_suffice ? trees * walk->blind_steps : walk->mean_steps + 5 * trees;
+  // Crossing a crown takes about as long as a step and a half.
+  if (plan->crowns) steps = CONCH_MAX(steps - trees * CONCH_CROWN_DEPTH, 0) + 1.5 * trees;
+  double cost = steps * (walk->form == CONCH_WALK_PACKED ? 1 : 1.3);
   for (size_t i = 0; i < forest->tree_count; i++) {
-    cost += forest->trees[i].leaf_kind == CONCH_LEAF_VECTOR ? 2 + 0.5 * forest->output_count : 0.8;
+    cost += forest->trees[i].leaf_kind == CONCH_LEAF_VECTOR ? 2 + 0.5 * forest->output_count : 1.2;
   }
-  return (kernel_cost){.per_row = cost + (double)plan->ranks.slot_count, .group = 1};
+  cost += search_cost(plan) + 3 * (double)plan->ranks.slot_count;
+  return (kernel_cost){.per_row = cost, .group = 1};
 }
 
 static kernel_cost byte_lanes_cost(const conch_forest_plan *plan) {
   const conch_byte_lanes *lanes = &plan->byte_lanes;
-  kernel_cost cost = {.group = plan->kernels->vector_size};
-  cost.per_group = costs_by_level[plan->kernels->level].blend * (double)lanes->node_count +
-                   0.1 * (double)(lanes->column_count * cost.group);
+  const level_costs *costs = &costs_by_level[plan->kernels->level];
+  kernel_cost cost = {.per_row = search_cost(plan), .group = plan->kernels->vector_size};
+  cost.per_group = costs->blend * (double)lanes->node_count + 5 * (double)plan->ranks.column_count;
   for (size_t i = 0; i < plan->forest->tree_count; i++) {
-    cost.per_group += 4 + leaf_cost_per_row(plan, &lanes->trees[i].leaves) * (double)cost.group;
+    cost.per_group += costs->level * lanes->trees[i].depth +
+                      leaf_cost_per_row(plan, &lanes->trees[i].leaves) * (double)cost.group;
   }
   return cost;
 }
@@ -66,11 +75,11 @@ static kernel_cost byte_lanes_cost(const conch_forest_plan *plan) {
 static kernel_cost bit_lanes_cost(const conch_forest_plan *plan, conch_kernel_id id) {
   const conch_bit_lanes *lanes = &plan->bit_lanes;
   double split =
-      id == CONCH_KERNEL_WORD_BIT_LANES ? 0.8 : costs_by_level[plan->kernels->level].vector_split;
+      id == CONCH_KERNEL_WORD_BIT_LANES ? 1 : costs_by_level[plan->kernels->level].vector_split;
   kernel_cost cost = {.group = plan->kernels->by_id[id].most_rows};
   cost.per_group = split * (double)(lanes->split_count + 2 * lanes->union_count +
                                     lanes->mask_count / 2 + 16 * plan->forest->tree_count);
-  cost.per_row = 0.6 * (double)plan->ranks.slot_count;
+  cost.per_row = search_cost(plan) + 0.6 * (double)plan->ranks.slot_count;
   for (size_t i = 0; i < plan->forest->tree_count; i++) {
     cost.per_row += leaf_cost_per_row(plan, &lanes->trees[i].leaves);
   }
@@ -101,7 +110,7 @@ void conch_forest_plan_choose(conch_forest_plan *plan) {
       plan->choices[rows] = (uint8_t)id;
     }
   }
-  double per_row = least[CONCH_BLOCK_ROWS] / CONCH_BLOCK_ROWS + 2 * (double)plan->ranks.slot_count;
+  double per_row = least[CONCH_BLOCK_ROWS] / CONCH_BLOCK_ROWS + 1;
   size_t least_rows = costs[plan->choices[CONCH_BLOCK_ROWS]].group;
   plan->rows_per_thread = CONCH_MAX((size_t)(THREAD_WORTH_NS / per_row), least_rows);
 }

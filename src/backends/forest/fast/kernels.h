@@ -4,6 +4,7 @@
 
 #include "backends/forest/fast/bit_lanes.h"
 #include "backends/forest/fast/byte_lanes.h"
+#include "backends/forest/fast/crowns.h"
 #include "backends/forest/fast/plan.h"
 #include "backends/forest/fast/walk.h"
 
@@ -28,8 +29,22 @@ typedef struct conch_forest_block {
   size_t row_count;  // at least 1
   bool rows_are_float64;
   void *out_margins;
-  void *scratch;  // aligned to CONCH_ALIGNMENT
+  void *scratch;      // aligned to CONCH_ALIGNMENT
+  size_t rows_after;  // in the same batch
 } conch_forest_block;
+
+static inline conch_forest_block conch_forest_block_part(const conch_forest *forest,
+                                                         const conch_forest_block *whole,
+                                                         size_t first_row, size_t row_count) {
+  size_t value_size = whole->rows_are_float64 ? sizeof(double) : sizeof(float);
+  conch_forest_block part = *whole;
+  part.rows = (const char *)whole->rows + first_row * forest->feature_count * value_size;
+  part.row_count = row_count;
+  part.rows_after += whole->row_count - first_row - row_count;
+  part.out_margins =
+      (char *)whole->out_margins + first_row * forest->output_count * conch_margin_size(forest);
+  return part;
+}
 
 typedef struct conch_forest_kernel {
   void (*run)(const conch_forest_plan *plan, const conch_forest_block *block);
@@ -52,6 +67,7 @@ struct conch_forest_plan {
   const conch_forest_kernels *kernels;
   conch_ranks ranks;
   conch_walk walk;
+  int8_t *crowns;  // NULL if the forest does not suit them
   conch_byte_lanes byte_lanes;
   conch_bit_lanes bit_lanes;
   // The conch_kernel_id to start with, by the number of rows left.

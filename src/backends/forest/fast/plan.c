@@ -11,6 +11,10 @@ static conch_status build_layouts(conch_forest_plan *plan, conch_ranked_split *s
   CONCH_TRY(conch_walk_build(&plan->walk, forest, &plan->ranks, splits));
   CONCH_TRY(conch_byte_lanes_build(&plan->byte_lanes, forest, &plan->ranks, splits, plane_bits));
   CONCH_TRY(conch_bit_lanes_build(&plan->bit_lanes, forest, &plan->ranks, splits, plane_bits));
+  if (plan->walk.form == CONCH_WALK_PACKED) {
+    CONCH_TRY(conch_crowns_build(forest, &plan->ranks, splits, plan->kernels->vector_size,
+                                 plane_bits, &plan->crowns));
+  }
   conch_forest_plan_choose(plan);
   return CONCH_OK;
 }
@@ -54,6 +58,7 @@ void conch_forest_plan_free(conch_forest_plan *plan) {
   if (!plan) return;
   conch_bit_lanes_clear(&plan->bit_lanes);
   conch_byte_lanes_clear(&plan->byte_lanes);
+  conch_free(plan->crowns);
   conch_walk_clear(&plan->walk);
   conch_ranks_clear(&plan->ranks);
   conch_free(plan);
@@ -96,9 +101,9 @@ static void run_share(void *context, size_t index, size_t worker) {
   const shared_job *shared = context;
   const conch_forest_plan *plan = shared->plan;
   const conch_forest_job *job = shared->job;
-  size_t row_size =
-      plan->forest->feature_count * (job->rows_are_float64 ? sizeof(double) : sizeof(float));
-  size_t margins_size = plan->forest->output_count * conch_margin_size(plan->forest);
+  const conch_forest_block whole = {job->rows, job->row_count, job->rows_are_float64,
+                                    job->out_margins,
+                                    shared->scratch + worker * shared->scratch_size};
   size_t first = index * shared->share_rows;
   size_t end = CONCH_MIN(first + shared->share_rows, job->row_count);
 
@@ -106,13 +111,8 @@ static void run_share(void *context, size_t index, size_t worker) {
   for (size_t row = first; row < end;) {
     const conch_forest_kernel *kernel =
         &plan->kernels->by_id[kernel_for(plan, job->method, end - row)];
-    conch_forest_block block = {
-        .rows = (const char *)job->rows + row * row_size,
-        .row_count = CONCH_MIN(end - row, kernel->most_rows),
-        .rows_are_float64 = job->rows_are_float64,
-        .out_margins = (char *)job->out_margins + row * margins_size,
-        .scratch = shared->scratch + worker * shared->scratch_size,
-    };
+    conch_forest_block block =
+        conch_forest_block_part(plan->forest, &whole, row, CONCH_MIN(end - row, kernel->most_rows));
     kernel->run(plan, &block);
     row += block.row_count;
   }

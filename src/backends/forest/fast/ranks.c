@@ -68,10 +68,26 @@ static conch_status build_search_tree(conch_ranked_feature *feature) {
   return CONCH_OK;
 }
 
+static conch_status build_heap(conch_ranked_feature *feature) {
+  unsigned depth = conch_bits_for(feature->count);
+  if (depth > CONCH_RANK_MAX_HEAP_DEPTH) return CONCH_OK;
+  feature->heap = conch_calloc_aligned(CONCH_MAX(1 << depth, CONCH_RANK_FAN), sizeof(float));
+  if (!feature->heap) return conch_out_of_memory();
+  const float *sorted = feature->keys + feature->level_starts[feature->levels - 1];
+  for (uint32_t place = 1; place < 1u << depth; place++) {
+    uint32_t index = ((2 * place + 1) << (depth - conch_bits_for(place))) - (1u << depth) - 1;
+    feature->heap[place] = index < feature->count ? sorted[index] : NAN;
+  }
+  return CONCH_OK;
+}
+
 static uint32_t add_slot(conch_ranks *ranks, conch_ranked_feature *feature, uint32_t flags,
                          uint32_t missing_rank) {
-  ranks->slots[ranks->slot_count] =
-      (conch_rank_slot){flags, missing_rank, (uint32_t)(feature - ranks->features)};
+  ranks->slots[ranks->slot_count] = (conch_rank_slot){
+      flags, missing_rank, (uint32_t)(feature - ranks->features), (uint32_t)ranks->column_count};
+  if (!feature->categorical) {
+    ranks->column_count += (feature->count - 1) / CONCH_COLUMN_THRESHOLDS + 1;
+  }
   feature->slot_count++;
   return (uint32_t)ranks->slot_count++;
 }
@@ -97,10 +113,12 @@ static conch_status rank_numbers(conch_ranks *ranks, conch_ranked_feature *featu
       *slot = add_slot(ranks, feature, flags, node->missing_right ? feature->count : 0);
     }
     feature->flags_zero |= node->zero_is_missing;
+    ranks->flags_zero |= node->zero_is_missing;
     out_splits[splits[i].node].slot = *slot;
     feature->thresholds[out_splits[splits[i].node].index + 1] = node->threshold;
   }
-  return build_search_tree(feature);
+  CONCH_TRY(build_search_tree(feature));
+  return build_heap(feature);
 }
 
 static conch_status rank_categories(conch_ranks *ranks, conch_ranked_feature *feature,
@@ -167,6 +185,7 @@ conch_status conch_ranks_build(conch_ranks *ranks, const conch_forest *forest,
 void conch_ranks_clear(conch_ranks *ranks) {
   for (size_t i = 0; i < ranks->feature_count; i++) {
     conch_free(ranks->features[i].keys);
+    conch_free(ranks->features[i].heap);
     conch_free(ranks->features[i].thresholds);
     conch_free(ranks->features[i].categories);
   }

@@ -9,6 +9,9 @@
 //   thresholds       0.5   1.5   4.0         x         0.1  1.5  9.0  NaN
 //   index             0     1     2          slot 1     0    2    3    0     missing goes left
 //                                            slot 2     0    2    3    3     missing goes right
+//
+// Vectors of bytes see a numerical slot as one column for every 255 thresholds, which holds that
+// part of the rank, less 128, since AVX2 compares signed bytes.
 #pragma once
 
 #include <stdbool.h>
@@ -20,6 +23,8 @@
 enum {
   CONCH_RANK_FAN = 16,  // keys compared at once
   CONCH_RANK_MAX_LEVELS = 8,
+  CONCH_RANK_MAX_HEAP_DEPTH = 8,
+  CONCH_COLUMN_THRESHOLDS = 255,
 };
 
 // A code is a rank with these flags, found once for all of a feature's slots.
@@ -39,6 +44,9 @@ typedef struct conch_ranked_feature {
   uint8_t levels;
   uint32_t level_starts[CONCH_RANK_MAX_LEVELS];
   float *keys;
+  // The same thresholds as a perfect binary tree in heap order, for searching many values at once.
+  // NULL if they are too many for registers.
+  float *heap;
   double *thresholds;    // rising, between two NaNs: that of index j is at j + 1
   uint32_t *categories;  // rising
 } conch_ranked_feature;
@@ -46,14 +54,15 @@ typedef struct conch_ranked_feature {
 typedef struct conch_rank_slot {
   uint32_t missing_flags, missing_rank;
   uint32_t owner;  // among the ranked features
+  uint32_t first_column;
 } conch_rank_slot;
 
 typedef struct conch_ranks {
   conch_ranked_feature *features;
   conch_rank_slot *slots;  // slot 0 has no feature, and its rank is always 0
-  size_t feature_count, slot_count;
-  uint32_t most_thresholds;  // of one feature
-  bool has_categories;
+  size_t feature_count, slot_count, column_count;
+  uint32_t most_thresholds;         // of one feature
+  bool has_categories, flags_zero;  // some feature does
 } conch_ranks;
 
 // What a split has become. A categorical one has no index.
@@ -67,7 +76,24 @@ conch_status conch_ranks_build(conch_ranks *ranks, const conch_forest *forest,
 void conch_ranks_clear(conch_ranks *ranks);
 
 static inline uint32_t conch_rank_in_slot(const conch_rank_slot *slot, uint32_t code) {
-  return code & slot->missing_flags ? slot->missing_rank : code & CONCH_RANK_MASK;
+  // Without a branch, since missing values come at random.
+  uint32_t missing = -(uint32_t)((code & slot->missing_flags) != 0);
+  return (slot->missing_rank & missing) | (code & CONCH_RANK_MASK & ~missing);
+}
+
+// The value in a slot's column whose thresholds start at index `lowest`.
+static inline int8_t conch_column_value(uint32_t rank, uint32_t lowest) {
+  int32_t part = CONCH_MAX((int32_t)(rank - lowest), 0);
+  return (int8_t)(CONCH_MIN(part, CONCH_COLUMN_THRESHOLDS) + INT8_MIN);
+}
+
+// A numerical split sends right the rows whose value in its column is above its bound.
+static inline uint32_t conch_split_column(const conch_ranks *ranks, conch_ranked_split split) {
+  return ranks->slots[split.slot].first_column + split.index / CONCH_COLUMN_THRESHOLDS;
+}
+
+static inline int8_t conch_split_bound(conch_ranked_split split) {
+  return conch_column_value(split.index % CONCH_COLUMN_THRESHOLDS, 0);
 }
 
 // The highest rank in the feature's slots. For categories, it is that of a missing value.

@@ -133,14 +133,17 @@ conch_status conch_walk_build(conch_walk *walk, const conch_forest *forest,
   size_t node_size = walk->form == CONCH_WALK_PACKED ? sizeof(uint32_t) : sizeof(conch_walk_node);
   size_t leaf_count = (forest->node_count + forest->tree_count) / 2;
   walk->nodes = conch_calloc_aligned(forest->node_count, node_size);
-  walk->trees = conch_calloc(forest->tree_count, sizeof(*walk->trees));
+  walk->roots = conch_calloc_aligned(forest->tree_count + CONCH_ALIGNMENT, sizeof(uint32_t));
+  walk->first_leaves = conch_calloc(forest->tree_count, sizeof(uint32_t));
   walk->leaves = conch_calloc_aligned(leaf_count, conch_margin_size(forest));
-  if (!walk->nodes || !walk->trees || !walk->leaves) return conch_out_of_memory();
+  if (!walk->nodes || !walk->roots || !walk->first_leaves || !walk->leaves)
+    return conch_out_of_memory();
 
   uint32_t first_leaf = 0;
   for (size_t i = 0; i < forest->tree_count; i++) {
     const conch_forest_tree *tree = &forest->trees[i];
-    walk->trees[i] = (conch_walk_tree){tree->first_node, first_leaf};
+    walk->roots[i] = tree->first_node;
+    walk->first_leaves[i] = first_leaf;
     store_tree(walk, forest, tree, splits, first_leaf);
     first_leaf += tree->node_count / 2 + 1;
   }
@@ -150,7 +153,8 @@ conch_status conch_walk_build(conch_walk *walk, const conch_forest *forest,
 
 void conch_walk_clear(conch_walk *walk) {
   conch_free(walk->nodes);
-  conch_free(walk->trees);
+  conch_free(walk->roots);
+  conch_free(walk->first_leaves);
   conch_free(walk->leaves);
   conch_free(walk->sets);
   *walk = (conch_walk){0};

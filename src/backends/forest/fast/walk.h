@@ -28,15 +28,11 @@ typedef struct conch_walk_node {
   uint32_t slot, test, distance;
 } conch_walk_node;
 
-typedef struct conch_walk_tree {
-  uint32_t root, first_leaf;
-} conch_walk_tree;
-
 typedef struct conch_walk {
   conch_walk_form form;
   void *nodes;
-  conch_walk_tree *trees;
-  void *leaves;  // scalar leaves, in the type of the margins
+  uint32_t *roots, *first_leaves;  // by tree; `roots` is padded to whole vectors of trees
+  void *leaves;                    // scalar leaves, in the type of the margins
   // Starts with a run of zeros and a run of ones, which numerical tests straddle.
   uint64_t *sets;
   unsigned slot_shift, rank_shift;

@@ -21,11 +21,12 @@ static void NAMED(fill_slot)(const conch_ranked_feature *feature, conch_rank_slo
   uint32_t top = conch_top_rank(feature);
   memset(masks, 0, (top + 1) * sizeof(MASK));
   for (size_t first = 0, bit = 1; first < rows; first += sizeof(MASK), bit *= 2) {
-    for (size_t byte = 0; byte < sizeof(MASK) && first + byte < rows; byte += 8) {
-      UNROLL for (size_t i = byte; i < byte + 8; i++) {
-        ((uint8_t *)&masks[conch_rank_in_slot(&slot, codes[first + i])])[i] |= (uint8_t)bit;
-      }
+    uint32_t starts[sizeof(MASK)];
+    for (size_t i = 0; i < sizeof(MASK); i++) {
+      starts[i] = conch_rank_in_slot(&slot, codes[first + i]) * (uint32_t)sizeof(MASK);
     }
+    UNROLL for (size_t i = 0; i < sizeof(MASK); i++)((uint8_t *)masks + i)[starts[i]] |=
+        (uint8_t)bit;
   }
   if (feature->categorical) return;
   MASK higher = masks[top];
@@ -34,11 +35,11 @@ static void NAMED(fill_slot)(const conch_ranked_feature *feature, conch_rank_slo
 
 static void NAMED(fill_masks)(const conch_forest_plan *plan, const conch_forest_block *block,
                               MASK *masks) {
-  _Alignas(VECTOR_SIZE) uint32_t codes[CONCH_BLOCK_ROWS];
+  column_coder coder;
   *masks++ = (MASK){0};
   for (size_t i = 0; i < plan->ranks.feature_count; i++) {
     const conch_ranked_feature *feature = &plan->ranks.features[i];
-    code_column(plan->forest, feature, block, codes);
+    const uint32_t *codes = code_column(plan, i, block, &coder);
     for (uint32_t j = 0; j < feature->slot_count; j++) {
       conch_rank_slot slot = plan->ranks.slots[feature->first_slot + j];
       NAMED(fill_slot)(feature, slot, codes, block->row_count, masks);
@@ -59,6 +60,7 @@ INLINE void NAMED(find_gaps)(const conch_bit_split *splits, size_t count, MASK *
   UNROLL for (size_t i = 1; i <= CONCH_GAP_GROUP; i++) past[count + i] = (MASK){0};
   _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) {
     const conch_bit_split *split = &splits[i];
+    if (sizeof(MASK) > 8) __builtin_prefetch(NAMED(mask_at)(masks, split[CONCH_SPLITS_AHEAD].mask));
     MASK right = *NAMED(mask_at)(past, split->gap_before) & *NAMED(mask_at)(masks, split->mask);
     *NAMED(mask_at)(past, split->gap) = *NAMED(mask_at)(past, split->gap_after) | right;
   }
@@ -111,11 +113,13 @@ static void NAMED(run_bit_lanes)(const conch_forest_plan *plan, const conch_fore
   past[0] = ~(MASK){0};
 
   leaf_numbers numbers;
+  rows_ahead ahead = find_rows_ahead(forest, block);
   const conch_bit_split *splits = lanes->splits;
   size_t first_union = 0;
   for (size_t i = 0; i < forest->tree_count; i++) {
     const conch_bit_tree *tree = &lanes->trees[i];
     size_t count = tree->split_count;
+    fetch_ahead(&ahead);
     if (tree->union_count) NAMED(unite)(lanes->unions + first_union, tree->union_count, masks);
     NAMED(find_gaps)(splits, count, masks, past);
     MASK bits[8];

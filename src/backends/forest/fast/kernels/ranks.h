@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "backends/forest/fast/kernels.h"
+#include "base/memory.h"
 
 INLINE double value_at(const conch_forest_block *block, size_t index) {
   return block->rows_are_float64 ? ((const double *)block->rows)[index]
@@ -49,20 +50,109 @@ INLINE size_t padded_rows(size_t row_count) {
   return conch_round_up(row_count, VECTOR_SIZE);
 }
 
-// One feature's codes for padded_rows rows.
-static void code_column(const conch_forest *forest, const conch_ranked_feature *shared,
-                        const conch_forest_block *block, uint32_t *restrict out_codes) {
-  const conch_ranked_feature feature = *shared;
-  size_t count = block->row_count, width = forest->feature_count;
-  if (is_simple(&feature) && !block->rows_are_float64) {
-    const float *values = (const float *)block->rows + feature.feature;
-    for (size_t row = 0; row < count; row++) {
-      out_codes[row] = code_of_float(&feature, values[row * width]);
+// One row's codes, by ranked feature.
+static void code_row(const conch_forest_plan *plan, const conch_forest_block *block, size_t row,
+                     uint32_t *restrict out_codes) {
+  const conch_ranks *ranks = &plan->ranks;
+  const conch_ranked_feature *features = ranks->features;
+  size_t first = row * plan->forest->feature_count, count = ranks->feature_count;
+  if (block->rows_are_float64 || ranks->has_categories || ranks->flags_zero) {
+    for (size_t i = 0; i < count; i++) {
+      out_codes[i] =
+          code_of(plan->forest, &features[i], value_at(block, first + features[i].feature));
     }
-  } else {
-    for (size_t row = 0; row < count; row++) {
-      out_codes[row] = code_of(forest, &feature, value_at(block, row * width + feature.feature));
+    return;
+  }
+  // A search is a chain of slow steps. The shorter this loop, the more searches overlap.
+  const float *values = (const float *)block->rows + first;
+  for (size_t i = 0; i < count; i++) {
+    out_codes[i] = code_of_float(&features[i], values[features[i].feature]);
+  }
+}
+
+enum { GATHERED_FEATURES = 4 };
+
+// Gives the codes of one ranked feature after another, for all of a block's rows. Values are
+// gathered for a few features at a time, since a block's rows do not all stay in the nearest cache.
+typedef struct column_coder {
+  _Alignas(VECTOR_SIZE) float values[GATHERED_FEATURES][CONCH_BLOCK_ROWS];
+  uint32_t codes[CONCH_BLOCK_ROWS];
+} column_coder;
+
+INLINE void gather_as(const conch_forest_plan *plan, size_t first, const conch_forest_block *block,
+                      bool float64, column_coder *restrict coder) {
+  size_t features[GATHERED_FEATURES], width = plan->forest->feature_count, count = block->row_count;
+  UNROLL for (size_t i = 0; i < GATHERED_FEATURES; i++) {
+    features[i] = plan->ranks.features[CONCH_MIN(first + i, plan->ranks.feature_count - 1)].feature;
+    memset(coder->values[i] + padded_rows(count) - VECTOR_SIZE, 0, VECTOR_SIZE * sizeof(float));
+  }
+  const void *rows = block->rows;
+  for (size_t row = 0; row < count; row++) {
+    UNROLL for (size_t i = 0; i < GATHERED_FEATURES; i++) {
+      size_t at = row * width + features[i];
+      coder->values[i][row] =
+          float64 ? (float)((const double *)rows)[at] : ((const float *)rows)[at];
     }
   }
-  for (size_t row = count; row < padded_rows(count); row++) out_codes[row] = 0;
+}
+
+static void code_floats(const conch_ranked_feature *shared, const float *values, size_t count,
+                        uint32_t *restrict out_codes) {
+  const conch_ranked_feature feature = *shared;
+#if VECTOR_SIZE == 64
+  if (feature.heap) {
+    for (size_t row = 0; row < count; row += VECTOR_SIZE) {
+      search_heap(feature.heap, conch_bits_for(feature.count), values + row, CONCH_RANK_NAN,
+                  out_codes + row);
+    }
+    return;
+  }
+#endif
+  for (size_t row = 0; row < count; row++) out_codes[row] = code_of_float(&feature, values[row]);
+}
+
+// Call it with each `index` in turn. It gives a valid code for each of padded_rows rows.
+static const uint32_t *code_column(const conch_forest_plan *plan, size_t index,
+                                   const conch_forest_block *block, column_coder *coder) {
+  const conch_forest *forest = plan->forest;
+  const conch_ranked_feature *feature = &plan->ranks.features[index];
+  size_t count = block->row_count;
+  bool as_float32 = !block->rows_are_float64 || forest->rounds_inputs;
+  if (index % GATHERED_FEATURES == 0 && !block->rows_are_float64) {
+    gather_as(plan, index, block, false, coder);
+  } else if (index % GATHERED_FEATURES == 0 && as_float32) {
+    gather_as(plan, index, block, true, coder);
+  }
+  memset(coder->codes + padded_rows(count) - VECTOR_SIZE, 0, VECTOR_SIZE * sizeof(uint32_t));
+  if (as_float32 && is_simple(feature)) {
+    code_floats(feature, coder->values[index % GATHERED_FEATURES], count, coder->codes);
+    return coder->codes;
+  }
+  for (size_t row = 0; row < count; row++) {
+    double x = value_at(block, row * forest->feature_count + feature->feature);
+    coder->codes[row] = code_of(forest, feature, x);
+  }
+  return coder->codes;
+}
+
+// The next block's rows come from memory a few cache lines with each tree, while the trees run.
+typedef struct rows_ahead {
+  const char *next;
+  size_t lines;
+} rows_ahead;
+
+INLINE rows_ahead find_rows_ahead(const conch_forest *forest, const conch_forest_block *block) {
+  size_t row_size =
+      forest->feature_count * (block->rows_are_float64 ? sizeof(double) : sizeof(float));
+  return (rows_ahead){(const char *)block->rows + block->row_count * row_size,
+                      CONCH_MIN(block->rows_after, block->row_count) * row_size / CONCH_ALIGNMENT};
+}
+
+INLINE void fetch_ahead(rows_ahead *ahead) {
+  enum { LINES = 12, INTO_L2 = 2 };
+  if (ahead->lines < LINES) return;
+  UNROLL for (size_t i = 0; i < LINES; i++)
+      __builtin_prefetch(ahead->next + i * CONCH_ALIGNMENT, 0, INTO_L2);
+  ahead->next += LINES * CONCH_ALIGNMENT;
+  ahead->lines -= LINES;
 }

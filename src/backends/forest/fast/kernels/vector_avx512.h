@@ -14,6 +14,48 @@ INLINE uint32_t count_passed(const float *keys, float x) {
   return (uint32_t)__builtin_popcount(passed);
 }
 
+INLINE __m512 look_up_32_floats(const float *table, __m512i indices) {
+  return _mm512_permutex2var_ps(_mm512_load_ps(table), indices, _mm512_load_ps(table + 16));
+}
+
+INLINE __m512 look_up_64_floats(const float *table, __m512i indices) {
+  return _mm512_mask_blend_ps(_mm512_test_epi32_mask(indices, _mm512_set1_epi32(32)),
+                              look_up_32_floats(table, indices),
+                              look_up_32_floats(table + 32, indices));
+}
+
+INLINE __m512 heap_entries(const float *heap, unsigned level, __m512i places) {
+  if (level <= 4) return _mm512_permutexvar_ps(places, _mm512_load_ps(heap + level / 4 * 16));
+  if (level == 5) return look_up_32_floats(heap + 32, places);
+  if (level == 6) return look_up_64_floats(heap + 64, places);
+  return _mm512_mask_blend_ps(_mm512_test_epi32_mask(places, _mm512_set1_epi32(64)),
+                              look_up_64_floats(heap + 128, places),
+                              look_up_64_floats(heap + 192, places));
+}
+
+// The codes of 64 values: a binary search in each lane, in a heap of at most 8 levels. Four vectors
+// go together, since each step waits for the last.
+INLINE void search_heap(const float *heap, unsigned depth, const float *values, uint32_t nan_code,
+                        uint32_t *out_codes) {
+  __m512i one = _mm512_set1_epi32(1), places[4] = {one, one, one, one};
+  __m512 x[4];
+  UNROLL for (size_t i = 0; i < 4; i++) x[i] = _mm512_load_ps(values + 16 * i);
+  UNROLL for (unsigned level = 0; level < 8; level++) {
+    if (level == depth) break;
+    UNROLL for (size_t i = 0; i < 4; i++) {
+      __mmask16 passed = _mm512_cmp_ps_mask(x[i], heap_entries(heap, level, places[i]), _CMP_GE_OQ);
+      places[i] = _mm512_add_epi32(places[i], places[i]);
+      places[i] = _mm512_mask_add_epi32(places[i], passed, places[i], one);
+    }
+  }
+  UNROLL for (size_t i = 0; i < 4; i++) {
+    __m512i codes = _mm512_mask_sub_epi32(_mm512_set1_epi32((int32_t)nan_code),
+                                          _mm512_cmp_ps_mask(x[i], x[i], _CMP_EQ_OQ), places[i],
+                                          _mm512_set1_epi32(1 << depth));
+    _mm512_store_si512(out_codes + 16 * i, codes);
+  }
+}
+
 INLINE lane_mask greater(byte_vector a, byte_vector b) {
   return _mm512_cmpgt_epi8_mask((__m512i)a, (__m512i)b);
 }

@@ -18,7 +18,8 @@ INLINE lane_mask greater(byte_vector a, byte_vector b) {
 }
 
 INLINE byte_vector blend(lane_mask mask, byte_vector yes, byte_vector no) {
-  return (mask & yes) | (~mask & no);
+  // As words, or gcc recognises a blend of bytes and makes it one byte at a time.
+  return no ^ (byte_vector)((word_vector)(no ^ yes) & (word_vector)mask);
 }
 
 INLINE byte_vector append_bit(byte_vector numbers, lane_mask mask) {
@@ -26,10 +27,9 @@ INLINE byte_vector append_bit(byte_vector numbers, lane_mask mask) {
 }
 
 INLINE byte_vector look_up(const void *table, unsigned bits, byte_vector indices) {
-  (void)bits;
-  byte_vector found = {0};
-  UNROLL for (int i = 0; i < VECTOR_SIZE; i++) {
-    found[i] = ((const int8_t *)table)[(uint8_t)indices[i]];
-  }
-  return found;
+  if (!bits) return *(const int8_t *)table - (byte_vector){0};
+  uint8_t bytes[VECTOR_SIZE];
+  memcpy(bytes, &indices, sizeof(bytes));
+  for (int i = 0; i < VECTOR_SIZE; i++) bytes[i] = ((const uint8_t *)table)[bytes[i]];
+  return load_bytes(bytes);
 }

@@ -1,8 +1,9 @@
-// The kernel of fast/walk.h. Its scratch holds the rows' keys. It works on a tile of all the
-// block's rows by as many trees as make MOST_CURSORS, so a tree's nodes serve every row while in
-// the cache.
+// The kernel of fast/walk.h. Its scratch holds the rows' keys, and one row's codes. It works on a
+// tile of all the block's rows by as many trees as make MOST_CURSORS, so a tree's nodes serve every
+// row while in the cache.
 #pragma once
 
+#include "backends/forest/fast/kernels/crowns.h"
 #include "backends/forest/fast/kernels/leaves.h"
 #include "backends/forest/reference.h"
 
@@ -12,45 +13,32 @@ enum { MOST_CURSORS = 512 };
 typedef struct walk_tile {
   size_t first_tree, tree_count, row_count;
   uint32_t nodes[MOST_CURSORS];
-  const uint32_t *keys[MOST_CURSORS];  // of its row; not set if there is only one
+  const uint32_t *keys[MOST_CURSORS];                        // of its row; not set for crowns
+  _Alignas(VECTOR_SIZE) int8_t columns[MOST_CROWN_COLUMNS];  // only for crowns
 } walk_tile;
 
 // Copies of what a step needs, which the compiler can keep in registers.
 typedef struct walker {
   const conch_forest_plan *plan;
   conch_walk_form form;
-  bool lone_row;
+  bool crowns;  // then there is only one row
   const void *nodes;
   const uint64_t *sets;
   const uint32_t *keys;
   unsigned slot_shift, rank_shift;
+  uint32_t distance_mask;
 } walker;
 
 static size_t walk_scratch_size(const conch_forest_plan *plan, size_t row_count) {
-  return row_count * plan->ranks.slot_count * sizeof(uint32_t);
+  return (row_count * plan->ranks.slot_count + plan->ranks.feature_count) * sizeof(uint32_t);
 }
 
-INLINE void fill_keys(const walker *w, const conch_forest_block *block, size_t row,
-                      uint32_t *restrict out_keys) {
-  const conch_forest *forest = w->plan->forest;
-  const conch_ranks *ranks = &w->plan->ranks;
-  const conch_rank_slot *slots = ranks->slots;
-  size_t first_value = row * forest->feature_count, slot = 0;
-  bool is_float32 = !block->rows_are_float64;
-  out_keys[slot++] = 0;
-  for (size_t i = 0; i < ranks->feature_count; i++) {
-    const conch_ranked_feature *feature = &ranks->features[i];
-    size_t at = first_value + feature->feature;
-    uint32_t code = CONCH_LIKELY(is_float32 && is_simple(feature))
-                        ? code_of_float(feature, ((const float *)block->rows)[at])
-                        : code_of(forest, feature, value_at(block, at));
-    size_t end = slot + feature->slot_count;
-    do {
-      uint32_t rank = conch_rank_in_slot(&slots[slot], code);
-      out_keys[slot] = w->form == CONCH_WALK_PACKED
-                           ? (uint32_t)slot << w->slot_shift | rank << w->rank_shift
-                           : rank;
-    } while (++slot < end);
+INLINE void fill_keys(const walker *w, const uint32_t *codes, uint32_t *restrict out_keys) {
+  const conch_rank_slot *slots = w->plan->ranks.slots;
+  out_keys[0] = 0;
+  for (uint32_t i = 1, count = (uint32_t)w->plan->ranks.slot_count; i < count; i++) {
+    uint32_t rank = conch_rank_in_slot(&slots[i], codes[slots[i].owner]);
+    out_keys[i] = w->form == CONCH_WALK_PACKED ? i << w->slot_shift | rank << w->rank_shift : rank;
   }
 }
 
@@ -62,64 +50,97 @@ static bool in_sparse_set(const conch_forest_plan *plan, size_t node, uint32_t s
   return conch_forest_goes_right(plan->forest, &plan->forest->nodes[node], x);
 }
 
-INLINE uint32_t distance_to_child(const walker *w, uint32_t at) {
+INLINE size_t distance_to_child(const walker *w, size_t at) {
   if (w->form != CONCH_WALK_PACKED) return ((const conch_walk_node *)w->nodes)[at].distance;
-  return ((const uint32_t *)w->nodes)[at] & ((1u << w->rank_shift) - 1);
+  return ((const uint32_t *)w->nodes)[at] & w->distance_mask;
 }
 
-INLINE uint32_t number_of_leaf(const walker *w, uint32_t at) {
+INLINE uint32_t number_of_leaf(const walker *w, size_t at) {
   if (w->form != CONCH_WALK_PACKED) return ((const conch_walk_node *)w->nodes)[at].test;
   return ((const uint32_t *)w->nodes)[at] >> w->rank_shift;
 }
 
-INLINE uint32_t step(const walker *w, const uint32_t *keys, uint32_t at) {
-  uint32_t left = at + distance_to_child(w, at);
-  if (w->form == CONCH_WALK_PACKED) {
-    uint32_t node = ((const uint32_t *)w->nodes)[at];
-    return left + (node < keys[node >> w->slot_shift]);
-  }
-  const conch_walk_node *node = (const conch_walk_node *)w->nodes + at;
-  uint32_t rank = keys[node->slot];
-  if (w->form == CONCH_WALK_WIDE) return left + (node->test < rank);
-  if (CONCH_UNLIKELY(node->test == CONCH_WALK_SPARSE_SET)) {
-    return left + in_sparse_set(w->plan, at, node->slot, rank);
-  }
-  uint32_t bit = node->test + rank;
-  return left + (uint32_t)(w->sets[bit / 64] >> bit % 64 & 1);
+// at + distance + (test < *key). Compilers spend five instructions on it, and this is the inner
+// loop.
+INLINE size_t child(size_t at, size_t distance, uint32_t test, const uint32_t *key) {
+#if defined(__x86_64__) && VECTOR_SIZE > 16
+  __asm__("cmpl %3, %2; adcq %1, %0" : "+r"(at) : "r"(distance), "r"(test), "m"(*key) : "cc");
+  return at;
+#else
+  return at + distance + (test < *key);
+#endif
 }
 
-INLINE uint32_t advance(const walker *w, walk_tile *tile, size_t cursor, int steps) {
-  const uint32_t *keys = w->lone_row ? w->keys : tile->keys[cursor];
-  uint32_t at = tile->nodes[cursor];
+INLINE size_t step(const walker *w, const uint32_t *keys, size_t at) {
+  size_t distance = distance_to_child(w, at);
+  if (w->form == CONCH_WALK_PACKED) {
+    uint32_t node = ((const uint32_t *)w->nodes)[at];
+    return child(at, distance, node, &keys[node >> w->slot_shift]);
+  }
+  const conch_walk_node *node = (const conch_walk_node *)w->nodes + at;
+  if (w->form == CONCH_WALK_WIDE) return child(at, distance, node->test, &keys[node->slot]);
+  if (CONCH_UNLIKELY(node->test == CONCH_WALK_SPARSE_SET)) {
+    return at + distance + in_sparse_set(w->plan, at, node->slot, keys[node->slot]);
+  }
+  uint32_t bit = node->test + keys[node->slot];
+  return at + distance + (w->sets[bit / 64] >> bit % 64 & 1);
+}
+
+INLINE size_t advance(const walker *w, walk_tile *tile, size_t cursor, int steps) {
+  const uint32_t *keys = w->crowns ? w->keys : tile->keys[cursor];
+  size_t at = tile->nodes[cursor];
   UNROLL for (int i = 0; i < steps; i++) at = step(w, keys, at);
-  return tile->nodes[cursor] = at;
+  tile->nodes[cursor] = (uint32_t)at;
+  return at;
+}
+
+// Returns how many steps the cursors have taken.
+INLINE uint32_t start_cursors(const walker *w, walk_tile *tile) {
+  const uint32_t *roots = w->plan->walk.roots + tile->first_tree;
+  if (w->crowns) {
+    _Alignas(VECTOR_SIZE) uint8_t exits[MOST_CURSORS];
+    cross_crowns(w->plan, tile->columns, tile->first_tree, tile->tree_count, exits);
+    for (size_t first = 0; first < tile->tree_count; first += VECTOR_SIZE) {
+      for (size_t i = 0; i < VECTOR_SIZE; i++)
+        tile->nodes[first + i] = roots[first + i] + exits[first + i];
+    }
+    return CONCH_CROWN_DEPTH;
+  }
+  for (size_t row = 0, cursor = 0; row < tile->row_count; row++) {
+    const uint32_t *keys = w->keys + row * w->plan->ranks.slot_count;
+    for (size_t i = 0; i < tile->tree_count; i++, cursor++) {
+      tile->nodes[cursor] = (uint32_t)step(w, keys, step(w, keys, roots[i]));
+      tile->keys[cursor] = keys;
+    }
+  }
+  return 2;
 }
 
 INLINE void walk_to_leaves(const walker *w, walk_tile *tile) {
   const conch_walk *walk = &w->plan->walk;
-  size_t count = 0;
-  for (size_t row = 0; row < tile->row_count; row++) {
-    const uint32_t *keys = w->keys + row * w->plan->ranks.slot_count;
-    for (size_t i = 0; i < tile->tree_count; i++, count++) {
-      tile->nodes[count] = step(w, keys, walk->trees[tile->first_tree + i].root);
-      if (!w->lone_row) tile->keys[count] = keys;
-    }
-  }
-  for (uint32_t taken = 1; taken < walk->blind_steps; taken++) {
-    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) advance(w, tile, i, 1);
+  size_t count = tile->row_count * tile->tree_count;
+  for (uint32_t taken = start_cursors(w, tile); taken < walk->blind_steps; taken += 2) {
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) advance(w, tile, i, 2);
   }
   if (walk->blind_steps_suffice) return;
 
+  // Dropping cursors is a loop of its own, so that no store's address waits for a slow load.
   uint16_t moving[MOST_CURSORS];
-  for (size_t i = 0; i < count; i++) moving[i] = (uint16_t)i;
+  bool goes_on[MOST_CURSORS];
+  for (size_t i = 0; i < count; i++) {
+    moving[i] = (uint16_t)i;
+    goes_on[i] = distance_to_child(w, tile->nodes[i]) != 0;
+  }
   while (count) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-      uint16_t cursor = moving[kept] = moving[i];
-      kept += distance_to_child(w, tile->nodes[cursor]) != 0;
+      moving[kept] = moving[i];
+      kept += goes_on[i];
     }
     count = kept;
-    for (size_t i = 0; i < count; i++) advance(w, tile, moving[i], 2);
+    for (size_t i = 0; i < count; i++) {
+      goes_on[i] = distance_to_child(w, advance(w, tile, moving[i], 2)) != 0;
+    }
   }
 }
 
@@ -146,7 +167,7 @@ static void add_any_leaves(const conch_forest *forest, const walk_tile *tile,
 INLINE void add_scalar_leaves(const walker *w, const walk_tile *tile, size_t size,
                               void *restrict margins) {
   const conch_forest *forest = w->plan->forest;
-  const conch_walk_tree *trees = w->plan->walk.trees + tile->first_tree;
+  const uint32_t *first_leaves = w->plan->walk.first_leaves + tile->first_tree;
   const conch_forest_tree *sources = forest->trees + tile->first_tree;
   const void *leaves = w->plan->walk.leaves;
   size_t outputs = forest->output_count, count = tile->tree_count;
@@ -155,29 +176,40 @@ INLINE void add_scalar_leaves(const walker *w, const walk_tile *tile, size_t siz
     if (outputs == 1) {
       // The same loop, but the compiler can see that the sum may stay in a register.
       for (size_t i = 0; i < count; i++) {
-        size_t leaf = trees[i].first_leaf + number_of_leaf(w, nodes[i]);
+        size_t leaf = first_leaves[i] + number_of_leaf(w, nodes[i]);
         add_margin(margins, row, size, load_margin(leaves, leaf, size));
       }
       continue;
     }
     for (size_t i = 0; i < count; i++) {
-      size_t leaf = trees[i].first_leaf + number_of_leaf(w, nodes[i]);
+      size_t leaf = first_leaves[i] + number_of_leaf(w, nodes[i]);
       add_margin(margins, row * outputs + sources[i].output, size, load_margin(leaves, leaf, size));
     }
   }
 }
 
 INLINE void walk_block(const conch_forest_plan *plan, const conch_forest_block *block,
-                       conch_walk_form form, bool lone_row) {
+                       conch_walk_form form, bool crowns) {
   const conch_forest *forest = plan->forest;
   const conch_walk *walk = &plan->walk;
-  const walker w = {plan,       form,           lone_row,         walk->nodes,
-                    walk->sets, block->scratch, walk->slot_shift, walk->rank_shift};
+  const walker w = {plan,
+                    form,
+                    crowns,
+                    walk->nodes,
+                    walk->sets,
+                    block->scratch,
+                    walk->slot_shift,
+                    walk->rank_shift,
+                    (1u << walk->rank_shift) - 1};
   size_t size = conch_margin_size(forest), outputs = forest->output_count;
   walk_tile tile;
-  tile.row_count = lone_row ? 1 : block->row_count;
+  tile.row_count = crowns ? 1 : block->row_count;
+  uint32_t *keys = block->scratch, *codes = keys + tile.row_count * plan->ranks.slot_count;
+  bool needs_keys = !crowns || !walk->blind_steps_suffice || walk->blind_steps > CONCH_CROWN_DEPTH;
   for (size_t row = 0; row < tile.row_count; row++) {
-    fill_keys(&w, block, row, (uint32_t *)block->scratch + row * plan->ranks.slot_count);
+    code_row(plan, block, row, codes);
+    if (crowns) fill_row_columns(&plan->ranks, codes, tile.columns);
+    if (needs_keys) fill_keys(&w, codes, keys + row * plan->ranks.slot_count);
     for (size_t k = 0; k < outputs; k++) {
       store_margin(block->out_margins, row * outputs + k, size, forest->base_margins[k]);
     }
@@ -201,9 +233,12 @@ static void run_walk(const conch_forest_plan *plan, const conch_forest_block *bl
     walk_block(plan, block, CONCH_WALK_SETS, false);
   } else if (plan->walk.form == CONCH_WALK_WIDE) {
     walk_block(plan, block, CONCH_WALK_WIDE, false);
-  } else if (block->row_count > 1) {
+  } else if (!MOST_PLANE_BITS || !plan->crowns) {
     walk_block(plan, block, CONCH_WALK_PACKED, false);
   } else {
-    walk_block(plan, block, CONCH_WALK_PACKED, true);
+    for (size_t row = 0; row < block->row_count; row++) {
+      conch_forest_block lone = conch_forest_block_part(plan->forest, block, row, 1);
+      walk_block(plan, &lone, CONCH_WALK_PACKED, true);
+    }
   }
 }

@@ -1,0 +1,162 @@
+"""Times conch beside its peers on the forests of models.py, one thread each, in one process.
+
+    python bench/forest/run.py [MODEL...]
+
+Contenders take turns, each at its best setting and on ever new rows, and the median turn counts.
+"""
+
+import statistics
+import sys
+from dataclasses import dataclass, field
+
+import numpy as np
+from contenders import (
+    OTHER_PEERS,
+    TRAINERS,
+    Array,
+    Contender,
+    Setting,
+    Unsuited,
+    conch,
+    prefer_newer_xgboost,
+    timing,
+)
+from models import MODELS, Model, Rows
+
+BATCH_SIZES = [1, 64, 10_000]
+# Times the best peer's speed, by batch size.
+GOALS = {"A": [3, 4, 3], "B": [3, 4, 10], "C": [3, 4, 1.5], "D": [2, 2, 2], "E": [2, 2, 2]}
+POOL_ROWS = 100_000
+TURNS = 9
+TURN_SECONDS = 0.03
+MOST_SECONDS = 1.5  # a contender that has used this much on one batch size takes no more turns
+TRIAL_ROWS = 1024
+
+
+@dataclass
+class RowPool:
+    """Far more rows than a branch predictor or the nearer caches could remember."""
+
+    rows: Rows
+    start: int = 0
+
+    def take(self, size: int, count: int) -> list[Rows]:
+        batches = []
+        for _ in range(count):
+            if self.start + size > len(self.rows):
+                self.start = 0
+            batches.append(self.rows[self.start : self.start + size])
+            self.start += size
+        return batches
+
+
+@dataclass
+class Entry:
+    setting: Setting
+    calls: int = 1  # in a turn
+    turns: list[float] = field(default_factory=list)
+
+    def rows_per_second(self, size: int) -> float:
+        return size * self.calls / statistics.median(self.turns)
+
+
+def seconds_per_call(setting: Setting, pool: RowPool, size: int) -> float:
+    calls = 1
+    while (seconds := setting.seconds(pool.take(size, calls))) < TURN_SECONDS / 3:
+        calls *= 2
+    return seconds / calls
+
+
+def best_setting(contender: Contender, pool: RowPool, size: int) -> Setting:
+    trial_size = min(size, TRIAL_ROWS)
+    trials = list(contender(trial_size))
+    if len(trials) == 1:
+        return next(contender(size))
+    times = [[seconds_per_call(trial, pool, trial_size) for trial in trials] for _ in range(3)]
+    return list(contender(size))[np.min(times, axis=0).argmin()]
+
+
+def share_wrong(model: Model, found: Array, expected: Array) -> float:
+    """Of the rows. Two classes may come as one column or two."""
+    rows = found.reshape(len(expected), -1)[:, -model.outputs :]
+    return float(1 - np.isclose(rows, expected, rtol=0, atol=1e-5).all(axis=1).mean())
+
+
+def check(model: Model, entries: dict[str, Entry], pool: RowPool, size: int) -> None:
+    """Holds everyone to the trainer's answers, and drops a peer that gives others."""
+    batches = pool.take(size, max(1, TRIAL_ROWS // size))
+    answers = {
+        name: np.concatenate([entry.setting.predict(batch).flatten() for batch in batches])
+        for name, entry in entries.items()
+    }
+    expected = answers[TRAINERS[model.trainer][0]].reshape(-1, model.outputs)
+    for name, found in answers.items():
+        wrong = share_wrong(model, found, expected)
+        if name == "conch" and wrong:
+            sys.exit(f"conch's answers differ from the trainer's on {wrong:.1%} of the rows")
+        # Rounding LightGBM's thresholds to float32 sends the odd row the other way.
+        if wrong > 0.01:
+            print(f"  {name} is left out at batch {size}: {wrong:.0%} of its answers are wrong")
+            del entries[name]
+
+
+def race(model: Model, contenders: dict[str, Contender], size: int) -> dict[str, Entry]:
+    pool = RowPool(model.rows(POOL_ROWS, seed=size))
+    entries = {name: Entry(best_setting(each, pool, size)) for name, each in contenders.items()}
+    check(model, entries, pool, size)
+    for entry in entries.values():
+        entry.calls = max(1, round(TURN_SECONDS / seconds_per_call(entry.setting, pool, size)))
+    for _ in range(TURNS):
+        for entry in entries.values():
+            if sum(entry.turns) > MOST_SECONDS:
+                continue
+            # The others have pushed its model out of the caches.
+            entry.setting.seconds(pool.take(size, entry.calls // 4))
+            entry.turns.append(entry.setting.seconds(pool.take(size, entry.calls)))
+    return entries
+
+
+def load_contenders(model: Model) -> dict[str, Contender]:
+    trainer, load_trainer = TRAINERS[model.trainer]
+    contenders = {"conch": conch(model), trainer: load_trainer(model)}
+    for name, load in OTHER_PEERS.items():
+        try:
+            contenders[name] = load(model)
+        except (ImportError, OSError, Unsuited) as error:
+            print(f"  {name} is left out: {error}")
+    return contenders
+
+
+def print_row(title: str, cells: list[str]) -> None:
+    print(f"  {title:<26}" + "".join(f"{cell:>16}" for cell in cells), flush=True)
+
+
+def report(model: Model, races: list[dict[str, Entry]]) -> None:
+    speeds = [
+        {name: entry.rows_per_second(size) for name, entry in entries.items()}
+        for size, entries in zip(BATCH_SIZES, races, strict=True)
+    ]
+    print_row("thousand rows/s at batch", [f"{size:,}" for size in BATCH_SIZES])
+    for name, entry in {name: entry for each in races for name, entry in each.items()}.items():
+        title = name + (" (from Python)" if entry.setting.through_python else "")
+        print_row(title, [f"{each[name] / 1e3:,.1f}" if name in each else "-" for each in speeds])
+    ratios = [each.pop("conch") / max(each.values()) for each in speeds]
+    print_row("conch over the best peer", [f"{ratio:.1f}x" for ratio in ratios])
+    verdicts = [
+        f"{goal}x {'met' if ratio >= goal else 'MISSED'}"
+        for ratio, goal in zip(ratios, GOALS[model.name], strict=True)
+    ]
+    print_row("goal", verdicts)
+
+
+def main() -> None:
+    prefer_newer_xgboost()
+    print(f"Forests, one thread each; conch at level {timing.conch_level().decode()}")
+    for model in [MODELS[name] for name in sys.argv[1:] or MODELS]:
+        print(f"\n{model.name}: {model.description}", flush=True)
+        contenders = load_contenders(model)
+        report(model, [race(model, contenders, size) for size in BATCH_SIZES])
+
+
+if __name__ == "__main__":
+    main()
