@@ -1,0 +1,151 @@
+#include "ort/session.h"
+
+#include "base/memory.h"
+
+conch_status conch_ort_pairs_set(conch_ort_pairs *pairs, conch_arena *arena, conch_text key,
+                                 conch_text value) {
+  size_t index = 0;
+  while (index < pairs->count && !conch_text_is(key, pairs->keys[index])) index++;
+  if (index == pairs->count) {
+    pairs->keys = conch_arena_extend(arena, pairs->keys, index, sizeof(*pairs->keys));
+    pairs->values = conch_arena_extend(arena, pairs->values, index, sizeof(*pairs->values));
+    if (!pairs->keys || !pairs->values) return conch_out_of_memory();
+    pairs->count++;
+  }
+  pairs->keys[index] = conch_arena_copy_text(arena, key).data;
+  pairs->values[index] = conch_arena_copy_text(arena, value).data;
+  return pairs->keys[index] && pairs->values[index] ? CONCH_OK : conch_out_of_memory();
+}
+
+// NVIDIA's two providers each have an object for their options.
+typedef struct provider_functions {
+  OrtStatus *(*create)(OrtProviderOptions **);
+  OrtStatus *(*update)(OrtProviderOptions *, OrtStrings, OrtStrings, size_t);
+  OrtStatus *(*append)(OrtSessionOptions *, const OrtProviderOptions *);
+  void (*release)(OrtProviderOptions *);
+} provider_functions;
+
+static OrtStatus *append_with(provider_functions functions, const conch_ort_pairs *pairs,
+                              OrtSessionOptions *target) {
+  OrtProviderOptions *options;
+  OrtStatus *failure = functions.create(&options);
+  if (failure) return failure;
+  failure = functions.update(options, pairs->keys, pairs->values, pairs->count);
+  if (!failure) failure = functions.append(target, options);
+  functions.release(options);
+  return failure;
+}
+
+static OrtStatus *append_provider(const conch_ort_api *api, const conch_ort_provider *provider,
+                                  OrtSessionOptions *target) {
+  provider_functions cuda = {api->CreateCUDAProviderOptions, api->UpdateCUDAProviderOptions,
+                             api->SessionOptionsAppendExecutionProvider_CUDA_V2,
+                             api->ReleaseCUDAProviderOptions};
+  provider_functions tensorrt = {
+      api->CreateTensorRTProviderOptions, api->UpdateTensorRTProviderOptions,
+      api->SessionOptionsAppendExecutionProvider_TensorRT_V2, api->ReleaseTensorRTProviderOptions};
+  const conch_ort_pairs *pairs = &provider->options;
+  if (strcmp(provider->name, "CUDA") == 0) return append_with(cuda, pairs, target);
+  if (strcmp(provider->name, "TensorRT") == 0) return append_with(tensorrt, pairs, target);
+  return api->SessionOptionsAppendExecutionProvider(target, provider->name, pairs->keys,
+                                                    pairs->values, pairs->count);
+}
+
+static conch_status set_threads(conch_ort_session *session, const conch_ort_options *options,
+                                OrtSessionOptions *target) {
+  const conch_ort *ort = session->ort;
+  const char *spins = options->spins ? "1" : "0";
+  CONCH_ORT_TRY(ort, SetIntraOpNumThreads, target, options->intra_op_threads);
+  CONCH_ORT_TRY(ort, SetInterOpNumThreads, target, options->inter_op_threads);
+  CONCH_ORT_TRY(ort, SetSessionExecutionMode, target, options->parallel);
+  CONCH_ORT_TRY(ort, AddSessionConfigEntry, target, "session.intra_op.allow_spinning", spins);
+  CONCH_ORT_TRY(ort, AddSessionConfigEntry, target, "session.inter_op.allow_spinning", "0");
+  CONCH_ORT_TRY(ort, AddSessionConfigEntry, target, "session.force_spinning_stop", "1");
+  CONCH_ORT_TRY(ort, SessionOptionsSetCustomCreateThreadFn, target, conch_ort_thread_start);
+  CONCH_ORT_TRY(ort, SessionOptionsSetCustomJoinThreadFn, target, conch_ort_thread_join);
+  return CONCH_ORT_CALL(ort, SessionOptionsSetCustomThreadCreationOptions, target,
+                        &session->helper_scope);
+}
+
+static conch_status set_memory(const conch_ort *ort, const conch_ort_options *options,
+                               OrtSessionOptions *target) {
+  if (!options->plans_memory) CONCH_ORT_TRY(ort, DisableMemPattern, target);
+  if (!options->recycles_memory) CONCH_ORT_TRY(ort, DisableCpuMemArena, target);
+  if (ort->limits_memory) {
+    return CONCH_ORT_CALL(ort, AddSessionConfigEntry, target, "session.use_env_allocators", "1");
+  }
+  CONCH_LOG(options->logger, WARNING,
+            "model '%.*s': ONNX Runtime did not take conch's allocator, so memory has no limit",
+            CONCH_SHOW(options->model));
+  return CONCH_OK;
+}
+
+static conch_status set_extensions(const conch_ort *ort, const conch_ort_options *options,
+                                   OrtSessionOptions *target) {
+  for (size_t i = 0; i < options->provider_count; i++) {
+    const conch_ort_provider *provider = &options->providers[i];
+    conch_status status = conch_ort_status(ort, append_provider(&ort->api, provider, target));
+    CONCH_TRY(conch_status_wrap(status, "execution provider '%s' (--onnxruntime picks the build)",
+                                provider->name));
+  }
+  for (size_t i = 0; i < options->operator_library_count; i++) {
+    CONCH_ORT_TRY(ort, RegisterCustomOpsLibrary_V2, target, options->operator_libraries[i]);
+  }
+  return CONCH_OK;
+}
+
+static conch_status load_with(conch_ort_session *session, const char *path,
+                              const conch_ort_options *options, OrtSessionOptions *target) {
+  const conch_ort *ort = session->ort;
+  CONCH_ORT_TRY(ort, SetSessionGraphOptimizationLevel, target, options->level);
+  CONCH_TRY(set_threads(session, options, target));
+  CONCH_TRY(set_memory(ort, options, target));
+  const conch_ort_pairs *entries = &options->entries;
+  for (size_t i = 0; i < entries->count; i++) {
+    CONCH_ORT_TRY(ort, AddSessionConfigEntry, target, entries->keys[i], entries->values[i]);
+  }
+  CONCH_TRY(set_extensions(ort, options, target));
+  return CONCH_ORT_CALL(ort, CreateSession, ort->environment, path, target, &session->handle);
+}
+
+static conch_status load(conch_ort_session *session, const char *path,
+                         const conch_ort_options *options) {
+  OrtSessionOptions *target;
+  CONCH_ORT_TRY(session->ort, CreateSessionOptions, &target);
+  conch_status status = load_with(session, path, options, target);
+  session->ort->api.ReleaseSessionOptions(target);
+  return status;
+}
+
+conch_status conch_ort_session_create(const conch_ort *ort, const char *path,
+                                      const conch_ort_options *options,
+                                      conch_ort_session **out_session) {
+  conch_ort_session *session = conch_calloc(1, sizeof(*session));
+  if (!session) return conch_out_of_memory();
+  conch_ort_scope loading = {.logger = options->logger, .model = options->model};
+  session->ort = ort;
+  session->run_scope = loading;
+  session->run_scope.running = true;
+  session->run_scope.recycles = options->recycles_memory;
+  session->run_scope.memory_limit = options->memory_limit;
+  session->helper_scope = session->run_scope;
+  session->helper_scope.helps = true;
+  // A refusal is an exception, which ONNX Runtime catches only on threads that run whole nodes.
+  if (!options->parallel) session->helper_scope.memory_limit = 0;
+
+  conch_ort_scope_enter(&loading);
+  conch_status status = load(session, path, options);
+  conch_ort_scope_leave();
+  if (status) {
+    conch_free(session);
+    return status;
+  }
+  *out_session = session;
+  return CONCH_OK;
+}
+
+void conch_ort_session_destroy(conch_ort_session *session) {
+  if (!session) return;
+  session->ort->api.ReleaseSession(session->handle);
+  conch_free(session);
+}
