@@ -10,6 +10,7 @@ enum {
   // Beyond either, a stream's next message waits, and flow control holds the client back.
   MOST_REQUESTS = 1024,
   SHARE_OF_BUDGET = 8,
+  SMALLEST_ACKNOWLEDGEMENT = 16 << 10,  // less makes no difference to the window
 };
 
 static conch_server *server_of(const conch_grpc_call *call) {
@@ -141,7 +142,7 @@ void conch_grpc_call_write_data(conch_grpc_call *call, size_t size, conch_bytes 
   if (exchange->decoupled) move_to(exchange, &call->unordered);  // to the back, for fairness
   conch_exchange_advance(exchange);
   file_exchange(call, exchange);
-  if (conch_inbox_size(&call->inbox) || (is_stream(call) && call->unacknowledged)) {
+  if (conch_inbox_size(&call->inbox)) {
     conch_loop_defer(call->connection->base.thread->loop, &call->resume);
   }
 }
@@ -262,7 +263,7 @@ static void conclude_input(conch_grpc_call *call) {
 
 static void await_input(conch_grpc_call *call, size_t progress) {
   conch_grpc_connection *connection = call->connection;
-  if (call->unacknowledged) {
+  if (call->unacknowledged >= SMALLEST_ACKNOWLEDGEMENT) {
     if (nghttp2_session_consume_stream(connection->http2, call->id, call->unacknowledged)) {
       reset(call, NGHTTP2_INTERNAL_ERROR);
     }

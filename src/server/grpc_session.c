@@ -12,6 +12,8 @@ enum {
   CONNECTION_WINDOW = 1 << 30,
   LARGEST_FRAME = 1 << 20,
   FRAME_HEADER_SIZE = 9,
+  SLICE = 768,
+  SETTING_NO_PRIORITIES = 9,  // RFC 9218; gRPC has none, and their tree costs time
   RESETS_PER_SECOND = 1000000,
 };
 
@@ -25,8 +27,12 @@ static conch_grpc_connection *session_of(conch_connection *connection) {
   return CONCH_CONTAINER_OF(connection, conch_grpc_connection, base.connection);
 }
 
-static conch_grpc_call *call_of(nghttp2_session *http2, int32_t id) {
-  return nghttp2_session_get_stream_user_data(http2, id);
+// NULL if there is none. Most frames are for the newest call, which needs no look-up.
+static conch_grpc_call *call_of(const conch_grpc_connection *session, int32_t id) {
+  conch_link *last = session->calls.last;
+  conch_grpc_call *newest = last ? CONCH_CONTAINER_OF(last, conch_grpc_call, link) : NULL;
+  if (newest && newest->id == id) return newest;
+  return nghttp2_session_get_stream_user_data(session->http2, id);
 }
 
 static bool opens_call(const nghttp2_frame *frame) {
@@ -49,8 +55,8 @@ static int on_begin_headers(nghttp2_session *http2, const nghttp2_frame *frame, 
 static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
                      void *context) {
-  (void)flags, (void)context;
-  conch_grpc_call *call = opens_call(frame) ? call_of(http2, frame->hd.stream_id) : NULL;
+  (void)http2, (void)flags;
+  conch_grpc_call *call = opens_call(frame) ? call_of(context, frame->hd.stream_id) : NULL;
   if (call) {
     conch_grpc_call_take_header(call, (conch_text){(const char *)name, name_size},
                                 (conch_text){(const char *)value, value_size});
@@ -60,15 +66,15 @@ static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const u
 
 static int on_data(nghttp2_session *http2, uint8_t flags, int32_t id, const uint8_t *data,
                    size_t size, void *context) {
-  (void)flags, (void)context;
-  conch_grpc_call *call = call_of(http2, id);
+  (void)flags;
+  conch_grpc_call *call = call_of(context, id);
   if (call) conch_grpc_call_take_data(call, (conch_text){(const char *)data, size});
   return nghttp2_session_consume_connection(http2, size) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame, void *context) {
-  (void)context;
-  conch_grpc_call *call = call_of(http2, frame->hd.stream_id);
+  (void)http2;
+  conch_grpc_call *call = call_of(context, frame->hd.stream_id);
   if (call && opens_call(frame)) conch_grpc_call_end_headers(call);
   if (call && ends_stream(frame)) conch_grpc_call_end_input(call);
   return 0;
@@ -86,8 +92,8 @@ static int on_frame_sent(nghttp2_session *http2, const nghttp2_frame *frame, voi
 }
 
 static int on_stream_closed(nghttp2_session *http2, int32_t id, uint32_t error, void *context) {
-  (void)error, (void)context;
-  conch_grpc_call *call = call_of(http2, id);
+  (void)http2, (void)error;
+  conch_grpc_call *call = call_of(context, id);
   if (call) conch_grpc_call_destroy(call);
   return 0;
 }
@@ -101,21 +107,10 @@ static int send_data(nghttp2_session *http2, nghttp2_frame *frame, const uint8_t
   return conch_connection_is_congested(connection) ? NGHTTP2_ERR_PAUSE : 0;
 }
 
-static void on_received(conch_connection *connection, conch_text bytes) {
-  conch_grpc_connection *session = session_of(connection);
-  session->now = conch_now();
-  ssize_t result =
-      nghttp2_session_mem_recv(session->http2, (const uint8_t *)bytes.data, bytes.size);
-  if (result < 0) {
-    CONCH_LOG(session->base.thread->server->logger, VERBOSE, "closing a gRPC connection: %s",
-              nghttp2_strerror((int)result));
-    conch_connection_close(connection);
-  }
-  conch_connection_flush(connection);
-}
-
-static void on_gather(conch_connection *connection) {
-  conch_grpc_connection *session = session_of(connection);
+// Returns whether there were any.
+static bool collect_frames(conch_grpc_connection *session) {
+  conch_connection *connection = &session->base.connection;
+  size_t before = connection->output.size;
   while (!conch_connection_is_congested(connection)) {
     const uint8_t *frames;
     ssize_t size = nghttp2_session_mem_send(session->http2, &frames);
@@ -123,6 +118,32 @@ static void on_gather(conch_connection *connection) {
     if (size <= 0) break;
     conch_bytes_append(&connection->output, frames, (size_t)size);
   }
+  return connection->output.size > before;
+}
+
+// One read can hold hundreds of calls. Taking a few at a time, through to their replies' frames,
+// lets the next few reuse the same memory while it is still in the processor's cache.
+static void on_received(conch_connection *connection, conch_text bytes) {
+  conch_grpc_connection *session = session_of(connection);
+  session->now = conch_now();
+  for (size_t most = SLICE; bytes.size && conch_connection_is_open(connection);) {
+    conch_text slice = conch_input_take(&bytes, most);
+    ssize_t result =
+        nghttp2_session_mem_recv(session->http2, (const uint8_t *)slice.data, slice.size);
+    if (result < 0) {
+      CONCH_LOG(session->base.thread->server->logger, VERBOSE, "closing a gRPC connection: %s",
+                nghttp2_strerror((int)result));
+      conch_connection_close(connection);
+    } else {
+      most = collect_frames(session) ? SLICE : 2 * most;
+    }
+  }
+  conch_connection_flush(connection);
+}
+
+static void on_gather(conch_connection *connection) {
+  conch_grpc_connection *session = session_of(connection);
+  collect_frames(session);
   if (!nghttp2_session_want_read(session->http2) && !nghttp2_session_want_write(session->http2)) {
     conch_connection_finish(connection, session->linger);
   }
@@ -189,6 +210,7 @@ static void begin(conch_session *base) {
       {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MOST_STREAMS},
       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
       {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, LARGEST_FRAME},
+      {SETTING_NO_PRIORITIES, 1},
   };
   conch_grpc_connection *session = session_of(&base->connection);
   session->linger = LINGER;

@@ -24,6 +24,7 @@ from server.wire import (
     post,
     wait_until_nothing_in_flight,
     wait_until_queued,
+    wait_until_running,
 )
 
 CODECS = {"gzip": gzip, "deflate": zlib}
@@ -214,7 +215,7 @@ def test_a_client_that_vanishes_cancels_its_request(server, vanish):
     cancelled = failures(server, "single", "CANCELED")
     with Http(server) as first:
         first.send(json_request("single", [1], delay_us=600_000))
-        eventually(lambda: metric(server, "conch_bytes_in_flight"))
+        wait_until_running(server, "single")
         second = Http(server)
         second.send(json_request("single", [2]))
         wait_until_queued(server, "single", 1)

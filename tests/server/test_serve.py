@@ -17,16 +17,15 @@ from server.wire import (
     Http2,
     ask,
     channel,
-    eventually,
     frame,
     head,
     json_request,
     message,
-    metric,
     probe_server,
     stub,
     values_of,
     wait_until_queued,
+    wait_until_running,
 )
 from support.paths import CONCH_WITH_PROBE
 from support.server import FREE_PORTS, probe_config, write_repository
@@ -236,8 +235,9 @@ def test_a_signal_drains(number):
     ):
         assert idle.ask(READY).status == 200
         request = json_request("echo", [5])
-        half_sent.send(request[:-5])
         busy.send(json_request("single", [1], delay_us=700_000))
+        wait_until_running(server, "single")
+        half_sent.send(request[:-5])
         unary = stub(open_channel).ModelInfer.future(message("single", [2], delay_us=300_000))
         wait_until_queued(server, "single", 1)
         streamed = stub(open_channel).ModelStreamInfer(iter([message("single", [3])]))
@@ -276,8 +276,8 @@ def test_idle_streams_do_not_hold_up_the_exit():
 
 
 def start_endless_request(server, client):
-    client.send(json_request("echo", [1], delay_us=600_000_000))
-    eventually(lambda: metric(server, "conch_bytes_in_flight"))
+    client.send(json_request("late", [1], delay_us=600_000_000))
+    wait_until_running(server, "late")
 
 
 def test_the_exit_timeout_cancels_what_is_left():
