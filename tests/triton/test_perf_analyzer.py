@@ -1,0 +1,76 @@
+"""NVIDIA's perf_analyzer, which is built on their C++ client, completes against both ports."""
+
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.paths import ROOT, unavailable
+from support.server import probe_config
+
+pytestmark = pytest.mark.full
+
+FOLDER = ROOT / "build" / "perf-analyzer"
+PROGRAM = FOLDER / "bin" / "perf_analyzer"
+ENVIRONMENT = os.environ | {"LD_LIBRARY_PATH": str(FOLDER / "nvidia" / "cuda_runtime" / "lib")}
+IRIS = ROOT / "examples" / "models" / "iris"
+MODELS = {
+    "forest": {name: IRIS / name for name in ("config.pbtxt", "1/xgboost.json")},
+    "strings": probe_config(data_type="TYPE_STRING", dims="3", max_batch_size=8),
+    "decoupled": probe_config(dims="3", max_batch_size=8, mode="stream"),
+}
+
+
+def run(*command):
+    command = (ROOT / "scripts" / "with-packages.sh", *command)
+    return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=240)
+
+
+def require(*command):
+    done = run(*command)
+    if done.returncode:
+        unavailable(f"perf_analyzer cannot be set up here: {done.stderr[-500:]}")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed():
+    if not PROGRAM.exists():
+        pins = Path(__file__).with_name("perf-analyzer.txt")
+        options = ["--no-deps", "--only-binary=:all:", "--platform=manylinux1_x86_64", "--upgrade"]
+        require(sys.executable, "-m", "pip", "install", *options, "--target", FOLDER, "-r", pins)
+    if "libb64" in run(PROGRAM, "--version").stderr:
+        require(ROOT / "scripts" / "install-packages.sh", "libb64-0d")
+    require(PROGRAM, "--version")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "model", "options"),
+    [
+        ("http", "forest", ""),
+        ("http", "forest", "--async -b 4"),
+        ("http", "forest", "--input-tensor-format json --output-tensor-format json"),
+        ("http", "strings", "--string-length 20"),
+        ("grpc", "forest", ""),
+        ("grpc", "forest", "--async -b 4 --grpc-compression-algorithm gzip"),
+        ("grpc", "forest", "--async --streaming"),
+        ("grpc", "decoupled", "--async --streaming"),
+    ],
+)
+def test_completes(server, grpc_client, tmp_path, protocol, model, options):
+    def counts():
+        stats = grpc_client.get_inference_statistics(model).model_stats[0].inference_stats
+        return stats.success.count, stats.fail.count
+
+    successes, failures = counts()
+    report = tmp_path / "report.csv"
+    done = run(
+        *[PROGRAM, "-m", model, "-i", protocol, "-u", getattr(server, protocol), "-f", report],
+        *["--concurrency-range=2", "--measurement-interval=300", "--stability-percentage=999"],
+        *options.split(),
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    [row] = csv.DictReader(report.read_text().splitlines())
+    assert float(row["Inferences/Second"]) > 0
+    assert counts()[0] > successes and counts()[1] == failures
