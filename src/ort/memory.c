@@ -5,13 +5,11 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/blocks.h"
+#include "base/cgroup.h"
 #include "base/memory.h"
-#include "codec/number.h"
 #include "ort/scope.h"
 
 enum {
@@ -29,24 +27,8 @@ typedef struct header {
 static atomic_size_t total_held;
 static size_t total_limit;
 
-static size_t machine_memory(void) {
-  static const char *const container_limits[] = {"/sys/fs/cgroup/memory.max",
-                                                 "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-  uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-  for (size_t i = 0; i < CONCH_COUNT_OF(container_limits); i++) {
-    FILE *file = fopen(container_limits[i], "re");
-    if (!file) continue;
-    char digits[32];
-    conch_text text = {digits, fread(digits, 1, sizeof(digits), file)};
-    fclose(file);
-    uint64_t limit;
-    if (conch_parse_uint64(conch_text_trim(text), &limit)) bytes = CONCH_MIN(bytes, limit);
-  }
-  return bytes;
-}
-
 static void set_total_limit(void) {
-  total_limit = machine_memory() / 2;
+  total_limit = conch_memory_allowance() / 2;
 }
 
 size_t conch_ort_default_memory_limit(void) {

@@ -1,0 +1,1 @@
+target_link_libraries(onnx_backend_test PRIVATE conch_engine)
