@@ -5,6 +5,7 @@ noisy neighbour hits all alike, and medians are reported.
 """
 
 import contextlib
+import functools
 import statistics
 import subprocess
 import sys
@@ -98,7 +99,7 @@ class Bench:
         for _ in range(STARTS):
             with servers.conch(folder, self.model) as conch:
                 starts.append(1e3 * conch.start_seconds)
-                self.check(lambda row, conch=conch: load.ask_http(conch, row, binary=True))  # type: ignore[misc]
+                self.check(functools.partial(load.ask_http, conch, binary=True))
                 sizes.append(conch.resident_bytes() / 1e6)
         subprocess.run(["strip", "-o", folder / "stripped", servers.CONCH], check=True)
         stripped = (folder / "stripped").stat().st_size / 1e6

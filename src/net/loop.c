@@ -15,17 +15,17 @@
 #include "base/thread.h"
 
 struct conch_loop {
+  // Other threads write to these, so a handle that never changes keeps them apart from the rest.
+  _Atomic(conch_letter *) mailbox;  // newest first
+  atomic_int posters;  // threads within conch_loop_post, whose letter may be delivered already
+  int bell;
+  uv_poll_t bell_watch;
+
   uv_loop_t uv;
   uv_prepare_t before_sleep;
-  uv_poll_t bell_watch;
   pthread_t thread;
-  int bell;
   conch_list chores;
   bool posted_to_itself;  // and so rang no bell
-
-  _Alignas(CONCH_ALIGNMENT) _Atomic(conch_letter *) mailbox;  // newest first
-  atomic_int posters;  // threads within conch_loop_post, whose letter may be delivered already
-
   _Alignas(CONCH_ALIGNMENT) char read_buffer[CONCH_READ_BUFFER_SIZE];
 };
 
@@ -63,18 +63,22 @@ void conch_loop_post(conch_loop *loop, conch_letter *letter) {
   atomic_fetch_sub(&loop->posters, 1);
 }
 
+// Oldest first.
+static conch_letter *take_letters(conch_loop *loop) {
+  conch_letter *taken = NULL;
+  for (conch_letter *letter = atomic_exchange(&loop->mailbox, NULL), *older; letter;
+       letter = older) {
+    older = letter->next;
+    letter->next = taken;
+    taken = letter;
+  }
+  return taken;
+}
+
 static void deliver_letters(conch_loop *loop) {
   loop->posted_to_itself = false;
-  conch_letter *newest = atomic_exchange(&loop->mailbox, NULL), *oldest = NULL;
-  while (newest) {
-    conch_letter *older = newest->next;
-    newest->next = oldest;
-    oldest = newest;
-    newest = older;
-  }
-  while (oldest) {
-    conch_letter *letter = oldest;
-    oldest = letter->next;
+  for (conch_letter *letter = take_letters(loop), *next; letter; letter = next) {
+    next = letter->next;  // the delivery may free it
     letter->deliver(letter);
   }
 }

@@ -361,15 +361,14 @@ void conch_grpc_call_end_headers(conch_grpc_call *call) {
 
 void conch_grpc_call_review(conch_grpc_call *call, int64_t now) {
   if (call->ended) return;
-  conch_exchange *sending = first_of(&call->ready);
   bool expired = now >= call->deadline, stalled = now >= call->stalls_at;
-  if (expired && call->responding && !call->deferred) {
+  bool reply_is_stuck = expired ? call->responding && !call->deferred
+                                : stalled && call->ready.count && !is_stream(call);
+  if (reply_is_stuck) {
     // A status cannot pass what flow control holds up, nor follow half a message.
     reset(call, NGHTTP2_CANCEL);
   } else if (expired) {
     abort_call(call, conch_fail(CONCH_DEADLINE_EXCEEDED, "the call's deadline has passed"));
-  } else if (stalled && sending && !is_stream(call)) {
-    reset(call, NGHTTP2_CANCEL);
   } else if (stalled) {
     stop_taking_messages(call, conch_fail(CONCH_DEADLINE_EXCEEDED,
                                           "the rest of the request did not arrive in time"));

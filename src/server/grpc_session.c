@@ -18,7 +18,6 @@ enum {
 };
 
 // Weak, because nghttp2 has it only from 1.57, or where a distribution has brought it back.
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 __attribute__((weak)) void nghttp2_option_set_stream_reset_rate_limit(nghttp2_option *option,
                                                                       uint64_t burst,
                                                                       uint64_t rate);

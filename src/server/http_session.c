@@ -251,12 +251,10 @@ static void settle(http_session *session, size_t progress) {
   if (our_turn) {
     session->stalls_at = CONCH_NEVER;
     if (session->input_ended && session->phase == WAITING) ask_whether_client_is_there(session);
-  } else if (session->input_ended) {
-    conch_connection_finish(connection, 0);
-  } else if (unread || session->phase == BODY) {
+  } else if (!session->input_ended && (unread || session->phase == BODY)) {
     session->stalls_at =
         conch_session_extend_stall(&session->base, session->stalls_at, progress, conch_now());
-  } else if (session->base.retiring) {
+  } else if (session->input_ended || session->base.retiring) {
     conch_connection_finish(connection, 0);
   }
 }

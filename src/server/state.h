@@ -33,15 +33,15 @@ typedef struct conch_entrance {
 } conch_entrance;
 
 struct conch_server {
+  conch_budget budget;
+  conch_budget control_budget;  // for small calls such as health checks, which load must not stop
+
   conch_server_options options;  // with the defaults filled in
   conch_engine *engine;
   const conch_logger *logger;
   conch_entrance entrances[CONCH_PORT_COUNT];  // on the first thread
   conch_io_thread *threads;
   atomic_bool draining;
-
-  conch_budget budget;
-  conch_budget control_budget;  // for small calls such as health checks, which load must not stop
 
   atomic_size_t regulars, guests;  // sessions; see session.h
   atomic_uint_least64_t refusals;  // for overload
