@@ -124,6 +124,7 @@ void conch_queue_push_retry(conch_queue *queue, conch_ticket *ticket) {
 }
 
 void conch_queue_remove(conch_queue *queue, conch_ticket *ticket) {
+  if (!ticket->line) return;
   conch_list_remove(ticket->line, &ticket->link);
   conch_queue_level *level = ticket->level;
   if (level && !level->waiting.count && !level->delayed.count) {

@@ -41,6 +41,7 @@ void conch_queue_destroy(conch_queue *queue);
 // The ticket's `arrived` is set. Fails if the queue is full.
 conch_status conch_queue_push(conch_queue *queue, conch_ticket *ticket);
 void conch_queue_push_retry(conch_queue *queue, conch_ticket *ticket);
+// Does nothing if the ticket is not queued.
 void conch_queue_remove(conch_queue *queue, conch_ticket *ticket);
 // The request that would run next, or NULL.
 conch_ticket *conch_queue_first(conch_queue *queue);

@@ -13,16 +13,19 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/model.h"
 #include "model/config.h"
 #include "model/request.h"
 #include "protocol/outgoing.h"
+#include "protocol/spans.h"
 
 // Of each, in one request.
 enum { CONCH_MOST_TENSORS = 4096, CONCH_MOST_PARAMETERS = 1024 };
 
 // How one output should travel.
 typedef struct conch_output_form {
-  bool binary;  // over HTTP: after the JSON rather than in it
+  bool binary;       // over HTTP: after the JSON rather than in it
+  uint64_t classes;  // if not 0, this many of the best scores go in its place
 } conch_output_form;
 
 // What a request says that is not for the engine. Keep it until its responses are written; it
@@ -32,14 +35,26 @@ typedef struct conch_infer_form {
   int64_t version;
   bool wants_empty_final;      // a stream should mark the end even with nothing left to send
   conch_output_form unlisted;  // for a request that lists no outputs
-  conch_output_form *outputs;  // HTTP only: one for each that it lists
+  conch_output_form *outputs;  // one for each that it lists
+  bool classifies;
+  conch_spans spans;  // to be bound before the submit, and released after the last response
 } conch_infer_form;
+
+// A request with this bool parameter gets the two after it, as strings, in its responses.
+#define CONCH_ORIGIN_PARAMETER "conch_origin"
+#define CONCH_HASH_PARAMETER "conch_hash"
+#define CONCH_DEVICE_PARAMETER "conch_device"
 
 // `body` is already inflated, and `json_size` is the head's. `config` is consulted only if that is
 // 0, when the body is the values of the model's one input.
 conch_status conch_infer_read_http(conch_text body, int64_t json_size,
                                    const conch_model_config *config, conch_request *request,
                                    conch_infer_form *out_form);
+
+// Before a response is written: classifies the outputs that ask for it, and turns the response into
+// an error if that fails or its shared memory has broken.
+void conch_infer_complete(const conch_model *model, const conch_infer_form *form,
+                          conch_response *response);
 
 // The body for a response that succeeded, into an empty message. `out_json_size` is for the reply's
 // head: if it is 0 the body is all CONCH_HTTP_JSON, and otherwise CONCH_HTTP_BINARY.

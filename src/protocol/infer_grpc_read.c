@@ -1,5 +1,6 @@
 // A ModelInferRequest, whose fields may come in any order. The first pass takes what addresses the
-// request and counts its tensors; the second fills them in. Neither touches raw values.
+// request and counts its tensors; the second fills them in, and a third points them at their raw
+// values, which none of them touches.
 #include "codec/proto_wire.h"
 #include "protocol/call.h"
 #include "protocol/infer.h"
@@ -44,12 +45,6 @@ static conch_status read_parameter(conch_text entry, conch_parameter *out_parame
   return conch_invalid("parameter '%.*s' has no value", CONCH_SHOW(out_parameter->key));
 }
 
-static conch_status check_tensor_parameter(conch_text entry) {
-  conch_parameter parameter;
-  CONCH_TRY(read_parameter(entry, &parameter));
-  return conch_infer_check_tensor_parameter(&parameter);
-}
-
 static conch_status read_dimensions(conch_text run, int64_t *shape, size_t *rank) {
   conch_wire_reader reader = conch_wire_read(run);
   for (uint64_t dimension; reader.at < reader.end;) {
@@ -60,9 +55,14 @@ static conch_status read_dimensions(conch_text run, int64_t *shape, size_t *rank
   return CONCH_OK;
 }
 
-// With `raw`, the values are left for the caller to attach.
-static conch_status read_input(conch_text tensor, bool raw, conch_arena *arena,
-                               conch_column *input) {
+// Into the request's last input. With `raw`, its data is left NULL for the caller to attach.
+static conch_status read_input(conch_text tensor, bool raw, conch_request *request,
+                               conch_infer_form *form) {
+  conch_span span = {.index = request->input_count - 1};
+  conch_column *input = &request->inputs[span.index];
+  conch_arena *arena = &request->arena;
+  conch_parameter parameter;
+  bool typed = false;
   conch_text datatype = {0};
   int64_t shape[CONCH_MAX_RANK];
   size_t rank = 0, count;
@@ -76,30 +76,40 @@ static conch_status read_input(conch_text tensor, bool raw, conch_arena *arena,
       CONCH_TRY(read_dimensions(field.bytes, shape, &rank));
       break;
     case CONCH_WIRE_TAG(CONCH_TENSOR_PARAMETERS, BYTES):
-      CONCH_TRY(check_tensor_parameter(field.bytes));
+      CONCH_TRY(read_parameter(field.bytes, &parameter));
+      CONCH_TRY(conch_span_take_parameter(&span, &parameter));
       break;
-    case CONCH_WIRE_TAG(CONCH_TENSOR_CONTENTS, BYTES):
-      if (raw && field.bytes.size) {
-        return conch_invalid("contents cannot be mixed with raw_input_contents");
-      }
-      break;
+    case CONCH_WIRE_TAG(CONCH_TENSOR_CONTENTS, BYTES): typed |= field.bytes.size > 0; break;
     default: break;
     }
   }
   if (reader.failed) return malformed();
+  if (typed && (raw || span.region_name.size)) {
+    return conch_invalid("contents cannot be mixed with %s",
+                         raw ? "raw_input_contents" : "shared memory");
+  }
   CONCH_TRY(conch_infer_describe_input(datatype, shape, rank, arena, input, &count));
-  return raw ? CONCH_OK : conch_typed_contents_read(tensor, count, arena, input);
+  CONCH_TRY(conch_spans_add(&form->spans, &span, arena));
+  if (span.region_name.size) input->data = (void *)"";  // until its span is bound
+  return raw || input->data ? CONCH_OK : conch_typed_contents_read(tensor, count, arena, input);
 }
 
-static conch_status read_output(conch_text message, conch_wanted_output *output) {
+// Into the request's last output.
+static conch_status read_output(conch_text message, conch_request *request,
+                                conch_infer_form *form) {
+  size_t index = request->output_count - 1;
+  conch_span span = {0};
   conch_wire_reader reader = conch_wire_read(message);
   for (conch_wire_field field; conch_wire_next(&reader, &field);) {
-    if (field.tag == CONCH_WIRE_TAG(CONCH_WANTED_NAME, BYTES)) output->name = field.bytes;
+    if (field.tag == CONCH_WIRE_TAG(CONCH_WANTED_NAME, BYTES))
+      request->outputs[index].name = field.bytes;
     if (field.tag == CONCH_WIRE_TAG(CONCH_WANTED_PARAMETERS, BYTES)) {
-      CONCH_TRY(check_tensor_parameter(field.bytes));
+      conch_parameter parameter;
+      CONCH_TRY(read_parameter(field.bytes, &parameter));
+      CONCH_TRY(conch_infer_take_output_parameter(&parameter, &span, &form->outputs[index]));
     }
   }
-  return reader.failed ? malformed() : CONCH_OK;
+  return reader.failed ? malformed() : conch_infer_end_output(&span, request, form);
 }
 
 typedef struct tensor_counts {
@@ -124,28 +134,43 @@ static conch_status survey(conch_text message, conch_request *request, conch_inf
   return reader.failed ? malformed() : conch_version_parse(version, &form->version);
 }
 
-static conch_status read_fields(conch_text message, bool raw, size_t input_count,
-                                conch_request *request, conch_infer_form *form) {
-  size_t attached = 0;
+static conch_status read_fields(conch_text message, bool raw, conch_request *request,
+                                conch_infer_form *form) {
   conch_wire_reader reader = conch_wire_read(message);
   for (conch_wire_field field; conch_wire_next(&reader, &field);) {
     if (field.tag == CONCH_WIRE_TAG(CONCH_REQUEST_INPUTS, BYTES)) {
       conch_column *input = &request->inputs[request->input_count++];
-      conch_status status = read_input(field.bytes, raw, &request->arena, input);
+      conch_status status = read_input(field.bytes, raw, request, form);
       if (status) return conch_status_wrap(status, "input '%.*s'", CONCH_SHOW(input->name));
     } else if (field.tag == CONCH_WIRE_TAG(CONCH_REQUEST_OUTPUTS, BYTES)) {
       conch_wanted_output *output = &request->outputs[request->output_count++];
-      conch_status status = read_output(field.bytes, output);
+      conch_status status = read_output(field.bytes, request, form);
       if (status) return conch_status_wrap(status, "output '%.*s'", CONCH_SHOW(output->name));
     } else if (field.tag == CONCH_WIRE_TAG(CONCH_INFER_PARAMETERS, BYTES)) {
       conch_parameter parameter;
       CONCH_TRY(read_parameter(field.bytes, &parameter));
       CONCH_TRY(conch_infer_take_parameter(&parameter, request, form));
-    } else if (field.tag == CONCH_WIRE_TAG(CONCH_REQUEST_RAW_CONTENTS, BYTES) &&
-               attached < input_count) {
-      request->inputs[attached].data = (void *)field.bytes.data;
-      request->inputs[attached++].size = field.bytes.size;
     }
+  }
+  return CONCH_OK;
+}
+
+// There is one entry for each input that is not in shared memory.
+static conch_status attach_raw_contents(conch_text message, size_t entries,
+                                        conch_request *request) {
+  size_t waiting = 0;
+  for (size_t i = 0; i < request->input_count; i++) waiting += !request->inputs[i].data;
+  if (waiting != entries) {
+    return conch_invalid("there are %zu inputs, but raw_input_contents has %zu entries", waiting,
+                         entries);
+  }
+  conch_column *input = request->inputs;
+  conch_wire_reader reader = conch_wire_read(message);
+  for (conch_wire_field field; conch_wire_next(&reader, &field);) {
+    if (field.tag != CONCH_WIRE_TAG(CONCH_REQUEST_RAW_CONTENTS, BYTES)) continue;
+    while (input->data) input++;
+    input->data = (void *)field.bytes.data;
+    input->size = field.bytes.size;
   }
   return CONCH_OK;
 }
@@ -160,10 +185,8 @@ conch_status conch_infer_read_grpc(conch_text message, conch_request *request,
   }
   request->inputs = CONCH_ARENA_NEW(&request->arena, conch_column, counts.inputs);
   request->outputs = CONCH_ARENA_NEW(&request->arena, conch_wanted_output, counts.outputs);
-  if (!request->inputs || !request->outputs) return conch_out_of_memory();
-  CONCH_TRY(read_fields(message, counts.raw > 0, counts.inputs, request, out_form));
-  // Last, since an input in shared memory has no entry and deserves its own error.
-  if (!counts.raw || counts.raw == counts.inputs) return CONCH_OK;
-  return conch_invalid("there are %zu inputs, but raw_input_contents has %zu entries",
-                       counts.inputs, counts.raw);
+  out_form->outputs = CONCH_ARENA_NEW(&request->arena, conch_output_form, counts.outputs);
+  if (!request->inputs || !request->outputs || !out_form->outputs) return conch_out_of_memory();
+  CONCH_TRY(read_fields(message, counts.raw > 0, request, out_form));
+  return counts.raw ? attach_raw_contents(message, counts.raw, request) : CONCH_OK;
 }

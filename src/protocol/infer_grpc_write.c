@@ -23,13 +23,29 @@ static void write_tensor(const conch_column *output, conch_bytes *out) {
   conch_wire_end(out, tensor);
 }
 
-static void write_final_flag(bool final, conch_bytes *out) {
+// A string, or without one a bool.
+static void write_parameter(const char *key, const char *string, bool boolean, conch_bytes *out) {
   size_t entry = conch_wire_begin(out, CONCH_INFER_PARAMETERS);
-  conch_wire_write_bytes(out, CONCH_ENTRY_KEY, CONCH_TEXT("triton_final_response"));
+  conch_wire_write_bytes(out, CONCH_ENTRY_KEY, conch_text_of(key));
   size_t value = conch_wire_begin(out, CONCH_ENTRY_VALUE);
-  conch_wire_write_varint(out, CONCH_PARAMETER_BOOL, final);
+  if (string) {
+    conch_wire_write_bytes(out, CONCH_PARAMETER_STRING, conch_text_of(string));
+  } else {
+    conch_wire_write_varint(out, CONCH_PARAMETER_BOOL, boolean);
+  }
   conch_wire_end(out, value);
   conch_wire_end(out, entry);
+}
+
+static void write_final_flag(bool final, conch_bytes *out) {
+  write_parameter("triton_final_response", NULL, final, out);
+}
+
+// An output in shared memory still has an entry, an empty one: clients index them unchecked.
+static conch_text values_of(const conch_response *response, size_t index) {
+  const conch_column *output = &response->outputs[index];
+  return (conch_text){output->data,
+                      conch_infer_is_in_shared_memory(response, index) ? 0 : output->size};
 }
 
 static void write_description(const conch_response *response, bool streamed, conch_bytes *out) {
@@ -40,13 +56,18 @@ static void write_description(const conch_response *response, bool streamed, con
   conch_text id = response->request->id;
   if (id.size) conch_wire_write_string(out, CONCH_INFER_ID, id);
   if (streamed) write_final_flag(response->final, out);
+  if (conch_infer_wants_origin(response)) {
+    write_parameter(CONCH_HASH_PARAMETER, response->origin.hash, false, out);
+    write_parameter(CONCH_DEVICE_PARAMETER, response->origin.device, false, out);
+  }
   for (size_t i = 0; i < response->output_count; i++) write_tensor(&response->outputs[i], out);
 }
 
 static size_t size_of_values(const conch_response *response) {
   size_t size = 0;
   for (size_t i = 0; i < response->output_count; i++) {
-    size += 1 + conch_varint_size(response->outputs[i].size) + response->outputs[i].size;
+    size_t own = values_of(response, i).size;
+    size += 1 + conch_varint_size(own) + own;
   }
   return size;
 }
@@ -70,9 +91,9 @@ static conch_status write_response(const conch_response *response, bool streamed
   write_description(response, streamed, &outgoing->bytes);
   if (streamed) enclose(start, size_of_values(response), &outgoing->bytes);
   for (size_t i = 0; i < response->output_count; i++) {
-    const conch_column *output = &response->outputs[i];
-    conch_wire_write_header(&outgoing->bytes, CONCH_RESPONSE_RAW_CONTENTS, output->size);
-    conch_outgoing_lend(outgoing, (conch_text){output->data, output->size});
+    conch_text values = values_of(response, i);
+    conch_wire_write_header(&outgoing->bytes, CONCH_RESPONSE_RAW_CONTENTS, values.size);
+    conch_outgoing_lend(outgoing, values);
   }
   return conch_grpc_end_frame(outgoing, frame);
 }

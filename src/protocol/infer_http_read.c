@@ -91,6 +91,7 @@ typedef struct input_draft {
   size_t rank;
   bool binary;
   uint64_t binary_size;
+  conch_span span;
   conch_json_reader data;  // where it starts, if it had to be passed over
 } input_draft;
 
@@ -109,19 +110,20 @@ static conch_status read_input_parameters(conch_json_reader *json, input_draft *
     bool is_size = conch_text_is(parameter.key, "binary_data_size");
     draft->binary |= is_size;
     CONCH_TRY(is_size ? conch_infer_parameter_as_count(&parameter, &draft->binary_size)
-                      : conch_infer_check_tensor_parameter(&parameter));
+                      : conch_span_take_parameter(&draft->span, &parameter));
   }
   return CONCH_OK;
 }
 
-// `data` is NULL for a binary input.
+// `data` is NULL for an input that is binary or in shared memory.
 static conch_status fill_input(const input_draft *draft, conch_json_reader *data,
                                conch_arena *arena, conch_column *input) {
   size_t count;
   CONCH_TRY(
       conch_infer_describe_input(draft->datatype, draft->shape, draft->rank, arena, input, &count));
   if (data) return conch_json_read_values(data, count, input);
-  input->size = draft->binary_size;
+  input->size = draft->binary ? draft->binary_size : 0;
+  if (!draft->binary) input->data = (void *)"";  // until its span is bound
   return CONCH_OK;
 }
 
@@ -129,15 +131,19 @@ static conch_status check_draft(const input_draft *draft) {
   if (!(draft->seen & NAME)) return conch_invalid("'name' is missing");
   if (!(draft->seen & DATATYPE)) return conch_invalid("'datatype' is missing");
   if (!(draft->seen & SHAPE)) return conch_invalid("'shape' is missing");
-  if (draft->binary == ((draft->seen & DATA) != 0)) {
-    return conch_invalid("expected exactly one of 'data' and the parameter 'binary_data_size'");
+  if (draft->binary + ((draft->seen & DATA) != 0) + (draft->span.region_name.size > 0) != 1) {
+    return conch_invalid(
+        "expected exactly one of 'data' and the parameters 'binary_data_size' and "
+        "'shared_memory_region'");
   }
   return CONCH_OK;
 }
 
-static conch_status read_input(conch_json_reader *json, conch_column *input) {
+static conch_status read_input(conch_json_reader *json, size_t index, conch_column *input,
+                               conch_infer_form *form) {
   input_draft draft;  // too large to zero for each input
   draft.seen = draft.rank = draft.binary = 0;
+  draft.span = (conch_span){.index = index};
   conch_json_enter_object(json);
   const unsigned wanted = NAME | DATATYPE | SHAPE | PARAMETERS | DATA;
   for (unsigned found; (found = next_member(json, wanted, &draft.seen));) {
@@ -158,8 +164,9 @@ static conch_status read_input(conch_json_reader *json, conch_column *input) {
   }
   if (conch_json_failed(json)) return conch_json_status(json);
   CONCH_TRY(check_draft(&draft));
+  CONCH_TRY(conch_spans_add(&form->spans, &draft.span, json->arena));
   if (input->data) return CONCH_OK;
-  return fill_input(&draft, draft.binary ? NULL : &draft.data, json->arena, input);
+  return fill_input(&draft, draft.seen & DATA ? &draft.data : NULL, json->arena, input);
 }
 
 static conch_status name_tensor(conch_status status, const char *kind, conch_text name,
@@ -168,7 +175,8 @@ static conch_status name_tensor(conch_status status, const char *kind, conch_tex
   return conch_status_wrap(status, "%ss[%zu]", kind, index);
 }
 
-static conch_status read_inputs(conch_json_reader *json, conch_request *request) {
+static conch_status read_inputs(conch_json_reader *json, conch_request *request,
+                                conch_infer_form *form) {
   conch_json_enter_array(json);
   for (size_t i = 0; conch_json_next_item(json); i++) {
     if (i == CONCH_MOST_TENSORS) return conch_infer_too_many_tensors();
@@ -176,35 +184,32 @@ static conch_status read_inputs(conch_json_reader *json, conch_request *request)
     if (!inputs) return conch_out_of_memory();
     request->inputs = inputs;
     request->input_count = i + 1;
-    conch_status status = read_input(json, &inputs[i]);
+    conch_status status = read_input(json, i, &inputs[i], form);
     if (status) return name_tensor(status, "input", inputs[i].name, i);
   }
   return CONCH_OK;
 }
 
-static conch_status read_output_parameters(conch_json_reader *json, conch_output_form *form) {
-  conch_json_enter_object(json);
-  for (conch_parameter parameter; next_parameter(json, &parameter);) {
-    CONCH_TRY(conch_text_is(parameter.key, "binary_data")
-                  ? conch_infer_parameter_as_bool(&parameter, &form->binary)
-                  : conch_infer_check_tensor_parameter(&parameter));
-  }
-  return CONCH_OK;
-}
-
-static conch_status read_output(conch_json_reader *json, conch_wanted_output *output,
-                                conch_output_form *form) {
+// Into the request's last output.
+static conch_status read_output(conch_json_reader *json, conch_request *request,
+                                conch_infer_form *form) {
+  size_t index = request->output_count - 1;
   unsigned seen = 0;
+  conch_span span = {0};
   conch_json_enter_object(json);
   for (unsigned found; (found = next_member(json, NAME | PARAMETERS, &seen));) {
     if (found == NAME) {
-      conch_json_read_string(json, &output->name);
-    } else {
-      CONCH_TRY(read_output_parameters(json, form));
+      conch_json_read_string(json, &request->outputs[index].name);
+      continue;
+    }
+    conch_json_enter_object(json);
+    for (conch_parameter parameter; next_parameter(json, &parameter);) {
+      CONCH_TRY(conch_infer_take_output_parameter(&parameter, &span, &form->outputs[index]));
     }
   }
   if (conch_json_failed(json)) return conch_json_status(json);
-  return seen & NAME ? CONCH_OK : conch_invalid("'name' is missing");
+  if (!(seen & NAME)) return conch_invalid("'name' is missing");
+  return conch_infer_end_output(&span, request, form);
 }
 
 static conch_status read_outputs(conch_json_reader *json, conch_request *request,
@@ -218,7 +223,7 @@ static conch_status read_outputs(conch_json_reader *json, conch_request *request
     if (!outputs || !form->outputs) return conch_out_of_memory();
     request->outputs = outputs;
     request->output_count = i + 1;
-    conch_status status = read_output(json, &outputs[i], &form->outputs[i]);
+    conch_status status = read_output(json, request, form);
     if (status) return name_tensor(status, "output", outputs[i].name, i);
   }
   return CONCH_OK;
@@ -244,7 +249,7 @@ static conch_status read_json(conch_text text, conch_request *request, conch_inf
   for (unsigned found; (found = next_member(&json, ID | INPUTS | OUTPUTS | PARAMETERS, &seen));) {
     switch (found) {
     case ID: conch_json_read_string(&json, &request->id); break;
-    case INPUTS: CONCH_TRY(read_inputs(&json, request)); break;
+    case INPUTS: CONCH_TRY(read_inputs(&json, request, form)); break;
     case OUTPUTS: CONCH_TRY(read_outputs(&json, request, form)); break;
     default: CONCH_TRY(read_request_parameters(&json, request, form));
     }

@@ -1,5 +1,7 @@
 #include "protocol/infer_rules.h"
 
+#include "protocol/classification.h"
+
 conch_status conch_infer_parameter_as_bool(const conch_parameter *parameter, bool *out_value) {
   if (parameter->kind != CONCH_PARAMETER_BOOL) {
     return conch_invalid("parameter '%.*s' must be true or false", CONCH_SHOW(parameter->key));
@@ -67,14 +69,26 @@ conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_
   return add_parameter(parameter, request);
 }
 
-conch_status conch_infer_check_tensor_parameter(const conch_parameter *parameter) {
+conch_status conch_infer_take_output_parameter(const conch_parameter *parameter, conch_span *span,
+                                               conch_output_form *output) {
+  if (conch_text_is(parameter->key, "binary_data")) {
+    return conch_infer_parameter_as_bool(parameter, &output->binary);
+  }
   if (conch_text_is(parameter->key, "classification")) {
-    return refuse_if_set(parameter, "classification");
+    return conch_infer_parameter_as_count(parameter, &output->classes);
   }
-  if (conch_text_starts_with(parameter->key, "shared_memory_")) {
-    return refuse_if_set(parameter, "shared memory");
+  return conch_span_take_parameter(span, parameter);
+}
+
+conch_status conch_infer_end_output(conch_span *span, conch_request *request,
+                                    conch_infer_form *form) {
+  span->is_output = true;
+  span->index = request->output_count - 1;
+  if (form->outputs[span->index].classes) {
+    if (span->region_name.size) return conch_invalid("classification cannot use shared memory");
+    form->classifies = true;
   }
-  return CONCH_OK;
+  return conch_spans_add(&form->spans, span, &request->arena);
 }
 
 conch_status conch_infer_describe_input(conch_text datatype, const int64_t *shape, size_t rank,
@@ -120,4 +134,46 @@ conch_status conch_infer_check_outputs(const conch_response *response) {
     }
   }
   return CONCH_OK;
+}
+
+// The response keeps the request's order, but a model may leave outputs out.
+static size_t place_in_request(const conch_response *response, size_t index) {
+  const conch_request *request = response->request;
+  size_t place = index;
+  while (place < request->output_count &&
+         !conch_text_equal(request->outputs[place].name, response->outputs[index].name)) {
+    place++;
+  }
+  return place;
+}
+
+const conch_output_form *conch_infer_form_of(const conch_response *response,
+                                             const conch_infer_form *form, size_t index) {
+  size_t place = place_in_request(response, index);
+  return place < response->request->output_count ? &form->outputs[place] : &form->unlisted;
+}
+
+bool conch_infer_is_in_shared_memory(const conch_response *response, size_t index) {
+  size_t place = place_in_request(response, index);
+  return place < response->request->output_count && response->request->outputs[place].destination;
+}
+
+bool conch_infer_wants_origin(const conch_response *response) {
+  const conch_parameter *asked = conch_request_parameter(response->request, CONCH_ORIGIN_PARAMETER);
+  return asked && asked->kind == CONCH_PARAMETER_BOOL && asked->boolean;
+}
+
+void conch_infer_complete(const conch_model *model, const conch_infer_form *form,
+                          conch_response *response) {
+  conch_status status = conch_spans_check(&form->spans);
+  if (form->classifies && !status && !response->status) {
+    status = conch_infer_check_outputs(response);
+    for (size_t i = 0; i < response->output_count && !status; i++) {
+      uint64_t classes = conch_infer_form_of(response, form, i)->classes;
+      if (classes) status = conch_classify(model, classes, response, &response->outputs[i]);
+    }
+  }
+  if (!status) return;
+  conch_status_free(response->status);  // whatever the model made of a broken region's zeros
+  response->status = status;
 }

@@ -8,8 +8,11 @@
 conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_request *request,
                                         conch_infer_form *form);
 
-// Refuses those of an input's or output's parameters that ask for what conch cannot do.
-conch_status conch_infer_check_tensor_parameter(const conch_parameter *parameter);
+// The parameters of the output that was added to the request last, and then the end of them.
+conch_status conch_infer_take_output_parameter(const conch_parameter *parameter, conch_span *span,
+                                               conch_output_form *output);
+conch_status conch_infer_end_output(conch_span *span, conch_request *request,
+                                    conch_infer_form *form);
 
 conch_status conch_infer_parameter_as_bool(const conch_parameter *parameter, bool *out_value);
 conch_status conch_infer_parameter_as_count(const conch_parameter *parameter, uint64_t *out_value);
@@ -25,6 +28,12 @@ CONCH_FAILURE conch_status conch_infer_wrong_count(const conch_column *input, si
 
 // Whether the wire can carry the response's outputs.
 conch_status conch_infer_check_outputs(const conch_response *response);
+
+// How the response's output number `index` should travel.
+const conch_output_form *conch_infer_form_of(const conch_response *response,
+                                             const conch_infer_form *form, size_t index);
+bool conch_infer_is_in_shared_memory(const conch_response *response, size_t index);
+bool conch_infer_wants_origin(const conch_response *response);
 
 // These two write the low `size` bytes of an integer, and say whether it fitted.
 static inline bool conch_store_unsigned(uint64_t value, size_t size, char *destination) {

@@ -81,3 +81,15 @@ static CONCH_PROTO_MESSAGE(
 CONCH_PROTO_MESSAGE(conch_statistics_reply_message, conch_statistics_reply,
                     CONCH_PROTO_CHILDREN(conch_statistics_reply, 1, model_stats,
                                          version_statistics));
+
+CONCH_PROTO_MESSAGE(conch_region_message, conch_region_facts,
+                    CONCH_PROTO_SINGLE(conch_region_facts, 1, name, STRING),
+                    CONCH_PROTO_SINGLE(conch_region_facts, 2, key, STRING),
+                    CONCH_PROTO_SINGLE(conch_region_facts, 3, offset, UINT64),
+                    CONCH_PROTO_SINGLE(conch_region_facts, 4, byte_size, UINT64));
+
+static CONCH_PROTO_MESSAGE(region_entry, conch_region_entry,
+                           CONCH_PROTO_SINGLE(conch_region_entry, 1, key, STRING),
+                           CONCH_PROTO_CHILD(conch_region_entry, 2, value, conch_region_message));
+CONCH_PROTO_MESSAGE(conch_region_status_message, conch_region_status,
+                    CONCH_PROTO_MAP(conch_region_status, 1, regions, region_entry));

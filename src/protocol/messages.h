@@ -9,6 +9,7 @@
 #include "codec/proto.h"
 #include "engine/statistics.h"
 #include "model/config.h"
+#include "protocol/regions.h"
 
 // Requests.
 
@@ -99,3 +100,18 @@ typedef struct conch_statistics_reply {
   size_t model_stats_count;
 } conch_statistics_reply;
 extern const conch_proto_message conch_statistics_reply_message;
+
+// Shared memory. A region is described by the same message when registered and when listed.
+
+extern const conch_proto_message conch_region_message;
+
+typedef struct conch_region_entry {
+  conch_text key;
+  const conch_region_facts *value;
+} conch_region_entry;
+
+typedef struct conch_region_status {
+  conch_region_entry *regions;
+  size_t regions_count;
+} conch_region_status;
+extern const conch_proto_message conch_region_status_message;

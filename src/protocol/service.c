@@ -13,6 +13,7 @@ typedef struct exchange {
   conch_text name;
   int64_t version;
   bool only_ready;
+  conch_region_facts region;
 
   conch_model *model;
   const conch_proto_message *message;  // the table of the member below
@@ -24,6 +25,7 @@ typedef struct exchange {
     conch_config_reply config;
     conch_repository_index index;
     conch_statistics_reply statistics;
+    conch_region_status regions;
   } answer;
 } exchange;
 
@@ -50,6 +52,19 @@ static bool is_ready(const conch_service *service, exchange *asked) {
   bool found = !status;
   conch_status_free(status);
   return found;
+}
+
+static conch_status list_regions(conch_regions *regions, exchange *asked) {
+  asked->message = &conch_region_status_message;
+  if (!regions) return asked->name.size ? conch_regions_unknown(asked->name) : CONCH_OK;
+  conch_region_facts *facts;
+  size_t count;
+  CONCH_TRY(conch_regions_list(regions, asked->name, &asked->arena, &facts, &count));
+  conch_region_entry *entries = CONCH_ARENA_NEW(&asked->arena, conch_region_entry, count);
+  if (!entries) return conch_out_of_memory();
+  for (size_t i = 0; i < count; i++) entries[i] = (conch_region_entry){facts[i].name, &facts[i]};
+  asked->answer.regions = (conch_region_status){entries, count};
+  return CONCH_OK;
 }
 
 static conch_status answer(const conch_service *service, exchange *asked) {
@@ -91,25 +106,22 @@ static conch_status answer(const conch_service *service, exchange *asked) {
   case CONCH_REPOSITORY_UNLOAD:
     return conch_fail(CONCH_UNAVAILABLE,
                       "explicit model load / unload is not allowed in model control mode 'none'");
-  // No region is ever registered, but clients list and unregister them as a matter of course.
-  case CONCH_SYSTEM_MEMORY_STATUS:
-  case CONCH_CUDA_MEMORY_STATUS:
-    if (!asked->name.size) return CONCH_OK;
-    return conch_fail(CONCH_NOT_FOUND, "Unable to find shared memory region: '%.*s'",
-                      CONCH_SHOW(asked->name));
+  // Clients list and unregister regions as a matter of course, even where they can have none.
+  case CONCH_SYSTEM_MEMORY_STATUS: return list_regions(service->regions, asked);
+  case CONCH_CUDA_MEMORY_STATUS: return list_regions(NULL, asked);
   case CONCH_SYSTEM_MEMORY_UNREGISTER:
+    if (service->regions) conch_regions_unregister(service->regions, asked->name);
+    return CONCH_OK;
   case CONCH_CUDA_MEMORY_UNREGISTER: return CONCH_OK;
   case CONCH_SYSTEM_MEMORY_REGISTER:
-  case CONCH_CUDA_MEMORY_REGISTER: return unsupported("shared memory");
+    return service->regions ? conch_regions_register(service->regions, &asked->region)
+                            : conch_regions_forbidden();
+  case CONCH_CUDA_MEMORY_REGISTER: return unsupported("CUDA shared memory");
   case CONCH_MODEL_GENERATE: return unsupported("the generate routes");
   case CONCH_TRACE_SETTINGS: return unsupported("trace settings");
   case CONCH_LOG_SETTINGS: return unsupported("log settings");
   default: return conch_fail(CONCH_INTERNAL, "an inference needs a model to answer it");
   }
-}
-
-static bool asks_for_regions(const exchange *asked) {
-  return asked->method == CONCH_SYSTEM_MEMORY_STATUS || asked->method == CONCH_CUDA_MEMORY_STATUS;
 }
 
 // HTTP.
@@ -126,6 +138,35 @@ static conch_status read_index_json(conch_text body, exchange *asked) {
     }
   }
   return conch_status_wrap(conch_json_finish(&json), "failed to parse the request's JSON");
+}
+
+static conch_status read_region_json(conch_text body, exchange *asked) {
+  conch_region_facts *region = &asked->region;
+  region->name = asked->name;
+  bool sized = false;
+  conch_json_reader json = conch_json_read(body, &asked->arena);
+  conch_json_enter_object(&json);
+  for (conch_text key; conch_json_next_member(&json, &key);) {
+    if (conch_text_is(key, "key")) {
+      conch_json_read_string(&json, &region->key);
+    } else if (conch_text_is(key, "offset")) {
+      conch_json_read_uint64(&json, &region->offset);
+    } else if (conch_text_is(key, "byte_size")) {
+      sized = conch_json_read_uint64(&json, &region->byte_size);
+    } else {
+      conch_json_skip(&json);
+    }
+  }
+  CONCH_TRY(conch_status_wrap(conch_json_finish(&json), "failed to parse the request's JSON"));
+  return sized ? CONCH_OK : conch_invalid("'byte_size' is missing");
+}
+
+static void write_regions_json(const conch_region_status *status, conch_json_writer *json) {
+  conch_json_begin_array(json);
+  for (size_t i = 0; i < status->regions_count; i++) {
+    conch_proto_write_json(&conch_region_message, status->regions[i].value, json);
+  }
+  conch_json_end_array(json);
 }
 
 static void write_unless_empty(conch_json_writer *json, const char *key, conch_text value) {
@@ -150,6 +191,7 @@ static void write_index_json(const conch_repository_index *index, conch_json_wri
 static conch_status answer_http(const conch_service *service, exchange *asked, conch_text body,
                                 conch_bytes *out_body, int *out_http_status) {
   if (asked->method == CONCH_REPOSITORY_INDEX) CONCH_TRY(read_index_json(body, asked));
+  if (asked->method == CONCH_SYSTEM_MEMORY_REGISTER) CONCH_TRY(read_region_json(body, asked));
   CONCH_TRY(answer(service, asked));
   conch_json_writer json = {.out = out_body};
   if (asked->message == &conch_readiness_message) {
@@ -158,8 +200,8 @@ static conch_status answer_http(const conch_service *service, exchange *asked, c
     conch_proto_write_json(&conch_model_config_message, asked->answer.config.config, &json);
   } else if (asked->method == CONCH_REPOSITORY_INDEX) {
     write_index_json(&asked->answer.index, &json);
-  } else if (asks_for_regions(asked)) {
-    conch_json_write_raw(&json, CONCH_TEXT("[]"));
+  } else if (asked->message == &conch_region_status_message) {
+    write_regions_json(&asked->answer.regions, &json);
   } else if (asked->message != &conch_proto_empty_message) {
     conch_proto_write_json(asked->message, &asked->answer, &json);
   }
@@ -187,10 +229,16 @@ static conch_status read_index_query(conch_text message, exchange *asked) {
 
 static conch_status read_question(conch_text message, exchange *asked) {
   if (asked->method == CONCH_REPOSITORY_INDEX) return read_index_query(message, asked);
+  if (asked->method == CONCH_SYSTEM_MEMORY_REGISTER) {
+    return conch_proto_decode(&conch_region_message, message, &asked->arena, &asked->region);
+  }
+  bool about_region = asked->method == CONCH_SYSTEM_MEMORY_STATUS ||
+                      asked->method == CONCH_CUDA_MEMORY_STATUS ||
+                      asked->method == CONCH_SYSTEM_MEMORY_UNREGISTER;
   bool about_model = asked->method == CONCH_MODEL_IS_READY ||
                      asked->method == CONCH_MODEL_METADATA || asked->method == CONCH_MODEL_CONFIG ||
                      asked->method == CONCH_MODEL_STATISTICS;
-  if (!about_model && !asks_for_regions(asked)) return CONCH_OK;
+  if (!about_model && !about_region) return CONCH_OK;
   conch_model_query query;  // a region's name is in the same field as a model's
   CONCH_TRY(conch_proto_decode(&conch_model_query_message, message, &asked->arena, &query));
   asked->name = query.name;

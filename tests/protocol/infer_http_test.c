@@ -196,10 +196,6 @@ TEST(explains_bad_requests) {
 
 TEST(names_the_features_that_it_lacks) {
   assert_fails(post("{'parameters':{'sequence_id':'a'}}", NULL), CONCH_UNSUPPORTED, "sequences");
-  assert_fails(post("{'inputs':[{'parameters':{'shared_memory_region':'r'}}]}", NULL),
-               CONCH_UNSUPPORTED, "shared memory");
-  assert_fails(post("{'outputs':[{'parameters':{'classification':3}}]}", NULL), CONCH_UNSUPPORTED,
-               "classification");
 }
 
 TEST(limits_tensors_and_parameters) {
