@@ -1,0 +1,222 @@
+#include "client/part.h"
+
+#include "client/plan.h"
+#include "codec/number.h"
+
+static conch_client_request describe(const conch_part *part) {
+  const conch_batch *batch = part->batch;
+  const conch_client *client = batch->client;
+  return (conch_client_request){.model = client->model,
+                                .version = client->settings->version,
+                                .inputs = part->inputs,
+                                .input_count = part->input_count,
+                                .outputs = client->output_names,
+                                .output_count = client->output_count,
+                                .parameters = batch->parameters,
+                                .parameter_count = batch->parameter_count};
+}
+
+// Shared memory.
+
+static size_t input_size_of_item(const conch_part *part) {
+  size_t size = 0;
+  for (size_t i = 0; i < part->input_count; i++) size += part->inputs[i].size;
+  return size / part->count;
+}
+
+// 0 if there is no telling. A wrong guess costs a second request, which a sequence cannot have.
+static size_t expected_size(const conch_part *part, size_t index) {
+  const conch_client *client = part->batch->client;
+  const conch_signature *output = &client->outputs[index];
+  const conch_size_guess *guess = &client->guesses[index];
+  if (output->type == CONCH_TYPE_BYTES) return 0;
+  int64_t count;
+  size_t size = 0;
+  if (conch_shape_count(output->shape, output->rank, &count)) {
+    size = (size_t)count * conch_dtype_size(output->type);
+  } else if (!guess->failed && guess->input_size == input_size_of_item(part) &&
+             !conch_batch_is_sequence_step(part->batch)) {
+    size = guess->output_size;
+  }
+  return __builtin_mul_overflow(size, part->count, &size) ? 0 : size;
+}
+
+static conch_client_span share_input(conch_batch *batch, const conch_column *input) {
+  conch_client *client = batch->client;
+  if (!conch_client_shares(client, input->size)) return (conch_client_span){0};
+  conch_client_span span = conch_store_locate(&batch->given, client, input->data, input->size);
+  if (!span.region) span = conch_store_locate(&batch->results, client, input->data, input->size);
+  if (span.region) return span;
+  void *copy = conch_store_take_shared(&batch->results, client, input->size);
+  if (!copy) return span;
+  memcpy(copy, input->data, input->size);
+  return conch_store_locate(&batch->results, client, copy, input->size);
+}
+
+static void share_tensors(conch_part *part, conch_client_span *inputs, conch_client_span *outputs) {
+  conch_batch *batch = part->batch;
+  for (size_t i = 0; i < part->input_count; i++) {
+    inputs[i] = share_input(batch, &part->inputs[i]);
+    part->shared |= inputs[i].region != NULL;
+  }
+  for (size_t i = 0; i < batch->client->output_count; i++) {
+    size_t size = expected_size(part, i);
+    char *room = conch_store_take_shared(&batch->results, batch->client, size);
+    if (room) outputs[i] = conch_store_locate(&batch->results, batch->client, room, size);
+    if (!outputs[i].region) continue;
+    part->destinations[i] = (conch_text){room, size};
+    part->shared = true;
+  }
+}
+
+conch_status conch_part_write(conch_part *part, const conch_remote *remote) {
+  CONCH_TRY(conch_part_assemble(part));
+  const conch_client *client = part->batch->client;
+  conch_arena *arena = &part->batch->results.arena;
+  conch_client_span *spans =
+      CONCH_ARENA_NEW(arena, conch_client_span, part->input_count + client->output_count);
+  part->destinations = CONCH_ARENA_NEW(arena, conch_text, client->output_count);
+  if (!spans || !part->destinations) return conch_out_of_memory();
+  part->shared = false;
+  if (!part->by_socket) share_tensors(part, spans, spans + part->input_count);
+
+  conch_client_request request = describe(part);
+  request.input_spans = spans;
+  request.output_spans = spans + part->input_count;
+  request.wants_origin = remote->tells_origin;
+  conch_trip *trip = &part->trip;
+  trip->call = (conch_call){CONCH_MODEL_INFER, request.model, request.version};
+  trip->compression = client->settings->compression;
+  CONCH_TRY(remote->address->grpc
+                ? conch_client_write_grpc(&request, &trip->message)
+                : conch_client_write_http(&request, &trip->message, &trip->json_size));
+  if (trip->compression == CONCH_COMPRESSION_NONE) return CONCH_OK;
+  return conch_outgoing_compress(&trip->message, trip->compression);
+}
+
+// Answers.
+
+static conch_status check_output(const conch_part *part, const conch_signature *wanted,
+                                 const conch_column *given) {
+  bool batched = part->batch->client->batched;
+  bool fits = given->type == wanted->type && given->rank == wanted->rank + batched &&
+              (!batched || given->shape[0] == (int64_t)part->count) && !given->offsets;
+  for (size_t axis = 0; fits && axis < wanted->rank; axis++) {
+    fits = wanted->shape[axis] < 0 || wanted->shape[axis] == given->shape[batched + axis];
+  }
+  if (fits) return conch_column_check(given);
+  return conch_invalid("%s %s is not %zu of %s %s", conch_dtype_name(given->type),
+                       conch_shape_show(given->shape, given->rank).text, part->count,
+                       conch_dtype_name(wanted->type),
+                       conch_shape_show(wanted->shape, wanted->rank).text);
+}
+
+static size_t *index_strings(const conch_part *part, const conch_column *column) {
+  size_t *offsets = CONCH_ARENA_NEW(&part->batch->results.arena, size_t, part->count + 1);
+  int64_t count;
+  conch_shape_count(column->shape, column->rank, &count);
+  conch_text element, rest = {column->data, column->size};
+  for (size_t row = 0; offsets && row < part->count; row++) {
+    for (size_t i = 0; i < (size_t)count / part->count; i++)
+      conch_bytes_element_next(&rest, &element);
+    offsets[row + 1] = column->size - rest.size;
+  }
+  return offsets;
+}
+
+static conch_status take_output(conch_part *part, size_t index, conch_column *column) {
+  conch_client *client = part->batch->client;
+  conch_text room = part->destinations ? part->destinations[index] : (conch_text){0};
+  int64_t count;
+  if (room.data && conch_shape_count(column->shape, column->rank, &count)) {
+    column->data = (void *)room.data;
+    column->size = CONCH_MIN((size_t)count * conch_dtype_size(column->type), room.size);
+  }
+  CONCH_TRY(check_output(part, &client->outputs[index], column));
+  if (!column->data || (uintptr_t)column->data % conch_dtype_size(column->type)) {
+    column->data = conch_arena_copy(&part->batch->results.arena, column->data, column->size);
+    if (!column->data) return conch_out_of_memory();
+  }
+  if (column->type == CONCH_TYPE_BYTES) {
+    part->string_offsets[index] = index_strings(part, column);
+    if (!part->string_offsets[index]) return conch_out_of_memory();
+  }
+  client->guesses[index].input_size = input_size_of_item(part);
+  client->guesses[index].output_size = column->size / part->count;
+  return CONCH_OK;
+}
+
+static conch_status take_outputs(conch_part *part, const conch_column *given, size_t count) {
+  const conch_client *client = part->batch->client;
+  conch_arena *arena = &part->batch->results.arena;
+  conch_column *outputs = conch_arena_alloc(arena, client->output_count * sizeof(*outputs));
+  part->string_offsets = CONCH_ARENA_NEW(arena, size_t *, client->output_count);
+  if (!outputs || !part->string_offsets) return conch_out_of_memory();
+  for (size_t i = 0; i < client->output_count; i++) {
+    conch_text name = client->outputs[i].name;
+    size_t found = 0;
+    while (found < count && !conch_text_equal(given[found].name, name)) found++;
+    if (found == count) return conch_invalid("output '%s' is missing", name.data);
+    outputs[i] = given[found];
+    conch_status status = take_output(part, i, &outputs[i]);
+    if (status) return conch_status_wrap(status, "output '%s'", name.data);
+  }
+  part->outputs = outputs;
+  return CONCH_OK;
+}
+
+static conch_status keep_origin(conch_part *part, conch_origin_field field, conch_text text) {
+  part->origin[field] =
+      text.size ? conch_arena_copy_text(&part->batch->results.arena, text).data : NULL;
+  return text.size && !part->origin[field] ? conch_out_of_memory() : CONCH_OK;
+}
+
+static conch_status read_reply(conch_part *part, const conch_remote *remote) {
+  conch_arena *arena = &part->batch->results.arena;
+  const conch_trip *trip = &part->trip;
+  conch_client_reply reply;
+  CONCH_TRY(remote->address->grpc
+                ? conch_client_read_grpc(trip->reply, arena, &reply)
+                : conch_client_read_http(trip->reply, trip->reply_json_size, arena, &reply));
+  part->origin[CONCH_ORIGIN_SERVER] = remote->address->url;
+  CONCH_TRY(keep_origin(part, CONCH_ORIGIN_VERSION, reply.version));
+  CONCH_TRY(keep_origin(part, CONCH_ORIGIN_HASH, reply.hash));
+  CONCH_TRY(keep_origin(part, CONCH_ORIGIN_DEVICE, reply.device));
+  return take_outputs(part, reply.outputs, reply.output_count);
+}
+
+conch_status conch_part_read(conch_part *part, const conch_remote *remote) {
+  conch_outgoing_clear(&part->trip.message);
+  if (part->trip.status) return conch_status_copy(part->trip.status);
+  conch_status flaw = read_reply(part, remote);
+  if (conch_status_code(flaw) != CONCH_INVALID_ARGUMENT) return flaw;
+  conch_status status =
+      conch_fail(CONCH_UNAVAILABLE, "the reply is not valid: %s", conch_status_message(flaw));
+  conch_status_free(flaw);
+  return status;
+}
+
+conch_status conch_part_run_here(conch_part *part, int64_t deadline) {
+  CONCH_TRY(conch_part_assemble(part));
+  conch_request *local = conch_request_create();
+  if (!local) return conch_out_of_memory();
+  local->deadline = deadline;
+  conch_client_request request = describe(part);
+  conch_status status = conch_client_write_local(&request, local);
+  conch_response_free(part->response);
+  part->response = NULL;
+  if (!status)
+    status = conch_model_infer(part->batch->client->fallback.model, local, &part->response);
+  conch_request_release(local);
+  if (status) return status;
+
+  const conch_response *response = part->response;
+  char digits[CONCH_NUMBER_ROOM];
+  conch_text version = {digits, conch_print_int64(digits, response->origin.version) - digits};
+  CONCH_TRY(keep_origin(part, CONCH_ORIGIN_VERSION, version));
+  part->origin[CONCH_ORIGIN_SERVER] = "fallback";
+  part->origin[CONCH_ORIGIN_HASH] = response->origin.hash;
+  part->origin[CONCH_ORIGIN_DEVICE] = response->origin.device;
+  part->destinations = NULL;
+  return take_outputs(part, response->outputs, response->output_count);
+}

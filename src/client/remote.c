@@ -1,0 +1,79 @@
+#include "client/remote.h"
+
+#include "base/clock.h"
+
+#define PATIENCE_FOR_CONTROL (10 * CONCH_SECOND)
+#define IDLE_WITHOUT_CHECK CONCH_MILLISECOND
+
+conch_status conch_remote_init(conch_remote *self, const conch_settings *settings,
+                               const conch_address *address, conch_arena *arena) {
+  const conch_transport *transport = address->grpc ? &conch_grpc_transport : &conch_http_transport;
+  *self =
+      (conch_remote){settings, address, transport, conch_arena_calloc(arena, 1, transport->size)};
+  return self->connection ? CONCH_OK : conch_out_of_memory();
+}
+
+void conch_remote_disconnect(conch_remote *self) {
+  if (self->connection) self->transport->disconnect(self->connection);
+  self->acquaintance = 0;
+}
+
+void conch_remote_check_idle(conch_remote *self) {
+  if (conch_now() - self->last_used < IDLE_WITHOUT_CHECK) return;
+  if (!self->transport->is_connected(self->connection)) conch_remote_disconnect(self);
+}
+
+void conch_remote_exchange(conch_remote *self, const conch_list *trips, int64_t deadline) {
+  conch_status loss =
+      self->transport->exchange(self->connection, self->settings, self->address, trips, deadline);
+  self->last_used = conch_now();
+  if (!loss) return;
+  conch_remote_disconnect(self);
+  for (conch_trip *trip = conch_trip_of(trips->first); trip;
+       trip = conch_trip_of(trip->link.next)) {
+    if (!trip->done) trip->status = conch_status_copy(loss);
+  }
+  conch_status_free(loss);
+}
+
+static conch_status make_trip(conch_remote *self, conch_trip *trip, size_t region_size,
+                              conch_arena *arena, conch_control_answer *out_answer) {
+  bool grpc = self->address->grpc;
+  CONCH_TRY(conch_control_write(&trip->call, region_size, grpc, &trip->message.bytes));
+  conch_list trips = {0};
+  conch_list_append(&trips, &trip->link);
+  int64_t patience = CONCH_MIN(self->settings->timeout, PATIENCE_FOR_CONTROL);
+  conch_remote_exchange(self, &trips, conch_now() + patience);
+  if (trip->status) return conch_status_copy(trip->status);
+  conch_text reply = conch_arena_copy_text(arena, trip->reply);
+  if (!reply.data) return conch_out_of_memory();
+  return conch_status_wrap(conch_control_read(trip->call.method, reply, grpc, arena, out_answer),
+                           "the reply cannot be read");
+}
+
+conch_status conch_remote_ask(conch_remote *self, conch_call call, size_t region_size,
+                              conch_arena *arena, conch_control_answer *out_answer) {
+  conch_trip trip = {.call = call};
+  conch_status status = make_trip(self, &trip, region_size, arena, out_answer);
+  conch_trip_clear(&trip);
+  return status;
+}
+
+static bool has_extension(const conch_server_metadata *server, const char *name) {
+  for (size_t i = 0; i < server->extensions_count; i++) {
+    if (conch_text_is(server->extensions[i], name)) return true;
+  }
+  return false;
+}
+
+conch_status conch_remote_meet(conch_remote *self, conch_text model, conch_arena *arena,
+                               const conch_model_config **out_config) {
+  conch_control_answer answer = {0};
+  CONCH_TRY(conch_remote_ask(self, (conch_call){CONCH_SERVER_METADATA}, 0, arena, &answer));
+  self->tells_origin = has_extension(&answer.server, "conch_origin");
+  self->unshareable_size = has_extension(&answer.server, "system_shared_memory") ? SIZE_MAX : 0;
+  conch_call call = {CONCH_MODEL_CONFIG, model, self->settings->version};
+  CONCH_TRY(conch_remote_ask(self, call, 0, arena, &answer));
+  *out_config = answer.model.config;
+  return CONCH_OK;
+}

@@ -1,0 +1,43 @@
+// A TCP connection that its owner drives on its own thread, with no event loop in between.
+// Every failure is CONCH_UNAVAILABLE or CONCH_DEADLINE_EXCEEDED, and none raises SIGPIPE.
+#pragma once
+
+#include <poll.h>
+#include <stdbool.h>
+
+#include "client/settings.h"
+#include "protocol/outgoing.h"
+
+// Zeroed, it is closed.
+typedef struct conch_socket {
+  conch_outgoing output;  // the owner appends while none of it has left
+
+  bool open;
+  int descriptor;
+  size_t piece, piece_sent;  // how far the output has left
+} conch_socket;
+
+conch_status conch_socket_connect(conch_socket *self, const conch_address *address,
+                                  int64_t deadline);
+void conch_socket_close(conch_socket *self);
+
+static inline bool conch_socket_has_output(const conch_socket *self) {
+  return conch_outgoing_size(&self->output) > 0;
+}
+
+// Neither waits. The first sends what the socket takes, and empties the output once all has left.
+conch_status conch_socket_send(conch_socket *self);
+conch_status conch_socket_receive(conch_socket *self, char *room, size_t size, size_t *out_size,
+                                  bool *out_ended);
+
+// What to wait for.
+static inline struct pollfd conch_socket_interest(const conch_socket *self) {
+  return (struct pollfd){self->descriptor, POLLIN | (conch_socket_has_output(self) ? POLLOUT : 0)};
+}
+
+// Waits until one of the sockets is ready. Waking from sleep takes as long as a small call, so
+// while answers keep coming within microseconds it polls instead; `quick` remembers whether they
+// do.
+conch_status conch_socket_wait(struct pollfd *sockets, size_t count, int64_t deadline, bool *quick);
+
+CONCH_FAILURE conch_status conch_socket_ended(void);

@@ -1,0 +1,70 @@
+#include "protocol/client_control.h"
+
+#include "codec/number.h"
+#include "protocol/client_json.h"
+
+typedef struct registration {
+  conch_text name, key;
+  uint64_t byte_size;
+} registration;
+
+static CONCH_PROTO_MESSAGE(registration_message, registration,
+                           CONCH_PROTO_SINGLE(registration, 1, name, STRING),
+                           CONCH_PROTO_SINGLE(registration, 2, key, STRING),
+                           CONCH_PROTO_SINGLE(registration, 4, byte_size, UINT64));
+
+conch_status conch_control_write(const conch_call *call, size_t region_size, bool grpc,
+                                 conch_bytes *out_bytes) {
+  if (call->method == CONCH_SYSTEM_MEMORY_REGISTER) {
+    registration region = {call->name, call->name, region_size};
+    if (grpc) {
+      conch_proto_encode(&registration_message, &region, out_bytes);
+    } else {
+      conch_proto_write_json(&registration_message, &region, &(conch_json_writer){out_bytes});
+    }
+  } else if (call->method == CONCH_REPOSITORY_INDEX) {
+    if (grpc) {
+      conch_proto_encode(&conch_index_query_message, &(conch_index_query){.ready = true},
+                         out_bytes);
+    } else {
+      conch_bytes_append_string(out_bytes, "{\"ready\":true}");
+    }
+  } else if (grpc) {
+    char digits[CONCH_NUMBER_ROOM];
+    conch_model_query query = {call->name, {digits}};  // a region's name has the same field
+    if (call->version) query.version.size = conch_print_int64(digits, call->version) - digits;
+    conch_proto_encode(&conch_model_query_message, &query, out_bytes);
+  }
+  return conch_bytes_status(out_bytes);
+}
+
+conch_status conch_control_read(conch_method method, conch_text reply, bool grpc,
+                                conch_arena *arena, conch_control_answer *out_answer) {
+  memset(out_answer, 0, sizeof(*out_answer));
+  const conch_proto_message *message;
+  switch (method) {
+  case CONCH_SERVER_METADATA: message = &conch_server_metadata_message; break;
+  case CONCH_MODEL_CONFIG: message = &conch_config_reply_message; break;
+  case CONCH_REPOSITORY_INDEX: message = &conch_repository_index_message; break;
+  default: return CONCH_OK;
+  }
+  // Over HTTP, a message of one field is sent as that field alone.
+  CONCH_TRY(
+      grpc ? conch_proto_decode(message, reply, arena, out_answer)
+           : conch_client_read_json(message, message->field_count == 1, reply, arena, out_answer));
+  if (method != CONCH_MODEL_CONFIG || out_answer->model.config) return CONCH_OK;
+  return conch_invalid("the reply has no config");
+}
+
+#define INFERENCE(name) "/inference.GRPCInferenceService/" name
+
+const char *conch_grpc_path(conch_method method) {
+  switch (method) {
+  case CONCH_SERVER_METADATA: return INFERENCE("ServerMetadata");
+  case CONCH_MODEL_CONFIG: return INFERENCE("ModelConfig");
+  case CONCH_REPOSITORY_INDEX: return INFERENCE("RepositoryIndex");
+  case CONCH_SYSTEM_MEMORY_REGISTER: return INFERENCE("SystemSharedMemoryRegister");
+  case CONCH_SYSTEM_MEMORY_UNREGISTER: return INFERENCE("SystemSharedMemoryUnregister");
+  default: return INFERENCE("ModelInfer");
+  }
+}
