@@ -165,7 +165,7 @@ def xgboost(model: Model) -> Contender:
 
 def lightgbm(model: Model) -> Contender:
     """With its special call for single rows."""
-    from lightgbm.basic import _LIB as library
+    from lightgbm.libpath import _LIB as library
 
     count = np.zeros(1, np.int64)
     booster = create(library.LGBM_BoosterCreateFromModelfile, bytes(model.path()), count)

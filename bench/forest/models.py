@@ -36,7 +36,8 @@ class Model:
     def description(self) -> str:
         shape = "depth {max_depth}" if self.trainer == "xgboost" else "{num_leaves} leaves"
         facts = [
-            f"{self.trainer}, {self.rounds * self.outputs} trees of {shape.format(**self.parameters)}",
+            self.trainer,
+            f"{self.rounds * self.outputs} trees of {shape.format(**self.parameters)}",
             f"{self.features} features",
             f"{self.categorical} of them categorical" if self.categorical else "",
             f"{self.missing:.0%} of values missing" if self.missing else "",

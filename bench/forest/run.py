@@ -25,7 +25,13 @@ from models import MODELS, Model, Rows
 
 BATCH_SIZES = [1, 64, 10_000]
 # Times the best peer's speed, by batch size.
-GOALS = {"A": [3, 4, 3], "B": [3, 4, 10], "C": [3, 4, 1.5], "D": [2, 2, 2], "E": [2, 2, 2]}
+GOALS: dict[str, list[float]] = {
+    "A": [3, 4, 3],
+    "B": [3, 4, 10],
+    "C": [3, 4, 1.5],
+    "D": [2, 2, 2],
+    "E": [2, 2, 2],
+}
 POOL_ROWS = 100_000
 TURNS = 9
 TURN_SECONDS = 0.03
@@ -73,7 +79,7 @@ def best_setting(contender: Contender, pool: RowPool, size: int) -> Setting:
     if len(trials) == 1:
         return next(contender(size))
     times = [[seconds_per_call(trial, pool, trial_size) for trial in trials] for _ in range(3)]
-    return list(contender(size))[np.min(times, axis=0).argmin()]
+    return list(contender(size))[int(np.min(times, axis=0).argmin())]
 
 
 def share_wrong(model: Model, found: Array, expected: Array) -> float:

@@ -9,7 +9,7 @@
 enum { MOST_MEMBERS = 24, MOST_TERMS = 3 };
 
 static uint32_t below(uint32_t limit, uint64_t *seed) {
-  return (uint32_t)(test_random(seed) % limit);
+  return (uint32_t)((test_random(seed) >> 32) * limit >> 32);
 }
 
 // Of many sizes, so that adding in another order would round otherwise.

@@ -276,10 +276,12 @@ TEST(very_many_outputs_agree) {
   assert_false(check_recipe(recipe, (size_t[]){20, 0}, 8).bit_lanes);
 }
 
+enum { THREADED_ROWS = 4000 };
+
 typedef struct finish_log {
   const float *margins;
-  atomic_int times[4000];
-  float seen[4000];
+  atomic_int times[THREADED_ROWS];
+  float seen[THREADED_ROWS];
 } finish_log;
 
 static void log_finish(void *context, size_t first_row, size_t row_count) {
@@ -291,7 +293,7 @@ static void log_finish(void *context, size_t first_row, size_t row_count) {
 }
 
 TEST(threads_give_the_same_bits_and_finish_each_row_once) {
-  trial t = start_trial(&ordinary, 4000, false, 9);
+  trial t = start_trial(&ordinary, THREADED_ROWS, false, 9);
   conch_pool *pool;
   conch_forest_plan *plan;
   assert_ok(conch_pool_create(5, &pool));
@@ -299,7 +301,7 @@ TEST(threads_give_the_same_bits_and_finish_each_row_once) {
   plan->rows_per_thread = 3;
   conch_forest_scratch scratch = {0};
   for (uint64_t i = 0, seed = 9; i < 60; i++) {
-    size_t rows = test_random(&seed) % (i % 3 ? t.row_count : 100);
+    size_t rows = test_random(&seed) % (i % 3 ? THREADED_ROWS : 100);
     conch_forest_job job = job_for(&t, rows, i % CONCH_METHOD_COUNT);
     finish_log log = {job.out_margins};
     job.pool = pool;

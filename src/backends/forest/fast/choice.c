@@ -77,8 +77,10 @@ static kernel_cost bit_lanes_cost(const conch_forest_plan *plan, conch_kernel_id
   double split =
       id == CONCH_KERNEL_WORD_BIT_LANES ? 1 : costs_by_level[plan->kernels->level].vector_split;
   kernel_cost cost = {.group = plan->kernels->by_id[id].most_rows};
-  cost.per_group = split * (double)(lanes->split_count + 2 * lanes->union_count +
-                                    lanes->mask_count / 2 + 16 * plan->forest->tree_count);
+  // Filling a mask is half a split's work, a union two splits', and transposing a tree's bits 16.
+  size_t splits = lanes->split_count + lanes->mask_count / 2 + 2 * lanes->union_count +
+                  16 * plan->forest->tree_count;
+  cost.per_group = split * (double)splits;
   cost.per_row = search_cost(plan) + 0.6 * (double)plan->ranks.slot_count;
   for (size_t i = 0; i < plan->forest->tree_count; i++) {
     cost.per_row += leaf_cost_per_row(plan, &lanes->trees[i].leaves);

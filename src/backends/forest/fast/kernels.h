@@ -56,7 +56,7 @@ typedef struct conch_forest_kernels {
   conch_forest_kernel by_id[CONCH_KERNEL_COUNT];
   conch_cpu_level level;
   size_t vector_size;        // in bytes
-  unsigned most_plane_bits;  // larger tables of leaves are not worth shuffling
+  unsigned most_plane_bits;  // a byte shuffle reaches 2^this entries; 0 if there is none
 } conch_forest_kernels;
 
 extern const conch_forest_kernels conch_forest_kernels_plain, conch_forest_kernels_avx2,

@@ -40,7 +40,7 @@ static conch_status choose_steps(conch_walk *walk, const conch_forest *forest,
 }
 
 static void choose_form(conch_walk *walk, const conch_ranks *ranks, uint32_t most_nodes) {
-  // A child is less than a level's width away, and a level has at most as many nodes as leaves.
+  // The nodes between a node and its child head disjoint subtrees, so they are fewer than leaves.
   uint32_t most_leaves = most_nodes / 2 + 1;
   unsigned rank_shift = conch_bits_for(most_leaves);
   unsigned slot_shift = rank_shift + conch_bits_for(CONCH_MAX(ranks->most_thresholds, most_leaves));

@@ -33,3 +33,12 @@ DEFINE_BLEND(4, 3)
 DEFINE_BLEND(5, 4)
 DEFINE_BLEND(6, 5)
 DEFINE_BLEND(7, 6)
+
+// A level's number is part of a blend's name, so levels cannot be a loop.
+#define FIRST_SIX_LEVELS(step) \
+  step(0);                     \
+  step(1);                     \
+  step(2);                     \
+  step(3);                     \
+  step(4);                     \
+  step(5)

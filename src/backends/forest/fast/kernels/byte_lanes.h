@@ -48,12 +48,7 @@ __attribute__((noinline)) static byte_vector find_leaves(const int8_t *columns,
   lane_mask turns[CONCH_BYTE_LANES_MAX_DEPTH];
   const blend_source source = {columns, true, nodes};
   byte_vector places = {0};
-  DESCEND(0);
-  DESCEND(1);
-  DESCEND(2);
-  DESCEND(3);
-  DESCEND(4);
-  DESCEND(5);
+  FIRST_SIX_LEVELS(DESCEND);
   DESCEND(6);
   DESCEND(7);
   return places;

@@ -30,12 +30,7 @@ static void fill_row_columns(const conch_ranks *ranks, const uint32_t *codes,
 
 INLINE byte_vector cross_group(blend_source group, const int8_t *columns, unsigned bits) {
   lane_mask turns[CONCH_CROWN_DEPTH];
-  DESCEND(0);
-  DESCEND(1);
-  DESCEND(2);
-  DESCEND(3);
-  DESCEND(4);
-  DESCEND(5);
+  FIRST_SIX_LEVELS(DESCEND);
   return blend_5(group, CONCH_CROWN_CHILDREN, 1, turns) + append_bit((byte_vector){0}, turns[5]);
 }
 #undef DESCEND

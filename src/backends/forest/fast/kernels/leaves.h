@@ -87,6 +87,16 @@ INLINE size_t leaf_number(const leaf_numbers *numbers, size_t row, bool has_high
 }
 
 #if MOST_PLANE_BITS
+// Interleaves elements of `width` bytes into two vectors.
+INLINE void zip(byte_vector a, byte_vector b, size_t width, byte_vector *out_pair) {
+  out_pair[0] = width == 1   ? UNPACK(lo_epi8, a, b)
+                : width == 2 ? UNPACK(lo_epi16, a, b)
+                             : UNPACK(lo_epi32, a, b);
+  out_pair[1] = width == 1   ? UNPACK(hi_epi8, a, b)
+                : width == 2 ? UNPACK(hi_epi16, a, b)
+                             : UNPACK(hi_epi32, a, b);
+}
+
 // One vector of rows. Each round of zips doubles the width of the elements, up to `size`.
 INLINE void add_planes(const uint8_t *planes, unsigned bits, size_t size, byte_vector numbers,
                        byte_vector *sums) {
@@ -96,8 +106,7 @@ INLINE void add_planes(const uint8_t *planes, unsigned bits, size_t size, byte_v
   UNROLL for (size_t width = 1; width < size; width *= 2) {
     UNROLL for (size_t pair = 0; pair < size / 2; pair++) {
       size_t first = pair / width * 2 * width + pair % width;
-      zipped[2 * pair] = zip_low(parts[first], parts[first + width], width);
-      zipped[2 * pair + 1] = zip_high(parts[first], parts[first + width], width);
+      zip(parts[first], parts[first + width], width, &zipped[2 * pair]);
     }
     UNROLL for (size_t i = 0; i < size; i++) parts[i] = zipped[i];
   }

@@ -99,7 +99,7 @@ INLINE void gather_as(const conch_forest_plan *plan, size_t first, const conch_f
 static void code_floats(const conch_ranked_feature *shared, const float *values, size_t count,
                         uint32_t *restrict out_codes) {
   const conch_ranked_feature feature = *shared;
-#if VECTOR_SIZE == 64
+#ifdef HAS_HEAP_SEARCH
   if (feature.heap) {
     for (size_t row = 0; row < count; row += VECTOR_SIZE) {
       search_heap(feature.heap, conch_bits_for(feature.count), values + row, CONCH_RANK_NAN,

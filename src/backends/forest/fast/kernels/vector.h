@@ -1,5 +1,5 @@
-// The vector types of one SIMD level, whose header defines VECTOR_SIZE before including this, and
-// then adds what the compiler's own vector operators cannot say:
+// The vector types of one SIMD level, whose header defines VECTOR_SIZE and MOST_PLANE_BITS before
+// including this, and then adds what the compiler's own vector operators cannot say:
 //
 //   count_passed(keys, x)          how many of CONCH_RANK_FAN rising, aligned keys x is not below
 //   lane_mask, greater(a, b)       a truth for each byte; signed comparison
@@ -9,8 +9,10 @@
 //
 // and, if MOST_PLANE_BITS is not 0:
 //
-//   zip_low(a, b, size), zip_high  interleave elements of `size` bytes, within each 16 bytes
+//   UNPACK(kind, a, b)             x86's interleaving of that kind, within each 16 bytes
 //   order_for_zips(bytes, size)    moves bytes so that zipping up to `size` ends in their old order
+//
+// and, if it defines HAS_HEAP_SEARCH, search_heap.
 #pragma once
 
 #include <stdint.h>

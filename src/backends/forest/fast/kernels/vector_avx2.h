@@ -39,17 +39,7 @@ INLINE byte_vector look_up_16(const uint8_t *table, byte_vector indices) {
 
 #include "backends/forest/fast/kernels/look_up_by_16.h"
 
-INLINE byte_vector zip_low(byte_vector a, byte_vector b, size_t size) {
-  return (byte_vector)(size == 1   ? _mm256_unpacklo_epi8((__m256i)a, (__m256i)b)
-                       : size == 2 ? _mm256_unpacklo_epi16((__m256i)a, (__m256i)b)
-                                   : _mm256_unpacklo_epi32((__m256i)a, (__m256i)b));
-}
-
-INLINE byte_vector zip_high(byte_vector a, byte_vector b, size_t size) {
-  return (byte_vector)(size == 1   ? _mm256_unpackhi_epi8((__m256i)a, (__m256i)b)
-                       : size == 2 ? _mm256_unpackhi_epi16((__m256i)a, (__m256i)b)
-                                   : _mm256_unpackhi_epi32((__m256i)a, (__m256i)b));
-}
+#define UNPACK(kind, a, b) ((byte_vector)_mm256_unpack##kind((__m256i)(a), (__m256i)(b)))
 
 INLINE byte_vector order_for_zips(byte_vector bytes, size_t size) {
   static const uint8_t even_pairs_first[] = {0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15};

@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #define VECTOR_SIZE 64
+#define HAS_HEAP_SEARCH
 #define MOST_PLANE_BITS (HAS_VBMI ? 8 : 7)
 #include "backends/forest/fast/kernels/vector.h"
 
@@ -97,17 +98,7 @@ INLINE byte_vector look_up(const void *table, unsigned bits, byte_vector indices
 #include "backends/forest/fast/kernels/look_up_by_16.h"
 #endif
 
-INLINE byte_vector zip_low(byte_vector a, byte_vector b, size_t size) {
-  return (byte_vector)(size == 1   ? _mm512_unpacklo_epi8((__m512i)a, (__m512i)b)
-                       : size == 2 ? _mm512_unpacklo_epi16((__m512i)a, (__m512i)b)
-                                   : _mm512_unpacklo_epi32((__m512i)a, (__m512i)b));
-}
-
-INLINE byte_vector zip_high(byte_vector a, byte_vector b, size_t size) {
-  return (byte_vector)(size == 1   ? _mm512_unpackhi_epi8((__m512i)a, (__m512i)b)
-                       : size == 2 ? _mm512_unpackhi_epi16((__m512i)a, (__m512i)b)
-                                   : _mm512_unpackhi_epi32((__m512i)a, (__m512i)b));
-}
+#define UNPACK(kind, a, b) ((byte_vector)_mm512_unpack##kind((__m512i)(a), (__m512i)(b)))
 
 INLINE byte_vector order_for_zips(byte_vector bytes, size_t size) {
   static const uint32_t quads[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};

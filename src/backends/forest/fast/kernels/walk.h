@@ -63,7 +63,7 @@ INLINE uint32_t number_of_leaf(const walker *w, size_t at) {
 // at + distance + (test < *key). Compilers spend five instructions on it, and this is the inner
 // loop.
 INLINE size_t child(size_t at, size_t distance, uint32_t test, const uint32_t *key) {
-#if defined(__x86_64__) && VECTOR_SIZE > 16
+#if defined(__AVX2__)
   __asm__("cmpl %3, %2; adcq %1, %0" : "+r"(at) : "r"(distance), "r"(test), "m"(*key) : "cc");
   return at;
 #else
