@@ -66,10 +66,11 @@ static void abort_call(conch_grpc_call *call, conch_status verdict) {
   }
 }
 
-static void reset(conch_grpc_call *call, uint32_t error_code) {
+static void reset(conch_grpc_call *call) {
   abort_call(call, CONCH_OK);
   call->ended = true;
-  if (nghttp2_submit_rst_stream(call->connection->http2, NGHTTP2_FLAG_NONE, call->id, error_code)) {
+  if (nghttp2_submit_rst_stream(call->connection->http2, NGHTTP2_FLAG_NONE, call->id,
+                                NGHTTP2_CANCEL)) {
     conch_connection_close(&call->connection->base.connection);
   }
   conch_connection_flush(&call->connection->base.connection);
@@ -125,7 +126,7 @@ static ssize_t promise_data(nghttp2_session *http2, int32_t id, uint8_t *unused,
     *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
     call->ended = true;
     if (!conch_grpc_submit_trailers(http2, id, call->verdict)) {
-      return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+      return NGHTTP2_ERR_CALLBACK_FAILURE;
     }
   }
   return (ssize_t)size;
@@ -171,7 +172,7 @@ static void send_what_is_ready(conch_grpc_call *call) {
   }
   call->responding = true;
   call->deferred = false;
-  if (!submitted) reset(call, NGHTTP2_INTERNAL_ERROR);
+  if (!submitted) conch_connection_close(&connection->base.connection);
   conch_connection_flush(&connection->base.connection);
 }
 
@@ -265,7 +266,7 @@ static void await_input(conch_grpc_call *call, size_t progress) {
   conch_grpc_connection *connection = call->connection;
   if (call->unacknowledged >= SMALLEST_ACKNOWLEDGEMENT) {
     if (nghttp2_session_consume_stream(connection->http2, call->id, call->unacknowledged)) {
-      reset(call, NGHTTP2_INTERNAL_ERROR);
+      conch_connection_close(&connection->base.connection);
     }
     call->unacknowledged = 0;
     conch_connection_flush(&connection->base.connection);
@@ -366,7 +367,7 @@ void conch_grpc_call_review(conch_grpc_call *call, int64_t now) {
                                 : stalled && call->ready.count && !is_stream(call);
   if (reply_is_stuck) {
     // A status cannot pass what flow control holds up, nor follow half a message.
-    reset(call, NGHTTP2_CANCEL);
+    reset(call);
   } else if (expired) {
     abort_call(call, conch_fail(CONCH_DEADLINE_EXCEEDED, "the call's deadline has passed"));
   } else if (stalled) {

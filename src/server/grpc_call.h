@@ -16,6 +16,7 @@
 typedef struct conch_grpc_connection {
   conch_session base;
   nghttp2_session *http2;
+  conch_http2_allocator allocator;
   conch_list calls;
   int64_t now;     // when the bytes being read arrived
   int64_t linger;  // for the end

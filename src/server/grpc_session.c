@@ -13,7 +13,6 @@ enum {
   LARGEST_FRAME = 1 << 20,
   FRAME_HEADER_SIZE = 9,
   SLICE = 768,
-  SETTING_NO_PRIORITIES = 9,  // RFC 9218; gRPC has none, and their tree costs time
   RESETS_PER_SECOND = 1000000,
 };
 
@@ -106,11 +105,17 @@ static int send_data(nghttp2_session *http2, nghttp2_frame *frame, const uint8_t
   return conch_connection_is_congested(connection) ? NGHTTP2_ERR_PAUSE : 0;
 }
 
+// Whether the connection goes on. It cannot if nghttp2 has gone without memory.
+static bool check_usable(conch_grpc_connection *session) {
+  if (session->allocator.failed) conch_connection_close(&session->base.connection);
+  return conch_connection_is_open(&session->base.connection);
+}
+
 // Returns whether there were any.
 static bool collect_frames(conch_grpc_connection *session) {
   conch_connection *connection = &session->base.connection;
   size_t before = connection->output.size;
-  while (!conch_connection_is_congested(connection)) {
+  while (check_usable(session) && !conch_connection_is_congested(connection)) {
     const uint8_t *frames;
     ssize_t size = nghttp2_session_mem_send(session->http2, &frames);
     if (size < 0) conch_connection_close(connection);
@@ -125,7 +130,7 @@ static bool collect_frames(conch_grpc_connection *session) {
 static void on_received(conch_connection *connection, conch_text bytes) {
   conch_grpc_connection *session = session_of(connection);
   session->now = conch_now();
-  for (size_t most = SLICE; bytes.size && conch_connection_is_open(connection);) {
+  for (size_t most = SLICE; bytes.size && check_usable(session);) {
     conch_text slice = conch_input_take(&bytes, most);
     ssize_t result =
         nghttp2_session_mem_recv(session->http2, (const uint8_t *)slice.data, slice.size);
@@ -143,6 +148,7 @@ static void on_received(conch_connection *connection, conch_text bytes) {
 static void on_gather(conch_connection *connection) {
   conch_grpc_connection *session = session_of(connection);
   collect_frames(session);
+  if (!check_usable(session)) return;
   if (!nghttp2_session_want_read(session->http2) && !nghttp2_session_want_write(session->http2)) {
     conch_connection_finish(connection, session->linger);
   }
@@ -194,7 +200,8 @@ static bool create_http2(conch_grpc_connection *session) {
   if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
     set_callbacks(callbacks);
     set_options(options);
-    nghttp2_mem allocator = conch_http2_allocator(&session->base.thread->http2_memory);
+    session->allocator.memory = &session->base.thread->http2_memory;
+    nghttp2_mem allocator = conch_http2_allocator_functions(&session->allocator);
     if (nghttp2_session_server_new3(&http2, callbacks, session, options, &allocator) == 0) {
       session->http2 = http2;
     }
@@ -209,7 +216,6 @@ static void begin(conch_session *base) {
       {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MOST_STREAMS},
       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
       {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, LARGEST_FRAME},
-      {SETTING_NO_PRIORITIES, 1},
   };
   conch_grpc_connection *session = session_of(&base->connection);
   session->linger = LINGER;

@@ -25,9 +25,12 @@ static chunk *take_small(conch_http2_memory *memory, size_t size) {
 }
 
 static void *allocate(size_t size, void *context) {
+  conch_http2_allocator *allocator = context;
   if (size > PTRDIFF_MAX / 2) return NULL;
   size = conch_round_up(size + sizeof(chunk), STEP);
-  chunk *piece = size <= LARGEST ? take_small(context, size) : conch_block_acquire(size, NULL);
+  chunk *piece =
+      size <= LARGEST ? take_small(allocator->memory, size) : conch_block_acquire(size, NULL);
+  allocator->failed |= !piece;
   if (!piece) return NULL;
   piece->size = size;
   return piece + 1;
@@ -35,7 +38,7 @@ static void *allocate(size_t size, void *context) {
 
 static void release(void *pointer, void *context) {
   if (!pointer) return;
-  conch_http2_memory *memory = context;
+  conch_http2_memory *memory = ((conch_http2_allocator *)context)->memory;
   chunk *piece = (chunk *)pointer - 1;
   if (piece->size > LARGEST) {
     conch_block_release(piece, piece->size);
@@ -65,8 +68,8 @@ static void *reallocate(void *pointer, size_t size, void *context) {
   return moved;
 }
 
-nghttp2_mem conch_http2_allocator(conch_http2_memory *memory) {
-  return (nghttp2_mem){memory, allocate, release, allocate_zeroed, reallocate};
+nghttp2_mem conch_http2_allocator_functions(conch_http2_allocator *allocator) {
+  return (nghttp2_mem){allocator, allocate, release, allocate_zeroed, reallocate};
 }
 
 void conch_http2_memory_clear(conch_http2_memory *memory) {

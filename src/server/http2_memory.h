@@ -3,6 +3,7 @@
 #pragma once
 
 #include <nghttp2/nghttp2.h>
+#include <stdbool.h>
 
 enum { CONCH_HTTP2_SIZE_CLASSES = 160 };
 
@@ -11,6 +12,13 @@ typedef struct conch_http2_memory {
   size_t spare_bytes;
 } conch_http2_memory;
 
-nghttp2_mem conch_http2_allocator(conch_http2_memory *memory);
+// One per nghttp2 session, which must not be used again once `failed` is set: nghttp2 can lose a
+// frame or half-queue one when it runs out of memory, and does not always say so.
+typedef struct conch_http2_allocator {
+  conch_http2_memory *memory;
+  bool failed;
+} conch_http2_allocator;
+
+nghttp2_mem conch_http2_allocator_functions(conch_http2_allocator *allocator);
 // Frees what was kept for reuse.
 void conch_http2_memory_clear(conch_http2_memory *memory);

@@ -13,7 +13,7 @@
 static inline int loopback_connect(int port) {
   int client = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   require(client >= 0);
-  struct timeval patience = {.tv_sec = 30};
+  struct timeval patience = {.tv_sec = 20};
   setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
   setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
   struct sockaddr_in address = {

@@ -104,8 +104,8 @@ static char *put_frame(char *at, int type, int flags, uint32_t stream, conch_tex
   return mempcpy(at, payload.data, payload.size);
 }
 
-static bool read_grpc_reply(const client *self) {
-  for (bool echoed = false;;) {
+static bool read_grpc_replies(const client *self, int calls) {
+  for (int echoed = 0, ended = 0;;) {
     unsigned char header[9];
     char payload[4096];
     ssize_t count = recv(self->socket, header, sizeof(header), MSG_WAITALL);
@@ -114,13 +114,13 @@ static bool read_grpc_reply(const client *self) {
     size_t size = (size_t)header[1] << 8 | header[2];
     require(size <= sizeof(payload));
     if (size && recv(self->socket, payload, size, MSG_WAITALL) != (ssize_t)size) return false;
-    echoed |= header[3] == DATA && memmem(payload, size, WORD, strlen(WORD));
-    if (header[3] == HEADERS && header[4] & END_STREAM) return echoed;
+    echoed += header[3] == DATA && memmem(payload, size, WORD, strlen(WORD));
+    if (header[3] == HEADERS && header[4] & END_STREAM && ++ended == calls) return echoed == calls;
   }
 }
 
-static bool ask_grpc_method(client *self, const char *method) {
-  char fields[128], frames[512], *end = frames;
+static bool ask_grpc_method(client *self, const char *method, int calls) {
+  char fields[128], frames[1024], *end = frames;
   if (self->next_stream == 1) {
     end = stpcpy(end, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
     end = put_frame(end, 4, 0, 0, CONCH_TEXT(""));
@@ -130,20 +130,26 @@ static bool ask_grpc_method(client *self, const char *method) {
   const char *service = "/inference.GRPCInferenceService/";
   sprintf(fields, "\x83\x86\x01\x01t\x04%c%s%s\x0f\x10\x10%s",
           (int)(strlen(service) + strlen(method)), service, method, "application/grpc");
-  end = put_frame(end, HEADERS, END_HEADERS, self->next_stream, conch_text_of(fields));
-  end = put_frame(end, DATA, END_STREAM, self->next_stream,
-                  CONCH_TEXT("\0\0\0\0\x20\x0a\x01m\x2a\x0d\x0a\x02IN\x12\x05"
-                             "BYTES\x18\x01\x3a\x0c\x08\0\0\0" WORD));
-  self->next_stream += 2;
-  return send_all(self, frames, (size_t)(end - frames)) && read_grpc_reply(self);
+  for (int i = 0; i < calls; i++) {
+    end = put_frame(end, HEADERS, END_HEADERS, self->next_stream, conch_text_of(fields));
+    end = put_frame(end, DATA, END_STREAM, self->next_stream,
+                    CONCH_TEXT("\0\0\0\0\x20\x0a\x01m\x2a\x0d\x0a\x02IN\x12\x05"
+                               "BYTES\x18\x01\x3a\x0c\x08\0\0\0" WORD));
+    self->next_stream += 2;
+  }
+  return send_all(self, frames, (size_t)(end - frames)) && read_grpc_replies(self, calls);
 }
 
 static bool ask_unary(client *self) {
-  return ask_grpc_method(self, "ModelInfer");
+  return ask_grpc_method(self, "ModelInfer", 1);
 }
 
 static bool ask_stream(client *self) {
-  return ask_grpc_method(self, "ModelStreamInfer");
+  return ask_grpc_method(self, "ModelStreamInfer", 1);
+}
+
+static bool ask_three_at_once(client *self) {
+  return ask_grpc_method(self, "ModelInfer", 3);
 }
 
 static const struct {
@@ -152,6 +158,7 @@ static const struct {
 } ways[] = {{CONCH_PORT_HTTP, ask_http},
             {CONCH_PORT_GRPC, ask_unary},
             {CONCH_PORT_GRPC, ask_stream},
+            {CONCH_PORT_GRPC, ask_three_at_once},
             {CONCH_PORT_METRICS, ask_http}};
 
 static client connect_to(const conch_server *server, conch_port port) {
@@ -187,14 +194,16 @@ TEST(any_allocation_may_fail_and_the_next_request_works) {
   fixture self = start();
   for (size_t way = 0; way < CONCH_COUNT_OF(ways); way++) {
     int64_t successes = 0;
-    for (bool failed = true; failed; successes++) {
+    // Threads interleave, so one run that meets no failure does not prove that the end is reached.
+    for (int clean_runs = 0; clean_runs < 10; successes++) {
       conch_memory_fail_after(successes);
       bool answered = ask_once(self.server, way);
-      failed = conch_memory_stop_failing();
+      bool failed = conch_memory_stop_failing();
+      clean_runs += !failed;
       assert_true(failed || answered);
       assert_true(ask_once(self.server, way));
     }
-    assert_true(successes > 5);
+    assert_true(successes > 15);
   }
   stop(self);
 }
