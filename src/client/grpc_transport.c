@@ -26,6 +26,7 @@ typedef struct channel {
   conch_socket socket;
   nghttp2_session *http2;
   conch_http2_memory memory;
+  conch_http2_allocator allocator;
   conch_bytes input;
   size_t unfinished;
   bool greeted, going_away, quick;
@@ -91,8 +92,10 @@ static int send_data(nghttp2_session *http2, nghttp2_frame *frame, const uint8_t
   return conch_outgoing_size(output) >= BYTES_PER_WRITE ? NGHTTP2_ERR_PAUSE : 0;
 }
 
-static conch_status broken(ssize_t result) {
-  if (result == NGHTTP2_ERR_NOMEM) return conch_out_of_memory();
+// After every call into nghttp2, which does not report all the allocations that it was refused.
+static conch_status check(const channel *self, ssize_t result) {
+  if (self->allocator.failed) return conch_out_of_memory();
+  if (result >= 0) return CONCH_OK;
   return conch_fail(CONCH_UNAVAILABLE, "HTTP/2 failed: %s", nghttp2_strerror((int)result));
 }
 
@@ -104,7 +107,7 @@ static conch_status flush(channel *self) {
     ssize_t size = 1;
     for (const uint8_t *frames; size && conch_outgoing_size(output) < BYTES_PER_WRITE;) {
       size = nghttp2_session_mem_send(self->http2, &frames);
-      if (size < 0) return broken(size);
+      CONCH_TRY(check(self, size));
       conch_bytes_append(&output->bytes, frames, (size_t)size);
     }
     more = conch_outgoing_size(output) >= BYTES_PER_WRITE;
@@ -150,10 +153,8 @@ static conch_status submit(channel *self, const conch_settings *settings,
   }
   trip->grpc_status = NO_STATUS;
   nghttp2_data_provider data = {.read_callback = promise_data};
-  int32_t id = nghttp2_submit_request(self->http2, NULL, headers, count, &data, trip);
-  if (id < 0) return broken(id);
   self->unfinished++;
-  return CONCH_OK;
+  return check(self, nghttp2_submit_request(self->http2, NULL, headers, count, &data, trip));
 }
 
 // Receiving.
@@ -273,8 +274,7 @@ static conch_status receive(channel *self) {
   if (!self->greeted && conch_text_starts_with((conch_text){room, size}, "HTTP/")) {
     return conch_fail(CONCH_UNAVAILABLE, "the answer is HTTP/1.1; for this port write http://");
   }
-  ssize_t result = nghttp2_session_mem_recv(self->http2, (const uint8_t *)room, size);
-  return result < 0 ? broken(result) : CONCH_OK;
+  return check(self, nghttp2_session_mem_recv(self->http2, (const uint8_t *)room, size));
 }
 
 // The connection.
@@ -293,15 +293,16 @@ static conch_status create_session(channel *self) {
   nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
   nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
   nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
-  nghttp2_mem allocator = conch_http2_allocator(&self->memory);
+  self->allocator.memory = &self->memory;
+  nghttp2_mem allocator = conch_http2_allocator_functions(&self->allocator);
   nghttp2_session *http2;
   int result = nghttp2_session_client_new3(&http2, callbacks, self, NULL, &allocator);
   nghttp2_session_callbacks_del(callbacks);
-  if (result) return broken(result);
+  if (result) return check(self, result);
   self->http2 = http2;
   result = nghttp2_submit_settings(http2, NGHTTP2_FLAG_NONE, settings, CONCH_COUNT_OF(settings));
   if (!result) result = nghttp2_session_set_local_window_size(http2, NGHTTP2_FLAG_NONE, 0, WINDOW);
-  return result ? broken(result) : CONCH_OK;
+  return check(self, result);
 }
 
 static void disconnect(void *state) {
