@@ -34,27 +34,20 @@ static bool has_api(const char *version, long api_version) {
   return major > 1 || (major == 1 && *minor == '.' && strtol(minor + 1, NULL, 10) >= api_version);
 }
 
-static conch_status bind_slots(void *handle, conch_ort *ort) {
-  const OrtApiBase *(*get_base)(void) = (const OrtApiBase *(*)(void))dlsym(handle, "OrtGetApiBase");
-  if (!get_base) return conch_fail(CONCH_UNAVAILABLE, "it is some other library");
-  const OrtApiBase *base = get_base();
+// False if the release is too old.
+static bool bind_slots(const OrtApiBase *base, conch_ort *ort) {
   ort->version = base->GetVersionString();
+  if (!has_api(ort->version, ORT_API_VERSION)) return false;
   bool late = has_api(ort->version, ORT_LATE_API_VERSION);
-  void *const *table = NULL;
-  if (has_api(ort->version, ORT_API_VERSION)) {
-    table = base->GetApi(late ? ORT_LATE_API_VERSION : ORT_API_VERSION);
-  }
-  if (!table) {
-    return conch_fail(CONCH_UNAVAILABLE, "it is release %s, and conch needs 1.%d or later",
-                      ort->version, ORT_API_VERSION);
-  }
+  void *const *table = base->GetApi(late ? ORT_LATE_API_VERSION : ORT_API_VERSION);
+  if (!table) return false;
 #define BIND(place, result, name, ...) memcpy(&ort->api.name, &table[place], sizeof(*table));
   CONCH_ORT_SLOTS(BIND)
   if (late) {
     CONCH_ORT_LATE_SLOTS(BIND)
   }
 #undef BIND
-  return CONCH_OK;
+  return true;
 }
 
 // A host program that uses the same library may have registered an allocator of its own.
@@ -68,7 +61,12 @@ static bool register_allocator(void *handle, conch_ort *ort) {
 }
 
 static conch_status set_up(void *handle, conch_ort *ort) {
-  CONCH_TRY(bind_slots(handle, ort));
+  const OrtApiBase *(*get_base)(void) = (const OrtApiBase *(*)(void))dlsym(handle, "OrtGetApiBase");
+  if (!get_base) return conch_fail(CONCH_UNAVAILABLE, "it is some other library");
+  if (!bind_slots(get_base(), ort)) {
+    return conch_fail(CONCH_UNAVAILABLE, "it is release %s, and conch needs 1.%d or later",
+                      ort->version, ORT_API_VERSION);
+  }
   CONCH_ORT_TRY(ort, CreateEnvWithCustomLogger, conch_ort_log, NULL, ORT_LOG_WARNING, "conch",
                 &ort->environment);
   CONCH_ORT_TRY(ort, DisableTelemetryEvents, ort->environment);

@@ -5,74 +5,73 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
 
 #include "base/blocks.h"
 #include "base/cgroup.h"
 #include "base/memory.h"
+#include "ort/large_blocks.h"
 #include "ort/scope.h"
 
 enum {
   OVERHEAD = 2 * CONCH_ALIGNMENT,
-  // Runs count only large tensors together, so that they seldom touch the same cache line.
+  // Only tensors from this size take a lock, and count towards the total of all runs.
   LARGE = 1 << 20,
-  HUGE_PAGE = 2 << 20,
 };
 
 typedef struct header {
-  size_t size;
+  size_t size, capacity;
   bool recycled, in_total;
 } header;
 
+static size_t allowance;
 static atomic_size_t total_held;
-static size_t total_limit;
 
-static void set_total_limit(void) {
-  total_limit = conch_memory_allowance() / 2;
+static void read_allowance(void) {
+  allowance = conch_memory_allowance();
 }
 
 size_t conch_ort_default_memory_limit(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, set_total_limit);
-  return total_limit / 2;
+  pthread_once(&once, read_allowance);
+  return allowance / 4;
 }
 
-static bool admit(conch_ort_scope *scope, header *wanted) {
-  if (!scope || !scope->memory_limit) return true;
-  scope->crowded_out = false;
-  if (wanted->size > scope->memory_limit - scope->memory_held) return false;
-  if (wanted->size < LARGE) return true;
+static bool exceeds_limit(const conch_ort_scope *scope, size_t size) {
+  if (size > PTRDIFF_MAX / 4) return true;
+  return scope && scope->memory_limit && size > scope->memory_limit - scope->memory_held;
+}
+
+static bool add_to_total(const conch_ort_scope *scope, header *wanted) {
+  wanted->in_total = scope && scope->memory_limit && wanted->size >= LARGE;
+  if (!wanted->in_total) return true;
   size_t total = atomic_fetch_add(&total_held, wanted->size) + wanted->size;
-  wanted->in_total = true;
-  scope->crowded_out = total > CONCH_MAX(total_limit, scope->memory_limit);
-  return !scope->crowded_out;
+  return total <= CONCH_MAX(allowance / 2, scope->memory_limit);
 }
 
-// Fresh memory costs a fault per page, which for a large tensor can outweigh the arithmetic.
-static void ask_for_huge_pages(char *memory, size_t size) {
-  size_t lead = -(uintptr_t)memory & (HUGE_PAGE - 1);
-  madvise(memory + lead, (size - lead) & ~(size_t)(HUGE_PAGE - 1), MADV_HUGEPAGE);
+static void *acquire_block(header *wanted) {
+  size_t size = wanted->size + OVERHEAD;
+  if (!wanted->recycled) return conch_malloc_aligned(size);
+  return wanted->size < LARGE ? conch_block_acquire(size, &wanted->capacity)
+                              : conch_ort_large_block_acquire(size, &wanted->capacity);
 }
 
 static void *allocate(OrtAllocator *base, size_t size) {
   conch_ort_scope *scope = conch_ort_scope_current();
   header wanted = {.size = size, .recycled = scope && scope->recycles};
-  char *block = NULL;
-  if (size <= PTRDIFF_MAX / 4 && admit(scope, &wanted)) {
-    block = wanted.recycled ? conch_block_acquire(size + OVERHEAD, NULL)
-                            : conch_malloc_aligned(size + OVERHEAD);
-    if (!block && scope) scope->crowded_out = true;
-  }
+  bool allowed = !exceeds_limit(scope, size);
+  header *block = allowed && add_to_total(scope, &wanted) ? acquire_block(&wanted) : NULL;
   if (!block) {
     if (wanted.in_total) atomic_fetch_sub(&total_held, size);
-    if (scope) scope->memory_refused = size;
+    if (scope) {
+      scope->memory_refused = size;
+      scope->crowded_out = allowed;
+    }
     CONCH_CONTAINER_OF(base, conch_ort_allocator, base)->throw_bad_alloc();
     return NULL;
   }
-  if (size >= 16 * HUGE_PAGE) ask_for_huge_pages(block, size);
   if (scope && !scope->helps) scope->memory_held += size;
-  *(header *)(void *)block = wanted;
-  return block + CONCH_ALIGNMENT;
+  *block = wanted;
+  return (char *)block + CONCH_ALIGNMENT;
 }
 
 static void release(OrtAllocator *base, void *memory) {
@@ -82,10 +81,12 @@ static void release(OrtAllocator *base, void *memory) {
   conch_ort_scope *scope = conch_ort_scope_current();
   if (scope) scope->memory_held -= CONCH_MIN(scope->memory_held, block->size);
   if (block->in_total) atomic_fetch_sub(&total_held, block->size);
-  if (block->recycled) {
-    conch_block_release(block, block->size + OVERHEAD);
-  } else {
+  if (!block->recycled) {
     conch_free(block);
+  } else if (block->size < LARGE) {
+    conch_block_release(block, block->capacity);
+  } else {
+    conch_ort_large_block_release(block, block->capacity, allowance / 8);
   }
 }
 
@@ -94,6 +95,6 @@ static const OrtMemoryInfo *describe(const OrtAllocator *base) {
 }
 
 void conch_ort_allocator_init(conch_ort_allocator *allocator) {
-  conch_ort_default_memory_limit();  // sets the total's too
+  conch_ort_default_memory_limit();  // reads the allowance
   allocator->base = (OrtAllocator){ORT_API_VERSION, allocate, release, describe};
 }

@@ -42,8 +42,8 @@ conch_status conch_ort_run(conch_ort_runner *runner, conch_ort_values inputs,
                                 inputs.count, outputs.names, outputs.count, outputs.values);
   conch_ort_scope_leave();
   if (CONCH_LIKELY(!failure)) return CONCH_OK;
-  // A helper thread's refusal is known only by its message.
-  if (!scope.memory_refused && !strstr(api->GetErrorMessage(failure), "std::bad_alloc")) {
+  // The scope cannot tell: ONNX Runtime gets over some refusals, and others fall on helper threads.
+  if (!strstr(api->GetErrorMessage(failure), "std::bad_alloc")) {
     return conch_ort_fail(session->ort, failure);
   }
   api->ReleaseStatus(failure);

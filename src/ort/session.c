@@ -1,6 +1,7 @@
 #include "ort/session.h"
 
 #include "base/memory.h"
+#include "ort/large_blocks.h"
 
 conch_status conch_ort_pairs_set(conch_ort_pairs *pairs, conch_arena *arena, conch_text key,
                                  conch_text value) {
@@ -147,5 +148,6 @@ conch_status conch_ort_session_create(const conch_ort *ort, const char *path,
 void conch_ort_session_destroy(conch_ort_session *session) {
   if (!session) return;
   session->ort->api.ReleaseSession(session->handle);
+  conch_ort_large_blocks_trim();
   conch_free(session);
 }

@@ -59,11 +59,13 @@ static void *pass_on(int place, const char *name, void **a) {
 }
 
 // Arguments that the caller did not pass are read too, from wherever they would be.
+// NOLINTBEGIN(bugprone-macro-parentheses): a definition
 #define SPY(place, result, name, ...)                                           \
   __attribute__((no_sanitize_address)) static void *spy_##name(                 \
       void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h) { \
     return pass_on(place, #name, (void *[]){a, b, c, d, e, f, g, h});           \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 CONCH_ORT_SLOTS(SPY)
 CONCH_ORT_LATE_SLOTS(SPY)
 

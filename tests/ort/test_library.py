@@ -29,7 +29,8 @@ ACCELERATORS = """optimization { execution_accelerators {
         parameters { key: "max_workspace_size_bytes" value: "1024" }
         parameters { key: "int8_calibration_table_name" value: "table" }
         parameters { key: "trt_engine_cache_enable" value: "1" } }
-    gpu_execution_accelerator { name: "cuda" parameters { key: "gpu_mem_limit" value: "77" } } } }"""
+    gpu_execution_accelerator { name: "cuda"
+        parameters { key: "gpu_mem_limit" value: "77" } } } }"""
 
 
 class Spied(Runner):
@@ -68,7 +69,7 @@ def test_every_declared_slot_is_called(run):
     graph = """(float[1] x, float w, optional(float[1]) spare) => (float[m] y) <float w = {3}> {
         product = Mul(x, w)
         y = Unique(product) }"""
-    files = model(graph, ACCELERATORS, parameters(enable_mem_arena=0))
+    files = model(graph, ACCELERATORS, parameters(enable_mem_arena=0, enable_mem_pattern=0))
     assert run(files, {"x": np.array([2], np.float32)})["y"] == 6
     run.refusal(model(IDENTITY, 'model_operations { op_library_filename: "libnone.so" }'))
     assert "Failed to load library libnone.so" in run.messages
@@ -111,15 +112,15 @@ def test_telemetry_is_off_before_the_library_loads(run):
 
 def test_settings_reach_the_session(run):
     settings = {"intra_op_thread_count": 3, "inter_op_thread_count": 2, "execution_mode": 1}
-    settings |= {"session.disable_prepacking": 1, "enable_mem_pattern": 1}
+    settings |= {"session.disable_prepacking": 1, "enable_mem_pattern": 0}
     run(model(IDENTITY, parameters(**settings)), ROWS, "--set=intra_op_thread_count=5")
     assert {
         "SetIntraOpNumThreads 5",
         "SetInterOpNumThreads 2",
+        "DisableMemPattern",
         "SetSessionExecutionMode 1",
         "AddSessionConfigEntry session.disable_prepacking=1",
     } <= set(run.calls)
-    assert "DisableMemPattern" not in run.calls
 
 
 @pytest.mark.parametrize(("level", "number"), [(-1, 1), (0, 99), (1, 2), (2, 0)])
@@ -131,7 +132,8 @@ def test_optimisation_levels_are_tritons(run, level, number):
 @pytest.mark.parametrize(("instances", "spins"), [(1, 1), (2, 0)])
 def test_threads_spin_only_within_a_run_and_on_spare_cores(run, instances, spins):
     config = [f"instance_group {{ count: {instances} }}", parameters(intra_op_thread_count=4)]
-    run(model(IDENTITY, *config), ROWS, "--threads=4")
+    with run.serve({"m": model(IDENTITY, *config)}, "--threads=4") as server:
+        ask(server, "m", ROWS)
     assert f"AddSessionConfigEntry session.intra_op.allow_spinning={spins}" in run.calls
     assert "AddSessionConfigEntry session.force_spinning_stop=1" in run.calls
     assert run.calls.count("CreateSession") == 1

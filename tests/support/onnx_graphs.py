@@ -17,10 +17,11 @@ IDENTITY = "(float[n, m] x) => (float[n, m] y) { y = Identity(x) }"
 # The sum of `x`, added `turns` times over: as slow as the caller likes, in no memory.
 SLOW = """(float[1] x, int64 turns) => (float[1] y) {
     go = Constant<value = bool {1}>()
-    y = Loop(turns, go, x) <body = turn (int64 i, bool more, float[1] sum) => (bool again, float[1] next) {
-        again = Identity(more)
-        next = Add(sum, x)
-    }>
+    y = Loop(turns, go, x) <
+        body = turn (int64 i, bool more, float[1] sum) => (bool again, float[1] next) {
+            again = Identity(more)
+            next = Add(sum, x)
+        }>
 }"""
 
 

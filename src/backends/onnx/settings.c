@@ -170,6 +170,7 @@ conch_status conch_onnx_read_settings(const conch_model_source *source, const co
                   .model = config->name,
                   .level = choose_level(config->optimization),
                   .recycles_memory = true,
+                  .plans_memory = true,
                   .memory_limit = conch_ort_default_memory_limit()},
       .default_max_batch_size = 4,
   };

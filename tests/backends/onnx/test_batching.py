@@ -35,7 +35,7 @@ INDEX_TYPES = {"INT32": "int32", "FP32": "float"}
 
 
 def reporter(kind, data_type):
-    """Answers each of three rows, of ten elements in all, with the whole of its batch input, or its shape."""
+    """Answers three rows of ten elements in all, each with the whole batch input or its shape."""
     shape = "[k, l]" if kind == "ITEM_SHAPE" else "[k]"
     seen = "Shape" if kind == "MAX_ELEMENT_COUNT_AS_SHAPE" else "Identity"
     return model(
@@ -69,7 +69,8 @@ MODELS = {
         *[batching(4), ragged("STRING"), tensor("output", "y", "STRING", "-1"), SCATTER],
     ),
     "look_up": model(
-        "(int64[n, m] x) => (float[n, m] y) <float[3] table = {10, 11, 12}> { y = Gather(table, x) }",
+        """(int64[n, m] x) => (float[n, m] y) <float[3] table = {10, 11, 12}> {
+            y = Gather(table, x) }""",
         batching(4),
     ),
     "too_few": model(

@@ -27,7 +27,7 @@ SETTINGS = {
     "": "",
     "threads": parameters(intra_op_thread_count=2),
     "parallel": parameters(execution_mode=1, inter_op_thread_count=2),
-    "planned": parameters(enable_mem_pattern=1),
+    "unplanned": parameters(enable_mem_pattern=0),
     "fresh": parameters(enable_mem_arena=0),
 }
 

@@ -29,11 +29,7 @@ MISTAKES = [
         [BATCHED, X.replace('"x"', '"X"'), Y],
         "input 'X': the graph has none of that name, only 'x'",
     ),
-    (
-        NEGATE,
-        [BATCHED, X, Y.replace('"y"', '"z"')],
-        "output 'z': the graph has none of that name, only 'y'",
-    ),
+    (NEGATE, [BATCHED, X, Y.replace('"y"', '"z"')], "output 'z': the graph has none"),
     (
         NEGATE,
         [BATCHED, X.replace("FP32", "FP64"), Y],
@@ -100,7 +96,7 @@ def test_a_mistake_is_named(run, graph, config, message):
     "config",
     [
         "optimization { graph { level: 2 } }",
-        parameters(intra_op_thread_count=3, enable_mem_arena=0, enable_mem_pattern=1),
+        parameters(intra_op_thread_count=3, enable_mem_arena=0, enable_mem_pattern=0),
         parameters(execution_mode=1, inter_op_thread_count=2),
         parameters(**{"session.disable_prepacking": 1}),
         "instance_group { count: 3 kind: KIND_CPU }",

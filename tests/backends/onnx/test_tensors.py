@@ -41,8 +41,9 @@ SURPRISING = {
     "branch": f"""(float[n] x) => (float[n] y) {{ {ZERO}
         sum = ReduceSum<keepdims = 0>(x)
         up = Greater(sum, zero)
-        y = If(up) <then_branch = a () => (float[p] same) {{ same = Identity(x) }},
-                    else_branch = b () => (float[q] twice) {{ twice = Concat<axis = 0>(x, x) }}> }}""",
+        y = If(up) <
+            then_branch = a () => (float[p] same) {{ same = Identity(x) }},
+            else_branch = b () => (float[q] twice) {{ twice = Concat<axis = 0>(x, x) }}> }}""",
 }
 MODELS = {
     **{name: model(IDENTITY.replace("float", name)) for name in [*TYPES, "string"]},
