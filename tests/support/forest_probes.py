@@ -71,8 +71,9 @@ def assert_same_bits(answer, expected):
     assert answer.tobytes() == np.where(np.isnan(expected), np.nan, expected).tobytes()
 
 
-def assert_same_but_for_exp(answer, expected):
+def assert_same_but_for_exp(answer, expected, scale=0):
     """The trainers' links use libm, whose last bit may differ from conch's."""
     assert (answer.dtype, answer.shape) == (expected.dtype, expected.shape)
     limits = np.finfo(expected.dtype)
-    np.testing.assert_allclose(answer, expected, rtol=4 * limits.eps, atol=limits.tiny)
+    tolerance = 4 * limits.eps
+    np.testing.assert_allclose(answer, expected, tolerance, atol=limits.tiny + scale * tolerance)

@@ -112,7 +112,9 @@ static conch_status predict(forest_instance *instance, conch_work *work) {
   const conch_column *input = &work->inputs[0];
   int64_t shape[CONCH_MAX_RANK];
   for (size_t i = 0; i < output->rank; i++) shape[i] = output->shape[i];
-  size_t row_count = output->has_row_axis ? (size_t)(shape[0] = input->shape[0]) : 1;
+  // By size, since a config's reshape may have moved the axes.
+  size_t row_count = input->size / (model->forest->feature_count * conch_dtype_size(input->type));
+  if (output->has_row_axis) shape[0] = (int64_t)row_count;
   conch_column column = {.rank = output->rank, .shape = shape};
   CONCH_TRY(conch_work_output(work, CONCH_WHOLE_BATCH, 0, &column));
   if (row_count == 0) return CONCH_OK;

@@ -32,10 +32,9 @@ static void write_file(const char *name, const char *content) {
 
 static int set_up(void **state) {
   (void)state;
-  static const conch_backend *const backends[] = {&conch_forest_backend, NULL};
-  require(mkdtemp(folder) && mkdir(in_folder("1"), 0700) == 0);
-  assert_ok(conch_engine_create(&(conch_engine_options){backends, .threads = 1}, &engine));
-  return 0;
+  // A failed test still holds its model, for which the engine would wait for ever.
+  setenv("CMOCKA_TEST_ABORT", "1", 1);
+  return !mkdtemp(folder) || mkdir(in_folder("1"), 0700);
 }
 
 static int tear_down(void **state) {
@@ -50,6 +49,10 @@ static conch_status load(const char *sample, const char *config, conch_model **o
   write_file("1/forest", sample);
   unlink(in_folder("config.pbtxt"));
   if (config) write_file("config.pbtxt", config);
+  static const conch_backend *const backends[] = {&conch_forest_backend, NULL};
+  if (engine) conch_engine_destroy(engine);
+  engine = NULL;
+  CONCH_TRY(conch_engine_create(&(conch_engine_options){backends, .threads = 1}, &engine));
   return conch_engine_load_path(engine, folder, out_model);
 }
 
@@ -95,6 +98,7 @@ TEST(responses_have_the_shapes_of_fil) {
       {sample_lightgbm, INPUT("2") OUTPUT("1"), 1, {2}, "[1]"},
       {sample_xgboost_json, INPUT("[-1, -1]"), 2, {3, 2}, "[3,2]"},
       {sample_xgboost_json, INPUT("[3, 2]") OUTPUT("[3, 2]"), 2, {3, 2}, "[3,2]"},
+      {sample_xgboost_json, INPUT("[3, 2] reshape { shape: 6 }"), 2, {3, 2}, "[3,2]"},
       {sample_xgboost_json, INPUT("2"), 1, {2}, "[2]"},
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(cases); i++) {

@@ -88,8 +88,7 @@ def train(name, rounds=6):
 
 
 def splits_of(booster):
-    found = booster.save_raw("json")
-    model = json.loads(found)["learner"]["gradient_booster"]
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     return [
         (feature, np.float32(condition))
         for tree in model.get("gbtree", model)["model"]["trees"]
@@ -117,7 +116,7 @@ def save(booster, folder, form):
 
 
 def forms_of(name):
-    kind, is_categorical, settings = MODELS[name]
+    _, is_categorical, settings = MODELS[name]
     suits_legacy = not is_categorical and "multi_strategy" not in settings
     return ["json", "ubj"] + ["deprecated"] * (VERSION < (3, 1) and suits_legacy)
 
@@ -130,7 +129,9 @@ def test_answers_are_xgboosts(name, run, tmp_path):
         for dtype in (np.float32, np.float64):
             rows = probing_rows(splits_of(booster), dtype, seed=len(form))
             assert_same_bits(run(file, rows, raw_score="true"), predict(booster, rows, True))
-        assert_same_but_for_exp(run(file, rows), predict(booster, rows, False))
+        # A sum of expectiles' gaps can cancel, which leaves their errors large beside it.
+        scale = 1 if name == "expectiles" else 0
+        assert_same_but_for_exp(run(file, rows), predict(booster, rows, False), scale)
         assert run.messages == ""
 
 

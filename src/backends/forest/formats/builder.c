@@ -65,6 +65,15 @@ static conch_status make_room(void *array, size_t *capacity, size_t count, size_
 #define MAKE_ROOM(array, capacity, count, extra) \
   make_room(&(array), &(capacity), count, extra, sizeof(*(array)))
 
+static conch_status append(void *array, size_t *capacity, size_t *count, const void *item,
+                           size_t item_size) {
+  CONCH_TRY(make_room(array, capacity, *count, 1, item_size));
+  char *items;
+  memcpy(&items, array, sizeof(items));
+  memcpy(items + (*count)++ * item_size, item, item_size);
+  return CONCH_OK;
+}
+
 // Gives the file's node `id` the next place in `tree`.
 static conch_status place(conch_forest_builder *builder, const conch_tree_source *source,
                           conch_forest_tree *tree, int64_t id) {
@@ -153,26 +162,20 @@ conch_forest_span conch_forest_end_set(conch_forest_builder *builder, size_t fir
 
 conch_status conch_forest_add_leaf_value(conch_forest_builder *builder, double value) {
   conch_forest *forest = builder->forest;
-  CONCH_TRY(
-      MAKE_ROOM(forest->leaf_values, builder->leaf_value_capacity, forest->leaf_value_count, 1));
-  forest->leaf_values[forest->leaf_value_count++] = value;
-  return CONCH_OK;
+  return append(&forest->leaf_values, &builder->leaf_value_capacity, &forest->leaf_value_count,
+                &value, sizeof(value));
 }
 
 conch_status conch_forest_add_linear_term(conch_forest_builder *builder, conch_linear_term term) {
   conch_forest *forest = builder->forest;
-  CONCH_TRY(
-      MAKE_ROOM(forest->linear_terms, builder->linear_term_capacity, forest->linear_term_count, 1));
-  forest->linear_terms[forest->linear_term_count++] = term;
-  return CONCH_OK;
+  return append(&forest->linear_terms, &builder->linear_term_capacity, &forest->linear_term_count,
+                &term, sizeof(term));
 }
 
 conch_status conch_forest_add_linear_leaf(conch_forest_builder *builder, conch_linear_leaf leaf) {
   conch_forest *forest = builder->forest;
-  CONCH_TRY(MAKE_ROOM(forest->linear_leaves, builder->linear_leaf_capacity,
-                      forest->linear_leaf_count, 1));
-  forest->linear_leaves[forest->linear_leaf_count++] = leaf;
-  return CONCH_OK;
+  return append(&forest->linear_leaves, &builder->linear_leaf_capacity, &forest->linear_leaf_count,
+                &leaf, sizeof(leaf));
 }
 
 static conch_status check_feature(const conch_forest *forest, uint32_t feature) {
