@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from models import CACHE, Model, Rows
@@ -113,8 +114,15 @@ def answers_for(model: Model, size: int) -> Array:
     return np.zeros((size, model.outputs), np.float32 if model.trainer == "xgboost" else np.float64)
 
 
-def conch(model: Model) -> Contender:
-    opened = timing.conch_open(bytes(model.path()))
+def conch_levels() -> list[str]:
+    """The level that conch picks, and AVX2 as well on a machine that has more."""
+    level = timing.conch_level().decode()
+    return [level, "avx2"] if level == "avx512" else [level]
+
+
+def conch(model: Model, level: str) -> Contender:
+    with patch.dict(os.environ, CONCH_CPU=level):
+        opened = timing.conch_open(bytes(model.path()))
     if not opened:
         raise RuntimeError(f"conch cannot load {model.path()}")
 
@@ -313,7 +321,7 @@ def onnx_runtime(model: Model) -> Contender:
 def onedal(model: Model) -> Contender:
     """Through daal4py's lowest level, with the algorithm object made once."""
     if model.trainer != "xgboost":
-        raise Unsuited("it pads trees to perfect ones, which for deep trees exhausts memory")
+        raise Unsuited("its converter exhausts memory on B and refuses categorical splits")
     import daal4py
     from xgboost import Booster
 

@@ -18,8 +18,8 @@ from contenders import (
     Setting,
     Unsuited,
     conch,
+    conch_levels,
     prefer_newer_xgboost,
-    timing,
 )
 from models import MODELS, Model, Rows
 
@@ -32,6 +32,7 @@ GOALS: dict[str, list[float]] = {
     "D": [2, 2, 2],
     "E": [2, 2, 2],
 }
+OURS = {f"conch, {level}": level for level in conch_levels()}
 POOL_ROWS = 100_000
 TURNS = 9
 TURN_SECONDS = 0.03
@@ -98,7 +99,7 @@ def check(model: Model, entries: dict[str, Entry], pool: RowPool, size: int) -> 
     expected = answers[TRAINERS[model.trainer][0]].reshape(-1, model.outputs)
     for name, found in answers.items():
         wrong = share_wrong(model, found, expected)
-        if name == "conch" and wrong:
+        if name in OURS and wrong:
             sys.exit(f"conch's answers differ from the trainer's on {wrong:.1%} of the rows")
         # Rounding LightGBM's thresholds to float32 sends the odd row the other way.
         if wrong > 0.01:
@@ -124,7 +125,8 @@ def race(model: Model, contenders: dict[str, Contender], size: int) -> dict[str,
 
 def load_contenders(model: Model) -> dict[str, Contender]:
     trainer, load_trainer = TRAINERS[model.trainer]
-    contenders = {"conch": conch(model), trainer: load_trainer(model)}
+    contenders = {name: conch(model, level) for name, level in OURS.items()}
+    contenders[trainer] = load_trainer(model)
     for name, load in OTHER_PEERS.items():
         try:
             contenders[name] = load(model)
@@ -146,18 +148,18 @@ def report(model: Model, races: list[dict[str, Entry]]) -> None:
     for name, entry in {name: entry for each in races for name, entry in each.items()}.items():
         title = name + (" (from Python)" if entry.setting.through_python else "")
         print_row(title, [f"{each[name] / 1e3:,.1f}" if name in each else "-" for each in speeds])
-    ratios = [each.pop("conch") / max(each.values()) for each in speeds]
-    print_row("conch over the best peer", [f"{ratio:.1f}x" for ratio in ratios])
-    verdicts = [
-        f"{goal}x {'met' if ratio >= goal else 'MISSED'}"
-        for ratio, goal in zip(ratios, GOALS[model.name], strict=True)
-    ]
-    print_row("goal", verdicts)
+    best_peers = [max(each[name] for name in each if name not in OURS) for each in speeds]
+    goals = GOALS[model.name]
+    print_row("goal, times the best peer", [f"{goal}x" for goal in goals])
+    for name in OURS:
+        ratios = [each[name] / best for each, best in zip(speeds, best_peers, strict=True)]
+        pairs = zip(ratios, goals, strict=True)
+        print_row(name, [f"{'MISSED ' * (ratio < goal)}{ratio:.1f}x" for ratio, goal in pairs])
 
 
 def main() -> None:
     prefer_newer_xgboost()
-    print(f"Forests, one thread each; conch at level {timing.conch_level().decode()}")
+    print("Forests, one thread each")
     for model in [MODELS[name] for name in sys.argv[1:] or MODELS]:
         print(f"\n{model.name}: {model.description}", flush=True)
         contenders = load_contenders(model)
