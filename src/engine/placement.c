@@ -10,12 +10,17 @@ static conch_status choose_device(const conch_model *model,
                            : group->kind == CONCH_KIND_GPU ? CONCH_DEVICE_CUDA
                                                            : CONCH_DEVICE_CPU;
   bool automatic = !options->device_chosen && group->kind == CONCH_KIND_AUTO;
-  if ((automatic || kind == CONCH_DEVICE_CUDA) && model->backend->finds_cuda &&
-      model->backend->finds_cuda(&model->runtime->host)) {
+  bool looks_itself = model->backend->finds_cuda && (automatic || kind == CONCH_DEVICE_CUDA);
+  if (looks_itself && model->backend->finds_cuda(&model->runtime->host)) {
     *out_device = (conch_device){.kind = CONCH_DEVICE_CUDA};
     return CONCH_OK;
   }
-  conch_status status = conch_device_open(kind, out_device);
+  conch_status status =
+      looks_itself && !automatic
+          ? conch_fail(CONCH_UNAVAILABLE,
+                       "no cuda device: '%s' needs its GPU build, CUDA's libraries and a GPU",
+                       model->backend->name)
+          : conch_device_open(kind, out_device);
   if (options->device_chosen) return status;
   return conch_status_wrap(status,
                            "instance_group '%.*s' has KIND_GPU (--device cpu overrides that)",
