@@ -14,6 +14,7 @@ CONFIGURE := $(WITH) cmake -S . -G Ninja --log-level=WARNING -DCONCH_WERROR=$(WE
 all: libraries
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=OFF
 	@$(WITH) cmake --build $(BUILD) --target conch libconch
+	@$(WITH) scripts/fetch-onnxruntime.sh $(BUILD)/onnxruntime || echo "warning: ONNX models will not load"
 
 run: all
 	@examples/serve.sh $(BUILD)/conch $(ARGS)
@@ -44,7 +45,7 @@ clean:
 
 libraries:
 	@$(INSTALL) gcc libc6-dev cmake ninja-build pkg-config \
-	  libnghttp2-dev libuv1-dev libxxhash-dev zlib1g-dev
+	  libnghttp2-dev libssl-dev libuv1-dev libxxhash-dev zlib1g-dev
 
 test-tools: libraries
 	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1

@@ -14,11 +14,13 @@ LAYERS = [
     "files",
     "device",
     "model",
+    "ort",
     "backends",
     "engine",
     "protocol",
     "net",
     "server",
+    "client",
     "api",
     "cli",
 ]

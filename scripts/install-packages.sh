@@ -18,6 +18,7 @@ is_present() {
     ninja-build) has_program ninja ;;
     libcmocka-dev) has_library cmocka ;;
     libnghttp2-dev) has_library libnghttp2 ;;
+    libssl-dev) has_library libcrypto ;;
     libuv1-dev) has_library libuv ;;
     libxxhash-dev) has_library libxxhash ;;
     zlib1g-dev) has_library zlib ;;
@@ -36,6 +37,7 @@ rpm_name() {
     libc6-dev) echo glibc-devel ;;
     libgomp1) echo libgomp ;;
     libsimde-dev) echo simde-devel ;;
+    libssl-dev) echo openssl-devel ;;
     libuv1-dev) echo libuv-devel ;;
     libxxhash-dev) echo xxhash-devel ;;
     nghttp2-client | nghttp2-server) echo nghttp2 ;;

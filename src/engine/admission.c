@@ -115,7 +115,7 @@ static conch_status count_entries(conch_ticket *ticket) {
 static conch_status admit_outputs(conch_ticket *ticket) {
   const conch_model_config *config = ticket->model->config;
   const conch_request *request = ticket->request;
-  size_t *positions = ticket->output_positions;
+  size_t *positions = ticket->output_positions, next = 0;
   for (size_t index = 0; index < config->output_count; index++) positions[index] = SIZE_MAX;
   for (size_t i = 0; i < request->output_count; i++) {
     conch_text name = request->outputs[i].name;
@@ -125,16 +125,12 @@ static conch_status admit_outputs(conch_ticket *ticket) {
                            MODEL_NAME(ticket));
     }
     size_t index = (size_t)(declared - config->output);
-    if (positions[index] != SIZE_MAX) {
-      return conch_invalid("output '%.*s' already exists in request", CONCH_SHOW(name));
-    }
-    positions[index] = i;
+    if (positions[index] == SIZE_MAX) positions[index] = next++;  // one listed twice comes once
   }
-  size_t next = request->output_count;
+  ticket->wanted_count = next ? next : config->output_count;
   for (size_t index = 0; index < config->output_count; index++) {
     if (positions[index] == SIZE_MAX) positions[index] = next++;
   }
-  ticket->wanted_count = request->output_count ? request->output_count : config->output_count;
   return CONCH_OK;
 }
 

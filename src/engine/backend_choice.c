@@ -36,35 +36,41 @@ static conch_text backend_of_model_name(const conch_backend *const *backends, co
   return conch_text_of(backend ? backend->name : NULL);
 }
 
-static conch_text backend_of_file(const conch_backend *const *backends, const char *path) {
-  for (; *backends; backends++) {
-    if ((*backends)->claims && (*backends)->claims(path)) return conch_text_of((*backends)->name);
-  }
+static const char *backend_of_file_name(conch_text name) {
   for (size_t i = 0; i < CONCH_COUNT_OF(known_kinds); i++) {
-    if (conch_text_is(conch_path_name(path), known_kinds[i].file)) {
-      return conch_text_of(known_kinds[i].backend);
-    }
+    if (conch_text_is(name, known_kinds[i].file)) return known_kinds[i].backend;
   }
-  return conch_text_of(conch_text_ends_with(conch_text_of(path), ".onnx") ? "onnxruntime" : NULL);
+  return NULL;
 }
 
+static const char *backend_of_content(const conch_backend *const *backends, const char *path) {
+  for (; *backends; backends++) {
+    if ((*backends)->claims && (*backends)->claims(path)) return (*backends)->name;
+  }
+  return NULL;
+}
+
+// In a folder, one of Triton's file names outweighs whatever else is lying there.
 static conch_status backend_of_files(const conch_backend *const *backends,
                                      const conch_model_source *source, conch_text *out_name) {
-  const char *path = source->file;
+  const char *path = source->file, *found = NULL;
   if (path) {
-    *out_name = backend_of_file(backends, path);
+    found = backend_of_content(backends, path);
+    if (!found) found = backend_of_file_name(conch_path_name(path));
   } else {
     conch_text *names;
     size_t count;
     CONCH_TRY(conch_folder_list(source->folder, source->arena, &names, &count));
-    for (size_t i = 0; i < count && !out_name->size; i++) {
+    if (!count) return conch_fail(CONCH_NOT_FOUND, "%s: holds no model file", source->folder);
+    for (size_t i = 0; i < count && !found; i++) found = backend_of_file_name(names[i]);
+    for (size_t i = 0; i < count && !found; i++) {
       path = conch_arena_printf(source->arena, "%s/%s", source->folder, names[i].data);
       if (!path) return conch_out_of_memory();
-      *out_name = backend_of_file(backends, path);
+      found = backend_of_content(backends, path);
     }
-    if (!path) return conch_fail(CONCH_NOT_FOUND, "%s: holds no model file", source->folder);
   }
-  if (out_name->size) return CONCH_OK;
+  *out_name = conch_text_of(found);
+  if (found) return CONCH_OK;
   return conch_invalid("%s: unknown model format, and no config names a `backend`", path);
 }
 

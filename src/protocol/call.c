@@ -111,7 +111,10 @@ conch_status conch_call_of_http(conch_http_verb verb, conch_text path, conch_are
     out_call->method = found->method;
     out_call->allow = allow_instead(verb, found->allowed);
     CONCH_TRY(conch_percent_decode(name, arena, &out_call->name));
-    return conch_version_parse(version, &out_call->version);
+    conch_status status = conch_version_parse(version, &out_call->version);
+    if (conch_status_code(status) != CONCH_INVALID_ARGUMENT) return status;
+    conch_status_free(status);  // for Triton, such a path is no route at all
+    break;
   }
   return conch_fail(CONCH_NOT_FOUND, "there is nothing at '%.*s'", CONCH_SHOW(path));
 }

@@ -20,16 +20,6 @@ conch_status conch_infer_parameter_as_count(const conch_parameter *parameter, ui
   return CONCH_OK;
 }
 
-// Clients send 0, false or "" to mean that they do not use a feature.
-static conch_status refuse_if_set(const conch_parameter *parameter, const char *feature) {
-  bool set = parameter->kind == CONCH_PARAMETER_BOOL     ? parameter->boolean
-             : parameter->kind == CONCH_PARAMETER_STRING ? parameter->string.size > 0
-                                                         : parameter->uint64 != 0;
-  if (!set) return CONCH_OK;
-  return conch_fail(CONCH_UNSUPPORTED, "parameter '%.*s': conch does not support %s",
-                    CONCH_SHOW(parameter->key), feature);
-}
-
 static conch_status add_parameter(const conch_parameter *parameter, conch_request *request) {
   size_t count = request->parameter_count;
   if (count == CONCH_MOST_PARAMETERS) {
@@ -57,10 +47,6 @@ conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_
   }
   if (conch_text_is(key, "triton_enable_empty_final_response")) {
     return conch_infer_parameter_as_bool(parameter, &form->wants_empty_final);
-  }
-  if (conch_text_is(key, "sequence_id") || conch_text_is(key, "sequence_start") ||
-      conch_text_is(key, "sequence_end")) {
-    return refuse_if_set(parameter, "sequences");
   }
   if (conch_text_starts_with(key, "triton_")) {
     return conch_invalid("parameter '%.*s': keys that start with 'triton_' are reserved",

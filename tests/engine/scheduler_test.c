@@ -22,12 +22,12 @@ TEST(a_wrong_request_is_told_what_was_expected) {
       "too many elements",
       "negative dimension",
       "unexpected inference output 'X'",
-      "output 'OUT' already exists",
+
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(messages); i++) {
     call *c = call_create(i == 2 ? 9 : i == 3 ? 0 : 1, i == 0 ? 3 : 4, 0);
     conch_column twice[] = {c->input, c->input};
-    conch_wanted_output outputs[] = {{CONCH_TEXT("OUT")}, {CONCH_TEXT("OUT")}};
+    conch_wanted_output outputs[] = {{CONCH_TEXT("X")}};
     c->request->outputs = outputs;
     switch (i) {
     case 1: c->input.rank = 1; break;
@@ -38,15 +38,19 @@ TEST(a_wrong_request_is_told_what_was_expected) {
     case 8: c->input.size--; break;
     case 9: c->shape[0] = INT64_C(1) << 62; break;
     case 10: c->shape[0] = -1; break;
-    case 11: outputs[0].name = CONCH_TEXT("X"), c->request->output_count = 1; break;
-    case 12: c->request->output_count = 2; break;
+    case 11: c->request->output_count = 1; break;
+
     default: break;
     }
     expect_error(call_submit(c, h, "m"), CONCH_INVALID_ARGUMENT, messages[i]);
   }
   assert_int_equal(harness_statistics(h, "m").failures[CONCH_FAILED_OTHER],
                    CONCH_COUNT_OF(messages));
-  expect_echo(call_submit(call_create(8, 4, 0), h, "m"));
+  call *c = call_create(8, 4, 0);
+  c->request->outputs = (conch_wanted_output[]){{CONCH_TEXT("OUT")}, {CONCH_TEXT("OUT")}};
+  c->request->output_count = 2;
+  assert_int_equal(call_await(call_submit(c, h, "m"))->output_count, 1);
+  expect_echo(c);
 }
 
 TEST(unaligned_values_are_copied) {

@@ -48,11 +48,19 @@ TEST(says_which_verbs_are_allowed) {
 }
 
 TEST(refuses_other_paths) {
-  static const char *const unknown[] = {"",           "/",
-                                        "/v2/",       "/v2/models/",
-                                        "/v2/models", "/v2/models//infer",
-                                        "/v22",       "/v2/models/m/versions//infer",
-                                        "*",          "/v2/models/m/infer/"};
+  static const char *const unknown[] = {"",
+                                        "/",
+                                        "/v2/",
+                                        "/v2/models/",
+                                        "/v2/models",
+                                        "/v2/models//infer",
+                                        "/v22",
+                                        "/v2/models/m/versions/9223372036854775808",
+                                        "/v2/models/m/versions/-1",
+                                        "/v2/models/m/versions/latest",
+                                        "/v2/models/m/versions//infer",
+                                        "*",
+                                        "/v2/models/m/infer/"};
   conch_call call;
   for (size_t i = 0; i < CONCH_COUNT_OF(unknown); i++) {
     assert_fails(route(CONCH_HTTP_GET, unknown[i], &call), CONCH_NOT_FOUND, "nothing at");
@@ -62,9 +70,7 @@ TEST(refuses_other_paths) {
       {"/v2/models/a%4", "percent"},
       {"/v2/models/a%zz", "percent"},
       {"/v2/models/a%00", "percent"},
-      {"/v2/models/m/versions/-1", "version"},
-      {"/v2/models/m/versions/latest", "version"},
-      {"/v2/models/m/versions/9223372036854775808", "version"},
+
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(invalid); i++) {
     assert_fails(route(CONCH_HTTP_GET, invalid[i][0], &call), CONCH_INVALID_ARGUMENT,

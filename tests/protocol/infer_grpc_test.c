@@ -112,7 +112,6 @@ TEST(explains_bad_requests_and_still_addresses_them) {
       {CONCH_TEXT("\52\1\12" ADDRESS), CONCH_INVALID_ARGUMENT, "not a valid ModelInferRequest"},
       {CONCH_TEXT(ADDRESS "\72\5x"), CONCH_INVALID_ARGUMENT, "not a valid ModelInferRequest"},
       {CONCH_TEXT(ADDRESS "\22\1v"), CONCH_INVALID_ARGUMENT, "version 'v'"},
-      {CONCH_TEXT("\42\21\12\13sequence_id\22\2\20\1" ADDRESS), CONCH_UNSUPPORTED, "sequences"},
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(cases); i++) {
     assert_fails(echo_grpc(cases[i].message, &call), cases[i].code, cases[i].error);

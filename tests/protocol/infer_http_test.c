@@ -129,7 +129,7 @@ static const char elaborate[] =
     "{'name':'b','parameters':null},{'name':'c','parameters':{'binary_data':false}}],'extra':[{}],"
     "'inputs':[" BINARY_INPUT("a", 2) ",{'data':['p','\\tq'],'shape':[2],'name':'b',"
     "'parameters':{'content_type':'str'},'datatype':'BYTES'}," BINARY_INPUT("c", 1) "],"
-    "'parameters':{'priority':2,'timeout':18446744073709551615,'sequence_id':0,'none':null,"
+    "'parameters':{'priority':2,'timeout':18446744073709551615,'none':null,"
     "'k':-1,'real':1e2,'s':'v','flag':true},'id':'\\u00e9\\''}";
 
 TEST(reads_members_in_any_order_and_mixes_forms) {
@@ -192,10 +192,6 @@ TEST(explains_bad_requests) {
     assert_fails(post(cases[i][0], cases[i][1]), CONCH_INVALID_ARGUMENT, cases[i][2]);
   }
   assert_fails(echo_http(CONCH_TEXT("{}"), 3, NULL, &call), CONCH_INVALID_ARGUMENT, "has 2 bytes");
-}
-
-TEST(names_the_features_that_it_lacks) {
-  assert_fails(post("{'parameters':{'sequence_id':'a'}}", NULL), CONCH_UNSUPPORTED, "sequences");
 }
 
 TEST(limits_tensors_and_parameters) {
@@ -307,7 +303,7 @@ int main(void) {
       cmocka_unit_test(reads_members_in_any_order_and_mixes_forms),
       cmocka_unit_test(a_reply_is_binary_only_if_bytes_follow),
       cmocka_unit_test(explains_bad_requests),
-      cmocka_unit_test(names_the_features_that_it_lacks),
+
       cmocka_unit_test(limits_tensors_and_parameters),
       cmocka_unit_test(a_bare_body_is_the_only_input),
       cmocka_unit_test(large_values_are_never_copied),

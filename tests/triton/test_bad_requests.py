@@ -132,7 +132,6 @@ def assert_refused(raised, way, http_status, grpc_code, error):
         ("m", {"model_version": "2"}, (404, StatusCode.NOT_FOUND, "version 2")),
         ("m", {"outputs": ["y"]}, (400, StatusCode.INVALID_ARGUMENT, "inference output 'y'")),
         ("m", {"parameters": {"fail": "request"}}, (500, StatusCode.INTERNAL, "fail")),
-        ("m", {"sequence_id": 5}, (501, StatusCode.UNIMPLEMENTED, "does not support sequences")),
     ],
 )
 def test_the_client_sees_the_kind_of_error(server, way, model, options, refusal):
@@ -142,13 +141,8 @@ def test_the_client_sees_the_kind_of_error(server, way, model, options, refusal)
 
 
 @pytest.mark.parametrize("way", ["http", "grpc"])
-@pytest.mark.parametrize("feature", ["classification", "shared memory", "decoupled"])
-def test_what_cannot_be_done_is_said(http_client, grpc_client, way, feature):
+def test_a_decoupled_model_needs_a_stream(http_client, grpc_client, way):
     module, client = (http, http_client) if way == "http" else (grpc, grpc_client)
-    inputs = tensors(module, {"IN": ROW})
-    if feature == "shared memory":
-        inputs[0].set_shared_memory("region", ROW.nbytes)
-    output = module.InferRequestedOutput("OUT", class_count=2 * (feature == "classification"))
     with pytest.raises(InferenceServerException) as raised:
-        client.infer("decoupled" if feature == "decoupled" else "m", inputs, outputs=[output])
-    assert_refused(raised, way, 501, StatusCode.UNIMPLEMENTED, feature)
+        client.infer("decoupled", tensors(module, {"IN": ROW}))
+    assert_refused(raised, way, 501, StatusCode.UNIMPLEMENTED, "decoupled")
