@@ -38,7 +38,7 @@ add_executable(conch src/cli/main.c)
 target_link_libraries(conch PRIVATE conch_cli)
 
 add_library(libconch SHARED src/api/version.c src/api/client.c src/api/client_batch.c
-                            src/api/client_error.c src/server/http2_memory.c)
+                            src/api/client_error.c)
 target_link_libraries(libconch PRIVATE conch_api)
 target_link_options(libconch PRIVATE LINKER:-z,nodelete) # threads keep destructors that live in it
 set_target_properties(libconch PROPERTIES OUTPUT_NAME conch SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -9,8 +9,8 @@
 #include "protocol/client_control.h"
 #include "protocol/client_http.h"
 #include "protocol/grpc.h"
+#include "protocol/http2_memory.h"
 #include "protocol/percent.h"
-#include "server/http2_memory.h"
 
 enum {
   WINDOW = 1 << 30,  // replies are always wanted whole, so nothing is gained by holding them back

@@ -12,8 +12,9 @@
 
 #include "base/list.h"
 #include "net/loop.h"
+#include "protocol/http2_memory.h"
+#include "protocol/regions.h"
 #include "server/budget.h"
-#include "server/http2_memory.h"
 #include "server/server.h"
 
 typedef struct conch_io_thread {
@@ -38,6 +39,7 @@ struct conch_server {
 
   conch_server_options options;  // with the defaults filled in
   conch_engine *engine;
+  conch_regions *regions;
   const conch_logger *logger;
   conch_entrance entrances[CONCH_PORT_COUNT];  // on the first thread
   conch_io_thread *threads;

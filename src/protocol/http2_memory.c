@@ -1,6 +1,6 @@
 // Sizes go in fine steps rather than base/blocks.h's powers of two, because an idle connection
 // keeps many of these. Each piece has its size in front of it.
-#include "server/http2_memory.h"
+#include "protocol/http2_memory.h"
 
 #include <string.h>
 
