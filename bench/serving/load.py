@@ -4,6 +4,7 @@ import json
 import re
 import struct
 import subprocess
+import time
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -86,7 +87,13 @@ def timed(server: Server, command: list[str]) -> tuple[str, float]:
     """The command's output, and the CPU time that the server took meanwhile."""
     before = server.cpu_seconds()
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    return output, server.cpu_seconds() - before
+    after = settled = server.cpu_seconds()
+    # Requests that were left unanswered must not take the core from the next server.
+    while True:
+        time.sleep(0.02)
+        previous, settled = settled, server.cpu_seconds()
+        if settled - previous < 0.001:
+            return output, after - before
 
 
 def wrk(server: Server, rows: Rows, binary: bool, folder: Path) -> Callable[[], Run]:

@@ -69,7 +69,7 @@ class Bench:
         for batch in MLSERVER_BATCHES:
             server = self.stack.enter_context(servers.mlserver(self.folder(), self.model, batch))
             loads[f"MLServer JSON, batches of {batch}"] = self.http(server, binary=False)
-            loads[f"MLServer gRPC, batches of {batch}"] = self.grpc(server, 2048)
+            loads[f"MLServer gRPC, batches of {batch}"] = self.grpc(server, 1024)
         return loads
 
     def measure_serving(self) -> dict[str, list[Run]]:

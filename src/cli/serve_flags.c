@@ -18,7 +18,29 @@ typedef struct flag_values {
   int64_t exit_timeout, stall_timeout, verbosity;
   int64_t max_http_body, max_bytes_in_flight, max_connections;
   int log_format, control_mode;
+  bool shares_memory, sharing_given;
 } flag_values;
+
+// "onnxruntime,library=X" is the engine's setting "onnxruntime.library".
+static conch_status parse_backend_config(void *context, const char *value) {
+  conch_common_options *options = context;
+  const char *equals = strchr(value, '=');
+  if (!equals || equals == value || equals[-1] == ',' || *value == ',') {
+    return conch_invalid("'%s' is not [BACKEND,]KEY=VALUE", value);
+  }
+  conch_engine_options *engine = &options->engine;
+  size_t key_size = (size_t)(equals - value), count = engine->backend_setting_count;
+  char *key = conch_arena_copy(options->arena, value, key_size);
+  conch_setting *all =
+      conch_arena_extend(options->arena, (void *)engine->backend_settings, count, sizeof(*all));
+  if (!key || !all) return conch_out_of_memory();
+  char *comma = memchr(key, ',', key_size);
+  if (comma) *comma = '.';
+  all[engine->backend_setting_count++] =
+      (conch_setting){{key, key_size}, conch_text_of(equals + 1)};
+  engine->backend_settings = all;
+  return CONCH_OK;
+}
 
 static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values *values,
                           conch_serve_options *options) {
@@ -32,6 +54,8 @@ static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values
        .boolean = &engine->require_config, .alias = "strict-model-config"},
       {"model-control-mode", "MODE", NULL, .choice = &values->control_mode,
        .choices = (const char *const[]){"none", NULL}},
+      {"backend-config", "[BACKEND,]KEY=VALUE", "A setting for a back end, or for all. Repeatable.",
+       .parse = parse_backend_config, .context = &options->common},
       {"exit-on-error", NULL, "Exit if a model fails to load. Default true.",
        .boolean = &options->exit_on_error},
       {"strict-readiness", NULL, "Be ready only while every model is. Default true.",
@@ -55,6 +79,9 @@ static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values
       {"allow-grpc", NULL, "Open the gRPC port. Default true.", .boolean = &values->grpc.allowed},
       {"allow-metrics", NULL, "Open the metrics port. Default true.",
        .boolean = &values->metrics.allowed},
+      {"allow-client-shm", NULL,
+       "Let all clients use shared memory, or none. By default, those on loopback.",
+       .boolean = &values->shares_memory, .given = &values->sharing_given},
       {"reuse-http-port", NULL, "Share the HTTP port with other servers.",
        .boolean = &values->http.shared},
       {"reuse-grpc-port", NULL, "Share the gRPC port with other servers.",
@@ -102,6 +129,9 @@ static void apply(flag_values *values, conch_serve_options *options) {
   server->endpoints[CONCH_PORT_GRPC] = endpoint_of(&values->grpc);
   server->endpoints[CONCH_PORT_HTTP] = endpoint_of(&values->http);
   server->endpoints[CONCH_PORT_METRICS] = endpoint_of(&values->metrics);
+  if (values->sharing_given) {
+    server->sharing = values->shares_memory ? CONCH_SHARE_WITH_ALL : CONCH_SHARE_WITH_NONE;
+  }
   server->threads = options->common.engine.threads;
   server->max_http_body = (size_t)values->max_http_body;
   server->max_bytes_in_flight = (size_t)values->max_bytes_in_flight;

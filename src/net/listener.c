@@ -36,6 +36,20 @@ static bool set_option(int socket, int level, int option, int value) {
   return setsockopt(socket, level, option, &value, sizeof(value)) == 0;
 }
 
+bool conch_socket_peer_is_loopback(int socket) {
+  union {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+  } peer = {.v6 = {0}};
+  if (getpeername(socket, &peer.any, &(socklen_t){sizeof(peer)}) != 0) return false;
+  if (peer.any.sa_family == AF_INET) return ntohl(peer.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+  const struct in6_addr *v6 = &peer.v6.sin6_addr;
+  return peer.any.sa_family == AF_INET6 &&
+         (IN6_IS_ADDR_LOOPBACK(v6) ||
+          (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET));
+}
+
 // Accepted sockets inherit the options. Returns the socket, or -1 and errno.
 static int listen_at(const struct addrinfo *address, bool shared) {
   int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

@@ -17,6 +17,9 @@ typedef struct conch_endpoint {
 // Takes `socket`, which is ready for conch_connection_open on any loop.
 typedef void conch_accept(void *context, int socket);
 
+// Whether a socket's peer has a loopback address. The far end of a tunnel has one too.
+bool conch_socket_peer_is_loopback(int socket);
+
 // Binds and listens, so that connections queue up. The error ends in the system's words, such as
 // "Address already in use".
 conch_status conch_listener_create(const conch_endpoint *endpoint, conch_listener **out_listener);

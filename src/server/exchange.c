@@ -111,6 +111,7 @@ static void tidy_away(conch_exchange *exchange) {
   conch_budget_set(exchange->budget, &exchange->held, 0);
   conch_status_free(exchange->refusal);
   conch_bytes_clear(&exchange->body);
+  if (exchange->form.spans.count) conch_spans_release(&exchange->form.spans);
   if (exchange->model) conch_model_release(exchange->model);
   conch_request_release(exchange->request);
   thread->exchanges--;
@@ -228,7 +229,9 @@ static void receive_parcel(conch_letter *letter) {
 // A small response of an ordinary model is part of EXCHANGE_COST.
 static size_t weigh(const conch_exchange *exchange, const conch_response *response) {
   size_t weight = 0;
-  for (size_t i = 0; i < response->output_count; i++) weight += response->outputs[i].size;
+  for (size_t i = 0; i < response->output_count; i++) {
+    if (!conch_translate_is_shared(response, i)) weight += response->outputs[i].size;
+  }
   return exchange->decoupled || weight > RESPONSE_COST ? weight + RESPONSE_COST : 0;
 }
 
@@ -275,15 +278,18 @@ static void respond(conch_response *response) {
 
 // From the body to the engine.
 
-static void decode(conch_exchange *exchange) {
-  conch_status status = conch_translate_request(exchange);
+static void decode(conch_exchange *exchange, conch_status (*step)(conch_exchange *exchange)) {
+  conch_status status = step(exchange);
   if (status) conch_translate_error(exchange, status);
   seal_reply(exchange);
 }
 
 static void decode_on_pool(conch_task *task) {
   conch_exchange *exchange = CONCH_CONTAINER_OF(task, conch_exchange, task);
-  if (!is_released(exchange)) decode(exchange);
+  if (!is_released(exchange)) {
+    if (!exchange->strings_due) decode(exchange, conch_translate_request);
+    if (exchange->strings_due) decode(exchange, conch_translate_shared_strings);
+  }
   conch_loop_post(exchange->thread->loop, &exchange->homecoming);
 }
 
@@ -313,8 +319,9 @@ static void come_home_decoded(conch_letter *letter) {
 }
 
 void conch_exchange_start(conch_exchange *exchange) {
-  if (conch_translate_request_is_brief(exchange)) {
-    decode(exchange);
+  bool brief = conch_translate_request_is_brief(exchange);
+  if (brief) decode(exchange, conch_translate_request);
+  if (brief && !exchange->strings_due) {
     submit(exchange);
   } else {
     leave_for_pool(exchange, decode_on_pool, come_home_decoded);

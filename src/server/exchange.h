@@ -31,6 +31,7 @@ struct conch_exchange {
   conch_request *request;
   conch_wire wire;
   conch_call call;
+  conch_regions *regions;  // as in conch_session
   conch_compression body_encoding, reply_encoding;
   int64_t json_size;  // as in conch_http_head
   // The body has been decoded, or a reply is ready, or none will follow. It is never called within
@@ -57,6 +58,7 @@ struct conch_exchange {
   size_t padding, expected;
   conch_status refusal;
   conch_infer_form form;
+  bool strings_due;  // too many lie in shared memory to have been copied while decoding
   conch_model *model;
   bool away, submitting, submitted;
   atomic_bool released;  // the pool looks, to spare itself the work

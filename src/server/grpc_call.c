@@ -213,6 +213,7 @@ static conch_status begin_message(conch_grpc_call *call, const conch_grpc_frame 
   exchange->request->deadline = call->deadline;
   exchange->changed = on_exchange_changed;
   exchange->owner = call;
+  exchange->regions = call->connection->base.regions;
   call->incoming = exchange;
   call->incoming_left = frame->size - CONCH_GRPC_PREFIX_SIZE;
   // Raw values come last in a message, so aligning its end aligns the last tensor.

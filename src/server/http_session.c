@@ -49,6 +49,7 @@ static bool create_exchange(http_session *session) {
     return false;
   }
   session->exchange->owner = session;
+  session->exchange->regions = session->base.regions;
   session->exchange->changed = on_exchange_changed;
   return true;
 }

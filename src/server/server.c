@@ -95,7 +95,8 @@ conch_status conch_server_start(const conch_server_options *options, conch_engin
   pthread_mutex_init(&server->mutex, NULL);
   conch_condition_init(&server->emptied);
 
-  opening call = {server, bind_ports(server)};
+  opening call = {server, conch_regions_create(&server->regions)};
+  if (!call.status) call.status = bind_ports(server);
   if (!call.status) call.status = start_threads(server);
   if (!call.status) conch_loop_call(server->threads[0].loop, open_entrances, &call);
   if (call.status) {
@@ -188,6 +189,7 @@ void conch_server_destroy(conch_server *server) {
     conch_loop_destroy(server->threads[i].loop);
     conch_http2_memory_clear(&server->threads[i].http2_memory);
   }
+  if (server->regions) conch_regions_destroy(server->regions);
   pthread_cond_destroy(&server->emptied);
   pthread_mutex_destroy(&server->mutex);
   conch_free(server->threads);

@@ -17,12 +17,20 @@ typedef enum conch_port {
   CONCH_PORT_COUNT,
 } conch_port;
 
+// Which clients may use shared memory.
+typedef enum conch_sharing {
+  CONCH_SHARE_WITH_LOOPBACK,
+  CONCH_SHARE_WITH_ALL,
+  CONCH_SHARE_WITH_NONE,
+} conch_sharing;
+
 // Zero means the default.
 typedef struct conch_server_options {
   conch_endpoint endpoints[CONCH_PORT_COUNT];  // one without an address stays closed
   size_t threads;                              // for I/O: the cores that the process may use
   bool strict_readiness;                       // ready only while no model is unavailable
-  size_t max_http_body;                        // 64 MiB, also after inflation
+  conch_sharing sharing;
+  size_t max_http_body;        // 64 MiB, also after inflation
   size_t max_bytes_in_flight;  // of all requests and replies: 1 GiB, or twice the largest body
   size_t max_connections;      // 65,536, or what the limit on descriptors leaves room for
   int64_t stall_timeout;       // for a peer that stops halfway through a message: 30 s

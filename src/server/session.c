@@ -92,6 +92,11 @@ static conch_io_thread *least_loaded_thread(conch_server *server, conch_port por
   return best;
 }
 
+static bool may_share_memory(conch_sharing sharing, int socket) {
+  return sharing == CONCH_SHARE_WITH_ALL ||
+         (sharing == CONCH_SHARE_WITH_LOOPBACK && conch_socket_peer_is_loopback(socket));
+}
+
 void conch_session_accept(void *context, int socket) {
   const conch_entrance *entrance = context;
   conch_server *server = entrance->server;
@@ -114,6 +119,7 @@ void conch_session_accept(void *context, int socket) {
                              .socket = socket,
                              .retire_at = guest ? conch_now() + GUEST_TIME : CONCH_NEVER,
                              .arrival.deliver = arrive};
+  if (may_share_memory(server->options.sharing, socket)) session->regions = server->regions;
   atomic_fetch_add(guest ? &server->guests : &server->regulars, 1);
   atomic_fetch_add(&session->thread->load[entrance->port], 1);
   conch_loop_post(session->thread->loop, &session->arrival);

@@ -32,7 +32,8 @@ struct conch_session {
   conch_io_thread *thread;
   conch_port port;
   bool guest, retiring;
-  int64_t patience;  // with a peer that stalls
+  conch_regions *regions;  // NULL if this client may not use shared memory
+  int64_t patience;        // with a peer that stalls
 
   // The rest is not the protocol's.
   int socket;

@@ -8,6 +8,7 @@
 enum {
   BRIEF_JSON = 6 << 10,
   BRIEF_PROTOBUF = 16 << 10,
+  BRIEF_COPY = 64 << 10,
   BRIEF_VALUES_AS_TEXT = 2 << 10,  // bytes of the values, not of the text
 };
 
@@ -37,12 +38,15 @@ bool conch_translate_response_is_brief(const conch_exchange *exchange,
                                        const conch_response *response) {
   if (response->status) return true;
   if (exchange->reply_encoding) return false;
-  if (exchange->wire == CONCH_WIRE_GRPC) return true;
   const conch_infer_form *form = &exchange->form;
+  if (exchange->wire == CONCH_WIRE_GRPC && !form->classifies) return true;
   size_t as_text = 0;
   for (size_t i = 0; i < response->output_count; i++) {
-    bool listed = i < exchange->request->output_count;
-    if (!(listed ? form->outputs[i] : form->unlisted).binary) as_text += response->outputs[i].size;
+    conch_output_form output =
+        i < exchange->request->output_count ? form->outputs[i] : form->unlisted;
+    bool raw = output.binary || exchange->wire == CONCH_WIRE_GRPC ||
+               conch_translate_is_shared(response, i);
+    if (output.classes || !raw) as_text += response->outputs[i].size;
   }
   return as_text <= BRIEF_VALUES_AS_TEXT;
 }
@@ -86,6 +90,13 @@ static conch_status inflate_body(conch_exchange *exchange) {
   return status;
 }
 
+static conch_status charge(conch_exchange *exchange, size_t size) {
+  if (!size || conch_budget_try(exchange->budget, &exchange->held, exchange->held + size)) {
+    return CONCH_OK;
+  }
+  return conch_server_overloaded(exchange->thread->server, "bytes in flight");
+}
+
 // Values that came as text or as varints now have memory of their own.
 static conch_status charge_for_decoded_values(conch_exchange *exchange, conch_text body) {
   size_t size = 0;
@@ -93,10 +104,24 @@ static conch_status charge_for_decoded_values(conch_exchange *exchange, conch_te
     const conch_column *input = &exchange->request->inputs[i];
     if ((uintptr_t)input->data - (uintptr_t)body.data >= body.size) size += input->size;
   }
-  if (!size || conch_budget_try(exchange->budget, &exchange->held, exchange->held + size)) {
-    return CONCH_OK;
+  return charge(exchange, size);
+}
+
+static conch_status bind_shared_memory(conch_exchange *exchange) {
+  conch_spans *spans = &exchange->form.spans;
+  CONCH_TRY(conch_spans_bind(spans, exchange->regions, exchange->request));
+  size_t size = conch_spans_string_bytes(spans, exchange->request);
+  if (size > exchange->budget->limit) {
+    return conch_invalid("%zu bytes of strings in shared memory are above the limit of %zu", size,
+                         exchange->budget->limit);
   }
-  return conch_server_overloaded(exchange->thread->server, "bytes in flight");
+  CONCH_TRY(charge(exchange, size));
+  exchange->strings_due = size > BRIEF_COPY;
+  return exchange->strings_due ? CONCH_OK : conch_translate_shared_strings(exchange);
+}
+
+conch_status conch_translate_shared_strings(conch_exchange *exchange) {
+  return conch_spans_copy_strings(&exchange->form.spans, exchange->request);
 }
 
 static conch_status find_model(conch_exchange *exchange) {
@@ -119,7 +144,8 @@ static conch_status read_inference(conch_exchange *exchange) {
                                     conch_model_get_config(exchange->model), exchange->request,
                                     &exchange->form));
   }
-  return charge_for_decoded_values(exchange, body);
+  CONCH_TRY(charge_for_decoded_values(exchange, body));
+  return exchange->form.spans.count ? bind_shared_memory(exchange) : CONCH_OK;
 }
 
 static void count_refusal(conch_exchange *exchange) {
@@ -136,6 +162,7 @@ static conch_status answer_call(conch_exchange *exchange) {
   }
   CONCH_TRY(inflate_body(exchange));
   conch_service service = {.engine = server->engine,
+                           .regions = exchange->regions,
                            .strict_readiness = server->options.strict_readiness,
                            .draining = atomic_load(&server->draining)};
   if (exchange->wire == CONCH_WIRE_GRPC) {
@@ -194,7 +221,10 @@ static conch_status write_http(conch_exchange *exchange, const conch_response *r
                                 : CONCH_OK;
 }
 
-void conch_translate_response(conch_exchange *exchange, const conch_response *response) {
+void conch_translate_response(conch_exchange *exchange, conch_response *response) {
+  if (exchange->form.spans.count || exchange->form.classifies) {
+    conch_infer_complete(exchange->model, &exchange->form, response);
+  }
   conch_status status = conch_status_copy(response->status);
   if (is_stream(exchange)) {
     exchange->reply.error = status;

@@ -11,9 +11,17 @@ bool conch_translate_response_is_brief(const conch_exchange *exchange,
 
 // For an inference, fills the request and finds the model. Any other call gets its reply.
 conch_status conch_translate_request(conch_exchange *exchange);
+// The rest of that, if it left `strings_due` set.
+conch_status conch_translate_shared_strings(conch_exchange *exchange);
+
+// Whether an output went to the client's shared memory, and so is not ours to hold or send.
+static inline bool conch_translate_is_shared(const conch_response *response, size_t output) {
+  const conch_request *request = response->request;
+  return output < request->output_count && request->outputs[output].destination;
+}
 
 // Both make the reply, whatever happens. The second takes `error`.
-void conch_translate_response(conch_exchange *exchange, const conch_response *response);
+void conch_translate_response(conch_exchange *exchange, conch_response *response);
 void conch_translate_error(conch_exchange *exchange, conch_status error);
 
 // Of a gRPC message, also after inflation.

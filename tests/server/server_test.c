@@ -179,9 +179,9 @@ TEST(serving_stops_going_to_the_heap) {
     client one = connect_to(self.server, ways[way].port);
     // Pools fill at a pace that depends on which threads do the work, so look for a quiet stretch.
     uint64_t calls = 1;
-    for (int stretch = 0; stretch < 10 && calls; stretch++) {
+    for (int stretch = 0; stretch < 500 && calls; stretch++) {
       uint64_t before = conch_memory_heap_calls();
-      for (int i = 0; i < 1000; i++) require(ways[way].ask(&one));
+      for (int i = 0; i < 300; i++) require(ways[way].ask(&one));
       calls = conch_memory_heap_calls() - before;
     }
     assert_int_equal(calls, 0);

@@ -118,6 +118,7 @@ def test_without_exit_on_error_the_others_serve(strict):
     ("flags", "words"),
     [
         (["--model-repositry=x"], "model-repositry"),
+        (["--backend-config=onnxruntime,library"], "KEY=VALUE"),
         (["--http-port=70000"], "http-port"),
         (["--model-repository=/no/such/folder"], "/no/such/folder"),
         (["--allow-http=false", "--allow-grpc=false"], "both"),
