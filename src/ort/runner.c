@@ -1,5 +1,7 @@
 #include "ort/runner.h"
 
+#include <stdatomic.h>
+
 conch_status conch_ort_runner_init(conch_ort_runner *runner, const conch_ort_session *session) {
   *runner = (conch_ort_runner){.session = session};
   return CONCH_ORT_CALL(session->ort, CreateRunOptions, &runner->options);
@@ -13,6 +15,8 @@ void conch_ort_runner_set_interrupted(conch_ort_runner *runner, bool interrupted
   const conch_ort_api *api = &runner->session->ort->api;
   // They store a flag, and cannot fail.
   (interrupted ? api->RunOptionsSetTerminate : api->RunOptionsUnsetTerminate)(runner->options);
+  // That flag is not atomic, and a late lowering could undo a later interrupt.
+  atomic_thread_fence(memory_order_seq_cst);
 }
 
 static conch_status explain_refusal(const conch_ort_scope *scope) {

@@ -6,23 +6,7 @@
 
 #include "base/file.h"
 
-static const char setting_prefix[] = "onnxruntime.";
-
-bool conch_ort_get_setting(const conch_host *host, const char *key, conch_text *out_value) {
-  const conch_setting *general = NULL, *specific = NULL;
-  for (size_t i = 0; i < host->setting_count; i++) {
-    const conch_setting *setting = &host->settings[i];
-    if (conch_text_is(setting->key, key)) general = setting;
-    if (setting->key.size == strlen(setting_prefix) + strlen(key) &&
-        conch_text_starts_with(setting->key, setting_prefix) &&
-        conch_text_ends_with(setting->key, key)) {
-      specific = setting;
-    }
-  }
-  if (!specific) specific = general;
-  *out_value = specific ? specific->value : (conch_text){0};
-  return specific != NULL;
-}
+static const char setting_key[] = "onnxruntime.library";
 
 // A wheel has only the name with the full version. Leaves `out_path` alone if there is none.
 static conch_status search_folder(const char *folder, conch_arena *arena, const char **out_path) {
@@ -73,14 +57,16 @@ static conch_status search_given(conch_text given, conch_arena *arena, const cha
 
 conch_status conch_ort_search(const conch_host *host, conch_arena *arena, const char **out_path) {
   *out_path = NULL;
-  conch_text given;
-  conch_ort_get_setting(host, "library", &given);
+  conch_text given = {0};
+  for (size_t i = 0; i < host->setting_count; i++) {
+    if (conch_text_is(host->settings[i].key, setting_key)) given = host->settings[i].value;
+  }
   if (!given.size) given = conch_text_of(secure_getenv("CONCH_ONNXRUNTIME"));
   if (given.size) return search_given(given, arena, out_path);
 
   CONCH_TRY(search_beside("/proc/self/exe", arena, out_path));
   // For a program, which has been tried, this is only the name that it was started under.
   Dl_info self;
-  if (!dladdr(setting_prefix, &self) || !strchr(self.dli_fname, '/')) return CONCH_OK;
+  if (!dladdr(setting_key, &self) || !strchr(self.dli_fname, '/')) return CONCH_OK;
   return search_beside(self.dli_fname, arena, out_path);
 }

@@ -7,6 +7,3 @@
 
 // The path that conch_ort_open tries, in `arena`; NULL when the choice is left to the system.
 conch_status conch_ort_search(const conch_host *host, conch_arena *arena, const char **out_path);
-
-// The value of the host's last setting "onnxruntime.KEY", or else of its last "KEY".
-bool conch_ort_get_setting(const conch_host *host, const char *key, conch_text *out_value);
