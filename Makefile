@@ -8,13 +8,12 @@ WITH := scripts/with-packages.sh
 INSTALL := $(WITH) scripts/install-packages.sh
 CONFIGURE := $(WITH) cmake -S . -G Ninja --log-level=WARNING -DCONCH_WERROR=$(WERROR)
 
-.PHONY: all run test test-full lint bench clean libraries test-tools
+.PHONY: all run test test-full lint bench clean libraries onnxruntime test-tools
 .NOTPARALLEL:
 
-all: libraries
+all: libraries onnxruntime
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=OFF
 	@$(WITH) cmake --build $(BUILD) --target conch libconch
-	@$(WITH) scripts/fetch-onnxruntime.sh $(BUILD)/onnxruntime || echo "warning: ONNX models will not load"
 
 run: all
 	@examples/serve.sh $(BUILD)/conch $(ARGS)
@@ -28,6 +27,7 @@ test-full: test-tools
 	@$(WITH) cmake --build $(BUILD)
 	@$(WITH) $(VENV)/bin/pytest -q -m full
 	@$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Debug -DCONCH_SANITIZE=address,undefined
+	@ln -sfn ../onnxruntime $(SANITIZED)/onnxruntime
 	@$(WITH) cmake --build $(SANITIZED)
 	@$(WITH) ctest --test-dir $(SANITIZED) --output-on-failure --no-tests=error --parallel 2
 	@CONCH_BUILD=$(SANITIZED) $(WITH) $(VENV)/bin/pytest -q tests/server tests/triton
@@ -47,7 +47,11 @@ libraries:
 	@$(INSTALL) gcc libc6-dev cmake ninja-build pkg-config \
 	  libnghttp2-dev libssl-dev libuv1-dev libxxhash-dev zlib1g-dev
 
-test-tools: libraries
-	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1
+onnxruntime:
+	@$(INSTALL) python3 python3-pip-whl && $(WITH) scripts/fetch-onnxruntime.sh $(BUILD)/onnxruntime \
+	  || echo "warning: without ONNX Runtime, ONNX models will not load" >&2
+
+test-tools: libraries onnxruntime
+	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1 g++
 	@$(WITH) scripts/make-venv.sh $(VENV) tests/requirements.txt
 	@$(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=ON

@@ -15,7 +15,13 @@ is_present() {
     gcc) has_program cc ;;
     libc6-dev) has_header stdio.h ;;
     cmake | pkg-config | clang-format | clang-tidy | python3 | wrk) has_program "$1" ;;
+    g++) has_program c++ ;;
     ninja-build) has_program ninja ;;
+    python3-pip-whl)
+      compgen -G "$root/usr/share/python-wheels/pip-*" >/dev/null ||
+        compgen -G '/usr/share/python-wheels/pip-*' >/dev/null ||
+        python3 -c 'import ensurepip' 2>/dev/null
+      ;;
     libcmocka-dev) has_library cmocka ;;
     libnghttp2-dev) has_library libnghttp2 ;;
     libssl-dev) has_library libcrypto ;;
@@ -34,6 +40,7 @@ is_present() {
 rpm_name() {
   case $1 in
     clang-format | clang-tidy) echo clang-tools-extra ;;
+    g++) echo gcc-c++ ;;
     libc6-dev) echo glibc-devel ;;
     libgomp1) echo libgomp ;;
     libsimde-dev) echo simde-devel ;;
@@ -43,6 +50,7 @@ rpm_name() {
     nghttp2-client | nghttp2-server) echo nghttp2 ;;
     nginx-light) echo nginx ;;
     pkg-config) echo pkgconf-pkg-config ;;
+    python3-pip-whl) echo python3-pip ;;
     python3-venv) echo python3 ;;
     zlib1g-dev) echo zlib-devel ;;
     *) echo "${1/%-dev/-devel}" ;;
