@@ -45,12 +45,12 @@ static conch_status find(const conch_batch *batch, bool input, const char *name,
   size_t index =
       conch_signature_find(all, input ? client->input_count : client->output_count, text);
   const char *kind = input ? "input" : "output";
+  *out_target = (target){kind, index, index == SIZE_MAX ? all : &all[index]};
   if (index == SIZE_MAX) {
     return conch_invalid("model '%s' has no %s '%.*s'%s", client->model.data, kind,
                          CONCH_SHOW(text),
                          !input && client->settings->output_count ? " that is fetched" : "");
   }
-  *out_target = (target){kind, index, &all[index]};
   CONCH_TRY(check_idle(batch));
   if (item < batch->size || item == CONCH_ALL_ITEMS) return CONCH_OK;
   return conch_invalid("there is no item %zu in a batch of %zu", item, batch->size);
@@ -209,7 +209,7 @@ conch_error *conch_batch_output(conch_batch *batch, const char *name, size_t ite
   CONCH_TRY(check_type(&tensor, type, false));
   CONCH_TRY(conch_batch_view(batch, tensor.index, item, &view));
   if (out_values) *out_values = view.data;
-  if (out_count) *out_count = view.size / conch_dtype_size((conch_dtype)type);
+  if (out_count) *out_count = view.size / conch_dtype_size(tensor.signature->type);
   return CONCH_OK;
 }
 

@@ -59,7 +59,7 @@ static void leave_shared_memory(conch_part *part) {
   conch_store_distrust(&part->batch->given);
   conch_store_distrust(&part->batch->results);
   for (size_t i = 0; part->trip.done && i < client->output_count; i++) {
-    client->guesses[i].failed |= part->destinations[i].data != NULL;
+    client->guesses[i].misses += part->destinations[i].data != NULL;
   }
   part->by_socket = true;
 }

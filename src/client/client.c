@@ -114,7 +114,7 @@ void conch_client_close(conch_client *client) {
   if (!client) return;
   conch_worker_finish(&client->worker);
   for (size_t i = 0; client->remotes && i < client->settings->server_count; i++) {
-    conch_remote_disconnect(&client->remotes[i]);
+    conch_remote_clear(&client->remotes[i]);
   }
   conch_fallback_clear(&client->fallback);
   pthread_mutex_destroy(&client->mutex);

@@ -21,7 +21,7 @@ typedef struct conch_signature {
 // The size that an output had for one size of input, to give it room in shared memory next time.
 typedef struct conch_size_guess {
   size_t input_size, output_size;  // of one item
-  bool failed;
+  unsigned misses;                 // after a few it is no longer tried
 } conch_size_guess;
 
 struct conch_client {

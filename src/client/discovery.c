@@ -32,7 +32,7 @@ conch_status conch_discover(const conch_settings *settings, conch_model_found *f
     conch_remote remote;
     conch_status status = conch_remote_init(&remote, settings, &settings->servers[i], &arena);
     if (!status) status = list_models(&remote, &arena, found, context);
-    conch_remote_disconnect(&remote);
+    conch_remote_clear(&remote);
     conch_arena_clear(&arena);
     answered |= !status;
     status = conch_status_wrap(status, "%s", settings->servers[i].url);

@@ -29,7 +29,8 @@ typedef struct channel {
   conch_http2_allocator allocator;
   conch_bytes input;
   size_t unfinished;
-  bool greeted, going_away, quick;
+  bool greeted, going_away;
+  conch_spin_record spins;
 } channel;
 
 static conch_trip *trip_of(nghttp2_session *http2, int32_t id) {
@@ -320,7 +321,8 @@ static conch_status submit_all(channel *self, const conch_settings *settings,
   conch_arena arena = {0};
   nghttp2_nv *headers =
       conch_arena_alloc(&arena, (OWN_HEADERS + settings->header_count) * sizeof(*headers));
-  conch_status status = headers ? CONCH_OK : conch_out_of_memory();
+  if (!headers) return conch_out_of_memory();
+  conch_status status = CONCH_OK;
   for (conch_link *link = trips->first; link && !status; link = link->next) {
     conch_trip *trip = conch_trip_of(link);
     trip->done = conch_outgoing_size(&trip->message) > CONCH_GRPC_MESSAGE_LIMIT;
@@ -351,7 +353,7 @@ static conch_status exchange(void *state, const conch_settings *settings,
       return conch_fail(CONCH_UNAVAILABLE, "the HTTP/2 session has ended");
     }
     struct pollfd interest = conch_socket_interest(&self->socket);
-    CONCH_TRY(conch_socket_wait(&interest, 1, deadline, &self->quick));
+    CONCH_TRY(conch_socket_wait(&interest, 1, deadline, &self->spins));
     if (interest.revents & ~POLLOUT) CONCH_TRY(receive(self));
   }
   // What an early answer left unsent must not outlive the memory that it borrows.

@@ -20,7 +20,7 @@ typedef struct lane {
 typedef struct road {
   lane lanes[MOST_LANES];
   size_t lane_count;
-  bool quick;
+  conch_spin_record spins;
 } road;
 
 static void write_field(const char *name, const char *value, conch_bytes *out) {
@@ -169,7 +169,7 @@ static conch_status exchange(void *state, const conch_settings *settings,
       interests[count++] = conch_socket_interest(&self->lanes[i].socket);
     }
     if (!count) return CONCH_OK;
-    CONCH_TRY(conch_socket_wait(interests, count, deadline, &self->quick));
+    CONCH_TRY(conch_socket_wait(interests, count, deadline, &self->spins));
     for (size_t i = 0; i < count; i++) {
       // An early refusal is read before a write can fail on it.
       if (interests[i].revents & ~POLLOUT) {

@@ -3,6 +3,8 @@
 #include "client/plan.h"
 #include "codec/number.h"
 
+enum { MOST_MISSES = 3 };
+
 static conch_client_request describe(const conch_part *part) {
   const conch_batch *batch = part->batch;
   const conch_client *client = batch->client;
@@ -34,7 +36,7 @@ static size_t expected_size(const conch_part *part, size_t index) {
   size_t size = 0;
   if (conch_shape_count(output->shape, output->rank, &count)) {
     size = (size_t)count * conch_dtype_size(output->type);
-  } else if (!guess->failed && guess->input_size == input_size_of_item(part) &&
+  } else if (guess->misses < MOST_MISSES && guess->input_size == input_size_of_item(part) &&
              !conch_batch_is_sequence_step(part->batch)) {
     size = guess->output_size;
   }

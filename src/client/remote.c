@@ -18,6 +18,11 @@ void conch_remote_disconnect(conch_remote *self) {
   self->acquaintance = 0;
 }
 
+void conch_remote_clear(conch_remote *self) {
+  conch_remote_disconnect(self);
+  conch_bytes_clear(&self->stale_regions);
+}
+
 void conch_remote_check_idle(conch_remote *self) {
   if (conch_now() - self->last_used < IDLE_WITHOUT_CHECK) return;
   if (!self->transport->is_connected(self->connection)) conch_remote_disconnect(self);
@@ -59,6 +64,28 @@ conch_status conch_remote_ask(conch_remote *self, conch_call call, size_t region
   return status;
 }
 
+static bool unregister(conch_remote *self, conch_text region) {
+  conch_arena arena = {0};
+  conch_call call = {CONCH_SYSTEM_MEMORY_UNREGISTER, region};
+  conch_status status = conch_remote_ask(self, call, 0, &arena, &(conch_control_answer){0});
+  bool done = !status;
+  conch_status_free(status);
+  conch_arena_clear(&arena);
+  return done;
+}
+
+void conch_remote_unregister(conch_remote *self, const char *region) {
+  conch_remote_check_idle(self);
+  if (self->acquaintance && unregister(self, conch_text_of(region))) return;
+  conch_bytes_append(&self->stale_regions, region, strlen(region) + 1);
+}
+
+static void unregister_stale(conch_remote *self) {
+  conch_text names = conch_bytes_text(&self->stale_regions);
+  while (names.size && unregister(self, conch_text_cut(&names, '\0'))) continue;
+  conch_bytes_clear(&self->stale_regions);
+}
+
 static bool has_extension(const conch_server_metadata *server, const char *name) {
   for (size_t i = 0; i < server->extensions_count; i++) {
     if (conch_text_is(server->extensions[i], name)) return true;
@@ -75,5 +102,6 @@ conch_status conch_remote_meet(conch_remote *self, conch_text model, conch_arena
   conch_call call = {CONCH_MODEL_CONFIG, model, self->settings->version};
   CONCH_TRY(conch_remote_ask(self, call, 0, arena, &answer));
   *out_config = answer.model.config;
+  unregister_stale(self);
   return CONCH_OK;
 }

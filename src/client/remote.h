@@ -16,7 +16,8 @@ typedef struct conch_remote {
   // be another process, so each acquaintance has a new number.
   uint64_t acquaintance;
   bool tells_origin;
-  size_t unshareable_size;  // regions this large have failed; 0 if all do
+  conch_bytes stale_regions;  // names, each with its NUL, to unregister at the next meeting
+  size_t unshareable_size;    // regions this large have failed; 0 if all do
 
   // After a failure it is passed over until then, while there is somewhere else to go.
   int64_t rests_until;
@@ -26,6 +27,7 @@ typedef struct conch_remote {
 
 conch_status conch_remote_init(conch_remote *self, const conch_settings *settings,
                                const conch_address *address, conch_arena *arena);
+void conch_remote_clear(conch_remote *self);
 // Ends the acquaintance too.
 void conch_remote_disconnect(conch_remote *self);
 // Disconnects if the server has closed an idle connection, so that no request is lost on it.
@@ -37,6 +39,9 @@ void conch_remote_exchange(conch_remote *self, const conch_list *trips, int64_t 
 // One call of protocol/client_control.h. The answer lies in `arena`.
 conch_status conch_remote_ask(conch_remote *self, conch_call call, size_t region_size,
                               conch_arena *arena, conch_control_answer *out_answer);
+
+// Now, or if the server is lost, when it is next met: it may only have been slow.
+void conch_remote_unregister(conch_remote *self, const char *region);
 
 // Asks what the server can do, and for the config of the model, which lies in `arena`.
 conch_status conch_remote_meet(conch_remote *self, conch_text model, conch_arena *arena,

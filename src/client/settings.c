@@ -98,7 +98,7 @@ static conch_status parse_address(conch_text rest, conch_arena *arena, conch_add
 }
 
 conch_status conch_settings_add_server(conch_settings *settings, const char *url, bool preferred) {
-  conch_address address;
+  conch_address address = {.url = ""};
   conch_text text = url ? conch_text_trim(conch_text_of(url)) : CONCH_TEXT("");
   conch_status status = parse_address(text, &settings->arena, &address);
   if (status) return conch_status_wrap(status, "server '%.*s'", CONCH_SHOW(text));
@@ -151,8 +151,9 @@ conch_status conch_settings_add_header(conch_settings *settings, const char *nam
 }
 
 conch_status conch_settings_add_output(conch_settings *settings, const char *name) {
+  if (!name) return conch_invalid("an output needs a name");
   for (size_t i = 0; i < settings->output_count; i++) {
-    if (conch_text_is(settings->outputs[i], name)) return CONCH_OK;
+    if (strcmp(settings->outputs[i].data, name) == 0) return CONCH_OK;
   }
   conch_text copy = conch_arena_copy_text(&settings->arena, conch_text_of(name));
   conch_text *outputs =

@@ -4,7 +4,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,7 +12,7 @@
 #define LONGEST_SPIN (60 * CONCH_MICROSECOND)
 #define LONGEST_CONNECT (3 * CONCH_SECOND)
 
-enum { PIECES_PER_SEND = 64 };
+enum { PIECES_PER_SEND = 64, LARGEST_PENALTY = 255 };
 
 static conch_status failure(int error_number, const char *doing) {
   char scratch[128];
@@ -25,19 +24,29 @@ conch_status conch_socket_ended(void) {
   return conch_fail(CONCH_UNAVAILABLE, "the server closed the connection");
 }
 
+static bool spin(struct pollfd *sockets, size_t count, conch_spin_record *record) {
+  if (record->skips) {
+    record->skips--;
+    return false;
+  }
+  for (int64_t end = conch_now() + LONGEST_SPIN; conch_now() < end;) {
+    if (poll(sockets, count, 0) <= 0) continue;
+    record->penalty -= (record->penalty + 15) / 16;
+    return true;
+  }
+  record->skips = record->penalty = CONCH_MIN(2 * record->penalty + 1, (unsigned)LARGEST_PENALTY);
+  return false;
+}
+
 conch_status conch_socket_wait(struct pollfd *sockets, size_t count, int64_t deadline,
-                               bool *quick) {
-  int64_t start = conch_now();
-  for (int64_t now = start; now < deadline; now = conch_now()) {
-    bool spinning = *quick && now - start < LONGEST_SPIN;
-    if (spinning) sched_yield();  // the server may be waiting for this very core
-    int64_t left = spinning ? 0 : deadline - now;
+                               conch_spin_record *record) {
+  int64_t left = deadline - conch_now();
+  if (left > 0 && record && spin(sockets, count, record)) return CONCH_OK;
+  for (; left > 0; left = deadline - conch_now()) {
     struct timespec patience = {left / CONCH_SECOND, left % CONCH_SECOND};
-    int ready = ppoll(sockets, count, spinning || deadline != CONCH_NEVER ? &patience : NULL, NULL);
+    int ready = ppoll(sockets, count, deadline == CONCH_NEVER ? NULL : &patience, NULL);
+    if (ready > 0) return CONCH_OK;
     if (ready < 0 && errno != EINTR) return failure(errno, "wait for the server");
-    if (ready <= 0) continue;
-    *quick = conch_now() - start < LONGEST_SPIN;
-    return CONCH_OK;
   }
   return conch_fail(CONCH_DEADLINE_EXCEEDED, "no answer before the deadline");
 }
@@ -58,8 +67,7 @@ static conch_status reach(int descriptor, const struct addrinfo *peer, int64_t d
   if (connect(descriptor, peer->ai_addr, peer->ai_addrlen) == 0) return CONCH_OK;
   if (errno != EINPROGRESS && errno != EINTR) return failure(errno, "connect");
   deadline = CONCH_MIN(deadline, conch_now() + LONGEST_CONNECT);
-  conch_status status =
-      conch_socket_wait(&(struct pollfd){descriptor, POLLOUT}, 1, deadline, &(bool){false});
+  conch_status status = conch_socket_wait(&(struct pollfd){descriptor, POLLOUT}, 1, deadline, NULL);
   if (status) return conch_status_wrap(status, "cannot connect");
   int error_number = 0;
   getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &error_number, &(socklen_t){sizeof(int)});

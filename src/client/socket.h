@@ -35,9 +35,16 @@ static inline struct pollfd conch_socket_interest(const conch_socket *self) {
   return (struct pollfd){self->descriptor, POLLIN | (conch_socket_has_output(self) ? POLLOUT : 0)};
 }
 
-// Waits until one of the sockets is ready. Waking from sleep takes as long as a small call, so
-// while answers keep coming within microseconds it polls instead; `quick` remembers whether they
-// do.
-conch_status conch_socket_wait(struct pollfd *sockets, size_t count, int64_t deadline, bool *quick);
+// Waking from sleep takes as long as a small call, so a wait starts by polling for some
+// microseconds. With a slow model or no core to spare that is in vain, and it is then tried less
+// and less often.
+typedef struct conch_spin_record {
+  unsigned penalty;  // in waits, for the next spin that is in vain
+  unsigned skips;    // left of the last penalty
+} conch_spin_record;
+
+// Waits until one of the sockets is ready. `record` is optional.
+conch_status conch_socket_wait(struct pollfd *sockets, size_t count, int64_t deadline,
+                               conch_spin_record *record);
 
 CONCH_FAILURE conch_status conch_socket_ended(void);

@@ -17,23 +17,17 @@ static bool is_usable(const region *self, const conch_client *client) {
   return self->acquaintance && self->acquaintance == atomic_load(&client->acquaintance);
 }
 
-static conch_status tell_server(conch_remote *remote, conch_method method,
-                                const conch_buffer *memory) {
-  conch_arena arena = {0};
-  conch_call call = {method, conch_text_of(conch_shared_memory_key(memory))};
-  conch_status status =
-      conch_remote_ask(remote, call, memory->size, &arena, &(conch_control_answer){0});
-  conch_arena_clear(&arena);
-  return status;
-}
-
 static conch_status share(conch_remote *remote, size_t size, conch_buffer **out_memory) {
   conch_status status = conch_shared_memory_create(size, out_memory);
   if (status) {
     remote->unshareable_size = size;
     return status;
   }
-  status = tell_server(remote, CONCH_SYSTEM_MEMORY_REGISTER, *out_memory);
+  conch_arena arena = {0};
+  conch_call call = {CONCH_SYSTEM_MEMORY_REGISTER,
+                     conch_text_of(conch_shared_memory_key(*out_memory))};
+  status = conch_remote_ask(remote, call, size, &arena, &(conch_control_answer){0});
+  conch_arena_clear(&arena);
   conch_shared_memory_unlink(*out_memory);
   if (!status) return CONCH_OK;
   remote->unshareable_size = 0;
@@ -97,15 +91,11 @@ void conch_store_distrust(conch_store *store) {
   for (region *each = store->regions; each; each = each->older) each->acquaintance = 0;
 }
 
-// A server that has gone is not waited for, and has nothing left to free.
 static void drop_regions(region **first, conch_client *client) {
   for (region *each; (each = *first);) {
     *first = each->older;
     pthread_mutex_lock(&client->mutex);
-    conch_remote_check_idle(each->remote);
-    if (each->remote->acquaintance) {
-      conch_status_free(tell_server(each->remote, CONCH_SYSTEM_MEMORY_UNREGISTER, each->memory));
-    }
+    conch_remote_unregister(each->remote, conch_shared_memory_key(each->memory));
     pthread_mutex_unlock(&client->mutex);
     conch_buffer_release(each->memory);
     conch_free(each);

@@ -26,13 +26,13 @@ void conch_http_write_request_line(const conch_call *call, conch_bytes *out_byte
       [CONCH_SYSTEM_MEMORY_REGISTER] = {"POST /v2/systemsharedmemory/region/", "/register"},
       [CONCH_SYSTEM_MEMORY_UNREGISTER] = {"POST /v2/systemsharedmemory/region/", "/unregister"},
   };
-  conch_bytes_append_string(out_bytes, lines[call->method].start);
+  conch_bytes_append_text(out_bytes, conch_text_of(lines[call->method].start));
   write_segment(call->name, out_bytes);
   if (call->version) {
     conch_bytes_append_string(out_bytes, "/versions/");
     conch_append_int64(out_bytes, call->version);
   }
-  conch_bytes_append_string(out_bytes, lines[call->method].ending);
+  conch_bytes_append_text(out_bytes, conch_text_of(lines[call->method].ending));
   conch_bytes_append_string(out_bytes, " HTTP/1.1\r\n");
 }
 

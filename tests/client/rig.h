@@ -27,7 +27,7 @@ int rig_stop(void **state);
 conch_client_options *rig_options(const rig *self, way chosen);
 conch_client *rig_connect(const rig *self, way chosen, const char *model);
 // The successful requests that the server has had for a model.
-uint64_t rig_requests(const rig *self, const char *model);
+uint64_t rig_requests(const rig *self, const char *name);
 
 // Item i of `one` gets lengths[i] values that count up from `start` + i. The second says whether
 // they came back.

@@ -1,0 +1,137 @@
+"""Stand-ins for what may lie between a client and its model. All listen on loopback."""
+
+import contextlib
+import json
+import socket
+import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import grpc
+from google.protobuf import json_format
+from tritonclient.grpc import model_config_pb2, service_pb2, service_pb2_grpc
+
+# The model that the scripted servers have: it copies IN to OUT.
+TENSOR = {"data_type": "TYPE_INT32", "dims": [-1]}
+CONFIG = {
+    "name": "echo",
+    "max_batch_size": 4,
+    "input": [{"name": "IN", **TENSOR}],
+    "output": [{"name": "OUT", **TENSOR}],
+}
+
+
+class Tunnel:
+    """Forwards a port. `rewrite` sees what clients send; `cut` drops the open connections."""
+
+    def __init__(self, port, rewrite=lambda data: data, piece=1 << 16):
+        self._port, self._rewrite, self._piece = port, rewrite, piece
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.carried = 0
+        self._sockets = []
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._sockets.append(self.listener)
+        self.cut()
+
+    def cut(self):
+        sockets, self._sockets = self._sockets, []
+        for each in sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near, _ = self.listener.accept()
+                far = socket.create_connection(("127.0.0.1", self._port))
+                self._sockets += [near, far]
+                for route in [(near, far, self._rewrite, 1 << 16), (far, near, bytes, self._piece)]:
+                    threading.Thread(target=self._pump, args=route, daemon=True).start()
+
+    def _pump(self, source, sink, rewrite, piece):
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(piece):
+                self.carried += len(data)
+                sink.sendall(rewrite(data))
+            sink.shutdown(socket.SHUT_WR)
+
+
+def http_reply(body, status=200, *fields):
+    head = [f"HTTP/1.1 {status} Whatever", f"Content-Length: {len(body)}", *fields]
+    return "\r\n".join([*head, "", ""]).encode() + body
+
+
+def echo_json(request, values, **changes):
+    """The reply to an HTTP request, with the values in `data`."""
+    numbers = struct.unpack(f"{len(values) // 4}i", values)
+    output = {"data": numbers, "name": "OUT", "datatype": "INT32"}
+    output["shape"] = request["inputs"][0]["shape"]
+    return json.dumps({"model_version": "1", "outputs": [output | changes]}).encode()
+
+
+@contextlib.contextmanager
+def scripted_http(answer):
+    """`answer(request, values)` gives the bytes to send for an inference, and whether to close."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            reply = CONFIG | {"from_a_later_release": [{}]} if "config" in self.path else {}
+            self.wfile.write(http_reply(json.dumps(reply).encode()))
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            size = int(self.headers["Inference-Header-Content-Length"])
+            seen.append((self.path, self.headers, json.loads(body[:size])))
+            reply, self.close_connection = answer(seen[-1][2], body[size:])
+            self.wfile.write(reply)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", seen
+        finally:
+            server.shutdown()
+
+
+def echo_message(request):
+    reply = service_pb2.ModelInferResponse(raw_output_contents=request.raw_input_contents)
+    reply.outputs.add(name="OUT", datatype="INT32", shape=request.inputs[0].shape)
+    return reply
+
+
+@contextlib.contextmanager
+def scripted_grpc(answer, config=CONFIG, **settings):
+    """On gRPC's own library, as Triton is. `answer(request, context)` gives the reply."""
+    seen = []
+
+    class Service(service_pb2_grpc.GRPCInferenceServiceServicer):
+        def ServerMetadata(self, request, context):
+            return service_pb2.ServerMetadataResponse()
+
+        def ModelConfig(self, request, context):
+            parsed = json_format.ParseDict(config, model_config_pb2.ModelConfig())
+            return service_pb2.ModelConfigResponse(config=parsed)
+
+        def ModelInfer(self, request, context):
+            seen.append((request, dict(context.invocation_metadata()), context.time_remaining()))
+            return answer(request, context)
+
+    server = grpc.server(ThreadPoolExecutor(8), **settings)
+    service_pb2_grpc.add_GRPCInferenceServiceServicer_to_server(Service(), server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        yield f"grpc://127.0.0.1:{port}", seen
+    finally:
+        server.stop(0).wait()
