@@ -63,8 +63,10 @@ def test_readiness_need_not_be_strict():
 def test_server_metadata(client):
     metadata = as_message(client.get_server_metadata(), service_pb2.ServerMetadataResponse)
     assert metadata.name == "triton" and metadata.version.endswith("+conch")
-    assert {"binary_tensor_data", "statistics"} <= set(metadata.extensions)
-    assert not {"classification", "sequence", "system_shared_memory"} & set(metadata.extensions)
+    assert {"binary_tensor_data", "classification", "system_shared_memory"} <= set(
+        metadata.extensions
+    )
+    assert not {"sequence", "cuda_shared_memory"} & set(metadata.extensions)
 
 
 def test_model_metadata(http_client, grpc_client):
@@ -177,7 +179,7 @@ def test_there_are_no_shared_regions(http_client, grpc_client, kind):
 @pytest.mark.parametrize(
     ("method", "arguments"),
     [
-        ("register_system_shared_memory", ["region", "/key", 16]),
+        ("register_cuda_shared_memory", ["region", b"AAAA", 0, 16]),
         ("get_trace_settings", []),
         ("get_log_settings", []),
     ],
