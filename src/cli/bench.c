@@ -54,8 +54,9 @@ static double percentile_us(const histogram *latencies, double percent) {
 // Roughly normal for floats, and 0 or 1 for the other types, which any model should take.
 static conch_scalar next_value(uint64_t *seed, conch_dtype type) {
   *seed = *seed * 6364136223846793005u + 1442695040888963407u;
-  if (!conch_dtype_is_float(type))
+  if (!conch_dtype_is_float(type)) {
     return (conch_scalar){CONCH_SCALAR_UNSIGNED, .natural = *seed >> 63};
+  }
   double sum = (double)((*seed >> 48) + (*seed >> 32 & 0xffff) + (*seed >> 16 & 0xffff));
   return (conch_scalar){CONCH_SCALAR_REAL, .real = sum / 32768 - 3};
 }
@@ -65,8 +66,9 @@ static conch_status invent_column(const conch_tensor_spec *spec, conch_batch *ba
   size_t count = (size_t)(batch->entries * conch_spec_width(spec)),
          size = conch_dtype_size(spec->type);
   *column = (conch_column){.name = spec->name, .type = spec->type, .size = count * size};
-  if (!(column->data = conch_arena_alloc(&batch->arena, column->size)))
+  if (!(column->data = conch_arena_alloc(&batch->arena, column->size))) {
     return conch_out_of_memory();
+  }
   uint64_t seed = batch->column_count;
   for (size_t i = 0; i < count; i++) {
     conch_scalar_store(next_value(&seed, spec->type), spec->type, (char *)column->data + i * size);

@@ -85,8 +85,9 @@ static conch_status refuse_unknown(const conch_command_line *line, const char *w
   size_t dashes = strspn(word, "-");
   conch_text name = {word + dashes, typed.size - dashes};
   const char *meant = conch_flags_suggest(name, names.items, names.count);
-  if (meant)
+  if (meant) {
     return conch_invalid("unknown flag '%.*s'; did you mean --%s?", CONCH_SHOW(typed), meant);
+  }
   return conch_invalid("unknown flag '%.*s'; --help lists the flags", CONCH_SHOW(typed));
 }
 
@@ -130,8 +131,9 @@ static conch_status set_flag(const conch_flag *flag, const char *value, conch_ar
     return conch_invalid("'%s' is not true or false", value);
   }
   if (flag->text) *flag->text = value;
-  if (flag->integer)
+  if (flag->integer) {
     return conch_flags_parse_integer(value, flag->least, flag->most, flag->integer);
+  }
   if (flag->words) return add_word(flag->words, value, arena);
   if (flag->choice) return set_choice(flag, value, arena);
   return flag->parse ? flag->parse(flag->context, value) : CONCH_OK;

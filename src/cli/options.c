@@ -41,18 +41,29 @@ static conch_status parse_device(void *context, const char *value) {
   return conch_device_kind_parse(conch_text_of(value), &options->engine.device);
 }
 
+static conch_status add_setting(conch_arena *arena, conch_setting setting,
+                                const conch_setting **settings, size_t *count) {
+  conch_setting *grown = conch_arena_extend(arena, (void *)*settings, *count, sizeof(setting));
+  if (!grown) return conch_out_of_memory();
+  grown[(*count)++] = setting;
+  *settings = grown;
+  return CONCH_OK;
+}
+
 static conch_status parse_setting(void *context, const char *value) {
   conch_common_options *options = context;
   const char *equals = strchr(value, '=');
   if (!equals || equals == value) return conch_invalid("'%s' is not KEY=VALUE", value);
-  size_t count = options->engine.setting_count;
-  conch_setting *settings = conch_arena_extend(options->arena, (void *)options->engine.settings,
-                                               count, sizeof(*settings));
-  if (!settings) return conch_out_of_memory();
-  settings[count] = (conch_setting){{value, (size_t)(equals - value)}, conch_text_of(equals + 1)};
-  options->engine.settings = settings;
-  options->engine.setting_count++;
-  return CONCH_OK;
+  conch_setting setting = {{value, (size_t)(equals - value)}, conch_text_of(equals + 1)};
+  return add_setting(options->arena, setting, &options->engine.settings,
+                     &options->engine.setting_count);
+}
+
+static conch_status parse_onnxruntime(void *context, const char *value) {
+  conch_common_options *options = context;
+  conch_setting setting = {CONCH_TEXT("onnxruntime.library"), conch_text_of(value)};
+  return add_setting(options->arena, setting, &options->engine.backend_settings,
+                     &options->engine.backend_setting_count);
 }
 
 void conch_common_options_init(conch_common_options *options, const conch_backend *const *backends,
@@ -65,6 +76,8 @@ void conch_common_options_init(conch_common_options *options, const conch_backen
                 {"device", "NAME", "Run every model on cpu, opencl or cuda.", .parse = parse_device,
                  .context = options},
                 {"set", "KEY=VALUE", "Override a parameter of the model's config. Repeatable.",
-                 .parse = parse_setting, .context = options}},
+                 .parse = parse_setting, .context = options},
+                {"onnxruntime", "PATH", "ONNX Runtime's library, or its folder.",
+                 .parse = parse_onnxruntime, .context = options}},
       .arena = arena};
 }

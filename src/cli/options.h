@@ -1,5 +1,5 @@
-// What every command that runs a model shares: --threads, --device and --set, and how errors and
-// the engine's warnings reach standard error.
+// What every command that runs a model shares: --threads, --device, --set and --onnxruntime, and
+// how errors and the engine's warnings reach standard error.
 #pragma once
 
 #include "cli/flags.h"
@@ -10,7 +10,7 @@ enum { CONCH_EXIT_ERROR = 2 };
 typedef struct conch_common_options {
   // Ready for conch_engine_create after the parse. Its logger prints warnings on standard error.
   conch_engine_options engine;
-  conch_flag flags[4];  // a table for conch_command_line; it points into this struct
+  conch_flag flags[5];  // a table for conch_command_line; it points into this struct
   conch_arena *arena;
 } conch_common_options;
 

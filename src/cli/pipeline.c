@@ -119,8 +119,9 @@ static conch_status append_held(worker *self) {
   for (size_t i = 0, start = 0; i < self->held_count; start = self->encoded_ends[i++]) {
     const conch_response *response = self->held[i];
     conch_text encoded = {0};
-    if (self->encoded.data)
+    if (self->encoded.data) {
       encoded = (conch_text){self->encoded.data + start, self->encoded_ends[i] - start};
+    }
     CONCH_TRY(note_device(shared, response->origin.device));
     CONCH_TRY(conch_writer_append(shared->writer, response->outputs, encoded));
   }
@@ -139,8 +140,9 @@ static conch_status process_batch(worker *self) {
     CONCH_TRY(conch_writer_encode(shared->writer, response->outputs, &self->encoded));
     self->encoded_ends[self->held_count - 1] = self->encoded.size;
     atomic_fetch_add(&shared->entries_done, count);
-    for (size_t i = 0; i < response->output_count; i++)
+    for (size_t i = 0; i < response->output_count; i++) {
       self->held_bytes += response->outputs[i].size;
+    }
     if (self->held_count == MOST_HELD_RESPONSES ||
         self->held_bytes + self->encoded.size > MOST_HELD_BYTES) {
       CONCH_TRY(append_held(self));

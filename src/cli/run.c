@@ -95,13 +95,17 @@ static conch_status run(conch_target *target, const char *model, const char *inp
   if (to_terminal && format >= CONCH_FILE_NPY) {
     return conch_invalid("binary output is not for a terminal; give -o FILE");
   }
+  // The pipeline's threads make their own batches, so a batcher could only delay the last one.
+  conch_engine_options *engine = &target->common.engine;
+  engine->callers = engine->threads ? engine->threads : conch_cpu_count();
   CONCH_TRY(conch_target_load(target, model));
   conch_reader *reader = NULL;
   conch_writer *writer = NULL;
   handle_signals();
   conch_status status = conch_reader_open(input, &target->reading, &reader);
-  if (!status)
+  if (!status) {
     status = conch_writer_open(output, format, target->outputs, target->output_count, &writer);
+  }
   if (!status) {
     atomic_store(&partial_path, conch_writer_partial_path(writer));
     progress = conch_progress_start(!to_terminal);

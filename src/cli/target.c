@@ -96,14 +96,6 @@ static conch_status describe_tensors(conch_target *target, const conch_model_con
   return CONCH_OK;
 }
 
-static size_t count_callers(conch_target *target, const conch_model_config *config) {
-  if (conch_model_get_traits(target->model)->stateful) return 1;
-  size_t threads = conch_pool_size(conch_engine_pool(target->engine));
-  const conch_config_dynamic_batching *batching = config->dynamic_batching;
-  const conch_config_queue_policy *queue = batching ? batching->default_queue_policy : NULL;
-  return queue && queue->max_queue_size ? CONCH_MIN(threads, queue->max_queue_size) : threads;
-}
-
 conch_status conch_target_load(conch_target *target, const char *model) {
   CONCH_TRY(conch_engine_create(&target->common.engine, &target->engine));
   CONCH_TRY(find_model(target, model));
@@ -113,7 +105,7 @@ conch_status conch_target_load(conch_target *target, const char *model) {
   target->feeding = choose_feeding(config);
   target->most_entries =
       target->feeding == CONCH_FEED_WHOLE ? INT64_MAX : CONCH_MAX(config->max_batch_size, 1);
-  target->most_callers = count_callers(target, config);
+  target->most_callers = traits->stateful ? 1 : conch_pool_size(conch_engine_pool(target->engine));
   target->reading.feature_names = traits->feature_names;
   target->reading.feature_name_count = traits->feature_name_count;
   target->reading.native_types = traits->native_types;
@@ -186,8 +178,9 @@ conch_status conch_target_infer(const conch_target *target, const conch_batch *b
   conch_status status = fill_request(target, batch, first, count, request);
   if (!status) status = conch_model_infer(target->model, request, out_response);
   conch_request_release(request);
-  if (!status && (status = add_entry_axes(target, *out_response)))
+  if (!status && (status = add_entry_axes(target, *out_response))) {
     conch_response_free(*out_response);
+  }
   return status;
 }
 

@@ -23,7 +23,7 @@ typedef struct conch_target {
   const conch_origin *origin;
   conch_feeding feeding;
   int64_t most_entries;  // in one request
-  size_t most_callers;   // that are worth having, and that the model's queue takes
+  size_t most_callers;   // that are worth having at once
   conch_read_options reading;
   conch_tensor_spec *outputs;
   size_t output_count;

@@ -91,11 +91,13 @@ conch_cell_kind conch_cell_classify(conch_text cell, conch_notation *out_notatio
   conch_text text = simplify(cell, &simple);
   if (is_missing(text)) return CONCH_CELL_MISSING;
   bool point = rewrite(text, '.', &plain), comma = rewrite(text, ',', &plain);
-  if (point != comma)
+  if (point != comma) {
     *out_notation = (conch_notation){point ? '.' : ',', holds(text, point ? ',' : '.')};
+  }
   if (point || comma) return CONCH_CELL_NUMBER;
   size_t first = text.size > 1 && strchr("+-.$(", text.data[0]);
-  return is_digit(text.data[first]) ? CONCH_CELL_GARBLED : CONCH_CELL_WORD;
+  bool spreadsheet_error = text.data[0] == '#' && strchr("!?", text.data[text.size - 1]);
+  return is_digit(text.data[first]) || spreadsheet_error ? CONCH_CELL_GARBLED : CONCH_CELL_WORD;
 }
 
 static conch_status choose_decimal(conch_text cell, conch_text text, conch_notation notation,

@@ -15,7 +15,7 @@ typedef struct conch_notation {
 typedef enum conch_cell_kind {
   CONCH_CELL_MISSING,
   CONCH_CELL_NUMBER,
-  CONCH_CELL_GARBLED,  // starts like a number
+  CONCH_CELL_GARBLED,  // starts like a number, or is a spreadsheet's error such as #DIV/0!
   CONCH_CELL_WORD,
 } conch_cell_kind;
 

@@ -11,11 +11,13 @@ static conch_status peek_lines(conch_source *source, int64_t lines, conch_text *
   for (size_t wanted = SURVEYED_BYTES;; wanted *= 4) {
     CONCH_TRY(conch_source_peek(source, wanted, out_text));
     if (out_text->size < wanted) return CONCH_OK;
-    while (out_text->size && !conch_csv_is_line_end(out_text->data[out_text->size - 1]))
+    while (out_text->size && !conch_csv_is_line_end(out_text->data[out_text->size - 1])) {
       out_text->size--;
+    }
     bool at_limit = wanted >= CONCH_CSV_LONGEST_RECORD;
-    if (conch_csv_count_line_ends(*out_text) > lines || (at_limit && out_text->size))
+    if (conch_csv_count_line_ends(*out_text) > lines || (at_limit && out_text->size)) {
       return CONCH_OK;
+    }
     if (at_limit) return conch_fail(CONCH_RESOURCE_EXHAUSTED, "a line is longer than 64 MiB");
   }
 }
@@ -39,8 +41,9 @@ static conch_status pass_preamble(conch_reader *reader, conch_csv_layout *layout
     conch_source_skip(reader->source, (size_t)(scanner.at - text.data));
     layout->line++;
     text = (conch_text){scanner.at, (size_t)(scanner.end - scanner.at)};
-    if (text.size < 2 || !memchr(text.data, '\n', text.size))
+    if (text.size < 2 || !memchr(text.data, '\n', text.size)) {
       CONCH_TRY(peek_lines(reader->source, 1, &text));
+    }
   }
   return CONCH_OK;
 }

@@ -10,7 +10,7 @@
 
 typedef struct csv_state {
   conch_csv_layout layout;
-  atomic_bool warned_of_comment, warned_of_empty_row;
+  atomic_bool warned_of_comment, warned_of_empty_row, warned_of_total;
 } csv_state;
 
 // It starts at the line end of the record before, if there is one, and has a line end after it.
@@ -73,6 +73,25 @@ static int64_t line_at(const csv_parser *parser, const char *at) {
   return parser->chunk->first_line + conch_csv_count_line_ends(before);
 }
 
+static void warn_once(const csv_parser *parser, atomic_bool *warned, const char *at,
+                      const char *what) {
+  if (atomic_exchange(warned, true)) return;
+  CONCH_LOG(parser->reader->options.logger, WARNING, "%s: line %" PRId64 " %s",
+            parser->reader->name, line_at(parser, at), what);
+}
+
+// The row counts, since "Total" may be a name like any other.
+static void warn_if_total(const csv_parser *parser, conch_text label) {
+  static const char *const labels[] = {
+      "total", "totals", "total:", "sum", "grand total", "subtotal"};
+  csv_state *state = parser->reader->state;
+  for (size_t i = 0; i < CONCH_COUNT_OF(labels); i++) {
+    if (!conch_text_is_caseless(label, labels[i])) continue;
+    warn_once(parser, &state->warned_of_total, label.data,
+              "looks like a total, but counts as a row");
+  }
+}
+
 // Reads cells from `column` on while they are bare numbers, as nearly all are, and returns
 // the column that it stopped at.
 static inline size_t read_plain_cells(csv_parser *parser, size_t column, bool doubles) {
@@ -105,6 +124,7 @@ static conch_status read_cell(csv_parser *parser, size_t column, conch_csv_cell 
   if (place == CONCH_CSV_MUST_BE_EMPTY && cell.text.size) {
     return conch_invalid("'%.*s' is left of the table", CONCH_SHOW(cell.text));
   }
+  if (place < 0 && !column) warn_if_total(parser, cell.text);
   if (place < 0) return CONCH_OK;
   if (layout->type != CONCH_TYPE_BYTES) {
     return conch_cell_read(cell.text, layout->notation, layout->type,
@@ -147,17 +167,10 @@ static conch_status read_row(csv_parser *parser) {
   }
   if (column == layout->columns) return CONCH_OK;
   bool commas = column > layout->columns && layout->separator == ',' && layout->columns == 1;
-  conch_text text = {start, (size_t)(parser->scanner.at - start)};
+  int shown = (int)CONCH_MIN(parser->scanner.at - start, 100);
   return conch_invalid("line %" PRId64 " has %zu cell%s, but the table has %zu: '%.*s'%s",
                        line_at(parser, start), column, column == 1 ? "" : "s", layout->columns,
-                       CONCH_SHOW(text), commas ? "; for decimal commas, give --decimal ," : "");
-}
-
-static void warn_once(const csv_parser *parser, atomic_bool *warned, const char *at,
-                      const char *what) {
-  if (atomic_exchange(warned, true)) return;
-  CONCH_LOG(parser->reader->options.logger, WARNING, "%s: line %" PRId64 " %s",
-            parser->reader->name, line_at(parser, at), what);
+                       shown, start, commas ? "; for decimal commas, give --decimal ," : "");
 }
 
 // Passes a line that was no row, if it is a comment or, as where files were joined, the header.
@@ -168,11 +181,13 @@ static bool pass_aside(csv_parser *parser, const char *start) {
   if (conch_text_starts_with(line, "\ufeff")) line = (conch_text){line.data + 3, line.size - 3};
   bool comment = conch_text_starts_with(line, "# ") || conch_text_is(line, "#");
   if (parser->layout->type == CONCH_TYPE_BYTES) return false;
-  if (!comment && !(parser->layout->names && conch_text_equal(line, parser->layout->header)))
+  if (!comment && !(parser->layout->names && conch_text_equal(line, parser->layout->header))) {
     return false;
+  }
   csv_state *state = parser->reader->state;
-  if (comment)
+  if (comment) {
     warn_once(parser, &state->warned_of_comment, start, "is a comment; such lines are skipped");
+  }
   parser->scanner = scanner;
   return true;
 }
@@ -183,8 +198,9 @@ static conch_status pass_blank_lines(csv_parser *parser) {
   conch_csv_pass_line_end(scanner);
   const char *start = scanner->at;
   while (conch_csv_pass_blank_line(scanner)) continue;
-  if (scanner->at == start || scanner->at == scanner->end || parser->layout->columns > 1)
+  if (scanner->at == start || scanner->at == scanner->end || parser->layout->columns > 1) {
     return CONCH_OK;
+  }
   return conch_invalid("line %" PRId64
                        " is blank, which in a single column may be a missing value; "
                        "write \"\" there, or remove the line",
@@ -200,8 +216,9 @@ static conch_status read_rows(csv_parser *parser, int64_t *out_count) {
     if (start == parser->scanner.end) return conch_bytes_status(&parser->strings);
     conch_status status = read_row(parser);
     if (status) {
-      if (conch_status_code(status) != CONCH_INVALID_ARGUMENT || !pass_aside(parser, start))
+      if (conch_status_code(status) != CONCH_INVALID_ARGUMENT || !pass_aside(parser, start)) {
         return status;
+      }
       conch_status_free(status);
       continue;
     }

@@ -45,9 +45,10 @@ static conch_status tally_cell(const conch_csv_survey *survey, conch_csv_cell ce
   bool whole = conch_parse_uint64(cell.text, &number), leading = line->leading_empty == line->cells;
   line->has_fractions |= kind == CONCH_CELL_NUMBER &&
                          (memchr(cell.text.data, '.', cell.text.size) || notation.decimal);
-  if (cell.text.size)
+  if (cell.text.size) {
     line->counts_up =
         whole && number == line->cells - line->leading_empty && (leading || line->counts_up);
+  }
   line->leading_empty += leading && !cell.text.size;
   line->trailing_empty = cell.text.size ? 0 : line->trailing_empty + 1;
   line->cells++;
@@ -110,10 +111,12 @@ static conch_status choose_separator(conch_csv_survey *survey, conch_arena *aren
   separator_score best_score = {0};
   for (const char *candidate = ",\t;| "; *candidate; candidate++) {
     bool present = memchr(survey->text.data, *candidate, survey->text.size);
-    if ((best && !present) || (*candidate == ' ' && survey->spec->type == CONCH_TYPE_BYTES))
+    if ((best && !present) || (*candidate == ' ' && survey->spec->type == CONCH_TYPE_BYTES)) {
       continue;
-    if (*candidate == ',' && decimal_commas && survey->width == 1 && !survey->features->count)
+    }
+    if (*candidate == ',' && decimal_commas && survey->width == 1 && !survey->features->count) {
       continue;
+    }
     survey->separator = *candidate;
     CONCH_TRY(tally_lines(survey, arena));
     separator_score score = score_lines(survey);
@@ -134,8 +137,9 @@ static size_t filled_span(const conch_csv_line *line) {
 // The fewest cells that a line must have to be a row and not a title.
 static size_t least_cells(const conch_csv_survey *survey) {
   size_t most = 0;
-  for (size_t i = 0; i < survey->line_count; i++)
+  for (size_t i = 0; i < survey->line_count; i++) {
     most = CONCH_MAX(most, filled_span(&survey->lines[i]));
+  }
   return survey->width < 0 ? most : CONCH_MIN(most, (size_t)survey->width);
 }
 
@@ -149,8 +153,9 @@ static bool is_row(const conch_csv_line *line, size_t least, bool purely) {
   return !line->words || (!purely && line->numbers >= line->words && filled_span(line) >= least);
 }
 
+// Its first cells may be empty, as over pandas' index.
 static bool could_be_header(const conch_csv_line *line, size_t least) {
-  return line->words && !line->numbers && filled_span(line) >= least &&
+  return line->words && !line->numbers && line->cells - line->trailing_empty >= least &&
          2 * (line->words + line->garbled) > filled_span(line);
 }
 

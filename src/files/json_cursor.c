@@ -57,8 +57,9 @@ conch_status conch_json_cursor_look(conch_json_cursor *cursor, int *out_next) {
   for (conch_text window;;) {
     CONCH_TRY(conch_source_peek(cursor->source, 1, &window));
     size_t at = 0;
-    for (; at < window.size && is_space(window.data[at]); at++)
+    for (; at < window.size && is_space(window.data[at]); at++) {
       cursor->place.line += window.data[at] == '\n';
+    }
     advance(cursor, at);
     *out_next = at < window.size ? (unsigned char)window.data[at] : -1;
     if (at < window.size || !window.size) return CONCH_OK;

@@ -15,8 +15,9 @@ static conch_status read_number(conch_json_reader *json, conch_dtype type, void 
     if (type == CONCH_TYPE_FP32) conch_json_read_float(json, out_element);
     return CONCH_OK;
   }
-  if (kind == CONCH_JSON_ARRAY || kind == CONCH_JSON_OBJECT)
+  if (kind == CONCH_JSON_ARRAY || kind == CONCH_JSON_OBJECT) {
     conch_json_reject(json, "expected a number");
+  }
   if (kind == CONCH_JSON_STRING ? !conch_json_read_string(json, &text)
                                 : !conch_json_read_raw(json, &text)) {
     return CONCH_OK;
@@ -104,8 +105,9 @@ static conch_status next_wanted(conch_json_decoder *decoder, conch_json_reader *
     conch_name_match match = conch_names_find(&records->keys, key, index);
     if (match < (records->of_features ? CONCH_NAME_SIMILAR : CONCH_NAME_EXACT)) continue;
     if (match < decoder->matches[*index]) continue;
-    if (match == decoder->matches[*index])
+    if (match == decoder->matches[*index]) {
       return conch_invalid("the key '%.*s' comes twice", CONCH_SHOW(key));
+    }
     if (!records->of_features && !records->present[*index]) {
       return conch_invalid("'%.*s' is in this record, but not in the first", CONCH_SHOW(key));
     }
@@ -158,8 +160,9 @@ conch_status conch_json_decode_entry(conch_json_decoder *decoder, const conch_js
                             : read_tensor(decoder, &json, feed->spec,
                                           feed->declared ? feed->entry_shape : NULL, entry);
   if (status) return conch_status_wrap(status, "line %" PRId64, line);
-  if (!conch_json_failed(&json) && json.at < json.end)
+  if (!conch_json_failed(&json) && json.at < json.end) {
     conch_json_reject(&json, "expected the value's end");
+  }
   return conch_json_status_on_line(&json, line);
 }
 

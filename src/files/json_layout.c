@@ -4,7 +4,12 @@
 
 #include "files/names.h"
 
-enum { MOST_MEMBERS = 1 << 16, LARGEST_LONE_RECORD = 64 << 20 };
+enum {
+  MOST_MEMBERS = 1 << 16,
+  MOST_INPUTS = 4096,
+  LONGEST_FIELD = 2048,
+  LARGEST_LONE_RECORD = 64 << 20
+};
 
 typedef struct member {
   conch_text key;
@@ -25,6 +30,7 @@ typedef struct planner {
   conch_region text;
   conch_json_cursor cursor;
   object document;
+  conch_text first_input;  // of a request
 } planner;
 
 static conch_status add_feed(planner *plan, const conch_tensor_spec *spec, size_t cursor_count,
@@ -101,40 +107,48 @@ typedef struct declaration {
   const member *data;
 } declaration;
 
-// Reads a short member of an input: a string, or the shape if `out_string` is NULL.
-static conch_status read_field(planner *plan, const member *field, conch_text *out_string,
-                               declaration *input) {
-  char start[CONCH_MAX_RANK * 64];
-  size_t size = (size_t)CONCH_MIN((int64_t)sizeof(start), plan->text.size - field->place.offset);
-  CONCH_TRY(conch_region_read(plan->text, field->place.offset, start, size));
-  conch_json_reader json = conch_json_read((conch_text){start, size}, &plan->reader->arena);
-  if (out_string && conch_json_read_string(&json, out_string)) {
-    *out_string = conch_arena_copy_text(&plan->reader->arena, *out_string);
-    if (!out_string->data) return conch_out_of_memory();
-  }
-  if (!out_string) conch_json_enter_array(&json);
-  while (!out_string && conch_json_next_item(&json)) {
-    if (input->rank == CONCH_MAX_RANK) conch_json_reject(&json, "expected at most 32 axes");
-    if (input->rank < CONCH_MAX_RANK) conch_json_read_int64(&json, &input->shape[input->rank++]);
-  }
-  return conch_json_status_on_line(&json, field->place.line);
+static conch_status find_field(const object *input, const char *key, const member **out_field) {
+  CONCH_TRY(find_member(input, conch_text_of(key), out_field));
+  return *out_field ? CONCH_OK : conch_invalid("an input of the request has no '%s'", key);
+}
+
+// For the fields that are short. The text lies in the reader's arena.
+static conch_status open_field(planner *plan, const object *input, const char *key,
+                               conch_json_reader *out_json, int64_t *out_line) {
+  const member *field = NULL;
+  conch_status status = find_field(input, key, &field);
+  if (status || !field) return status;
+  size_t size = (size_t)CONCH_MIN(LONGEST_FIELD, plan->text.size - field->place.offset);
+  char *text = conch_arena_alloc(&plan->reader->arena, size);
+  if (!text) return conch_out_of_memory();
+  *out_json = conch_json_read((conch_text){text, size}, &plan->reader->arena);
+  *out_line = field->place.line;
+  return conch_region_read(plan->text, field->place.offset, text, size);
+}
+
+static conch_status read_string_field(planner *plan, const object *input, const char *key,
+                                      conch_text *out_string) {
+  conch_json_reader json = {0};
+  int64_t line = 0;
+  CONCH_TRY(open_field(plan, input, key, &json, &line));
+  conch_json_read_string(&json, out_string);
+  return conch_json_status_on_line(&json, line);
 }
 
 static conch_status read_declaration(planner *plan, declaration *out_input) {
-  static const char *const keys[] = {"name", "datatype", "shape", "data"};
-  conch_text *strings[] = {&out_input->name, &out_input->datatype, NULL};
-  int64_t line = plan->cursor.place.line;
   object input;
   CONCH_TRY(list_members(plan, &input));
-  for (size_t i = 0; i < CONCH_COUNT_OF(keys); i++) {
-    const member *field;
-    CONCH_TRY(find_member(&input, conch_text_of(keys[i]), &field));
-    if (!field)
-      return conch_invalid("line %" PRId64 ": an input of the request has no '%s'", line, keys[i]);
-    if (i < CONCH_COUNT_OF(strings)) CONCH_TRY(read_field(plan, field, strings[i], out_input));
-    out_input->data = field;
+  CONCH_TRY(read_string_field(plan, &input, "name", &out_input->name));
+  CONCH_TRY(read_string_field(plan, &input, "datatype", &out_input->datatype));
+  CONCH_TRY(find_field(&input, "data", &out_input->data));
+  conch_json_reader json = {0};
+  int64_t line = 0;
+  CONCH_TRY(open_field(plan, &input, "shape", &json, &line));
+  for (conch_json_enter_array(&json); conch_json_next_item(&json);) {
+    if (out_input->rank == CONCH_MAX_RANK) return conch_invalid("a shape has too many axes");
+    conch_json_read_int64(&json, &out_input->shape[out_input->rank++]);
   }
-  return CONCH_OK;
+  return conch_json_status_on_line(&json, line);
 }
 
 static conch_status feed_from_declaration(planner *plan, const conch_tensor_spec *spec,
@@ -171,13 +185,15 @@ static conch_status read_declarations(planner *plan, const member *inputs,
     bool more;
     CONCH_TRY(conch_json_cursor_next(&plan->cursor, ']', &more));
     if (!more) return CONCH_OK;
-    if (count == MOST_MEMBERS) return conch_invalid("the request has too many inputs");
+    if (count == MOST_INPUTS) return conch_invalid("the request has too many inputs");
     declaration input = {0};
     CONCH_TRY(read_declaration(plan, &input));
+    if (!count) plan->first_input = input.name;
     for (size_t i = 0; i < options->tensor_count; i++) {
       if (!conch_text_equal(options->tensors[i].name, input.name)) continue;
-      if (out_inputs[i].data)
+      if (out_inputs[i].data) {
         return conch_invalid("the input '%.*s' comes twice", CONCH_SHOW(input.name));
+      }
       out_inputs[i] = input;
     }
   }
@@ -191,8 +207,10 @@ static conch_status plan_request(planner *plan, const member *inputs) {
   for (size_t i = 0; i < options->tensor_count; i++) {
     const conch_tensor_spec *spec = &options->tensors[i];
     if (!declared[i].data && spec->optional) continue;
-    if (!declared[i].data)
-      return conch_invalid("the request has no input '%.*s'", CONCH_SHOW(spec->name));
+    if (!declared[i].data) {
+      return conch_invalid("the request has no input '%.*s'; its first is '%.*s'",
+                           CONCH_SHOW(spec->name), CONCH_SHOW(plan->first_input));
+    }
     CONCH_TRY(conch_status_wrap(feed_from_declaration(plan, spec, &declared[i]), "input '%.*s'",
                                 CONCH_SHOW(spec->name)));
   }

@@ -47,9 +47,10 @@ static conch_status take_group(conch_json_feed *feed, conch_bytes *out, bool *ou
   *out_more = taken;
   if (taken) conch_bytes_append_char(out, ']');
   if (!taken || taken == feed->group * (int64_t)feed->cursor_count) return conch_bytes_status(out);
-  if (feed->declared)
+  if (feed->declared) {
     return conch_invalid("the data of '%.*s' does not match its shape",
                          CONCH_SHOW(feed->spec->name));
+  }
   return conch_invalid("the features' arrays differ in length");
 }
 
@@ -175,8 +176,9 @@ static conch_status decode_json(conch_reader *reader, conch_batch *batch) {
   }
   conch_status status = decode_entries(&decoder, batch->undecoded);
   for (size_t i = 0; i < count; i++) {
-    if (!status && decoder.tensors[i].shapes)
+    if (!status && decoder.tensors[i].shapes) {
       status = add_column(batch, &specs[i], &decoder.tensors[i]);
+    }
     conch_bytes_clear(&decoder.tensors[i].values);
   }
   return status;

@@ -28,8 +28,9 @@ conch_status conch_names_index(const conch_text *names, size_t count, conch_aren
 }
 
 conch_name_match conch_names_find(const conch_names *names, conch_text name, size_t *index) {
-  if (*index < names->count && conch_text_equal(names->names[*index], name))
+  if (*index < names->count && conch_text_equal(names->names[*index], name)) {
     return CONCH_NAME_EXACT;
+  }
   size_t low = 0, similar = 0;
   for (size_t high = names->count; low < high;) {
     size_t middle = low + (high - low) / 2;

@@ -41,8 +41,9 @@ static bool take_shape(conch_text *rest, conch_npy_header *header) {
   if (!take(rest, "(")) return false;
   for (header->rank = 0; !take(rest, ")"); take(rest, ",")) {
     conch_text digits = {rest->data, 0};
-    while (digits.size < rest->size && (unsigned)(rest->data[digits.size] - '0') < 10)
+    while (digits.size < rest->size && (unsigned)(rest->data[digits.size] - '0') < 10) {
       digits.size++;
+    }
     if (header->rank == CONCH_MAX_RANK) return false;
     if (!conch_parse_int64(digits, &header->shape[header->rank++])) return false;
     *rest = (conch_text){rest->data + digits.size, rest->size - digits.size};

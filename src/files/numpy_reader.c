@@ -170,8 +170,9 @@ static conch_status read_column(stored_tensor *tensor, const int64_t *shapes, co
   *out_column = (conch_column){.name = tensor->spec.name, .type = tensor->spec.type};
   CONCH_TRY(conch_npy_array_read(values, rows, &batch->arena, out_column));
   size_t rank = tensor->spec.rank;
-  if (shapes)
+  if (shapes) {
     return conch_column_shape_each(out_column, batch->entries, shapes, rank, &batch->arena);
+  }
   return conch_column_shape_alike(out_column, batch->entries, tensor->entry_shape, rank,
                                   &batch->arena);
 }
@@ -314,8 +315,9 @@ static conch_status read_meta(conch_reader *reader) {
   }
   conch_source_close(array.source);
   // Someone else's `_meta` may be anything, such as a pickled dict.
-  if (conch_status_code(status) != CONCH_UNSUPPORTED)
+  if (conch_status_code(status) != CONCH_UNSUPPORTED) {
     return conch_status_wrap(status, "array '_meta'");
+  }
   conch_status_free(status);
   return CONCH_OK;
 }
@@ -332,8 +334,9 @@ static conch_status list_arrays(conch_reader *reader) {
     if (conch_text_is(name, "xl/workbook.xml") || conch_text_is(name, "content.xml")) {
       return conch_fail(CONCH_UNSUPPORTED, "is a spreadsheet; save it as CSV");
     }
-    if (conch_text_ends_with(name, ".npy"))
+    if (conch_text_ends_with(name, ".npy")) {
       state->members[state->member_count++] = state->members[i];
+    }
   }
   return state->member_count ? CONCH_OK : conch_invalid("is a zip file without .npy arrays");
 }
@@ -345,8 +348,9 @@ static conch_status open_npz(conch_reader *reader) {
   state->tensors =
       CONCH_ARENA_NEW(&reader->arena, stored_tensor, wanted ? wanted : state->member_count);
   if (!state->tensors) return conch_out_of_memory();
-  for (size_t i = 0; i < wanted; i++)
+  for (size_t i = 0; i < wanted; i++) {
     CONCH_TRY(add_wanted_tensor(reader, &reader->options.tensors[i]));
+  }
   for (size_t i = 0; !wanted && i < state->member_count; i++) {
     if (is_tensor(&state->members[i])) CONCH_TRY(add_tensor(reader, &state->members[i], NULL));
   }

@@ -41,8 +41,9 @@ static conch_status open_numpy(conch_writer *writer) {
                    type != CONCH_TYPE_BF16;
   for (size_t i = 0; !output->direct && i < writer->tensor_count; i++) {
     const conch_tensor_spec *spec = writer->tensors[i].spec;
-    if (zipped && conch_text_is(spec->name, "_meta"))
+    if (zipped && conch_text_is(spec->name, "_meta")) {
       return conch_invalid("'_meta' is a reserved name");
+    }
     CONCH_TRY(conch_sink_open_scratch(writer->sink, &output->spools[i].values));
     if (!zipped || conch_spec_width(spec) >= 0) continue;
     CONCH_TRY(conch_sink_open_scratch(writer->sink, &output->spools[i].shapes));
@@ -114,8 +115,9 @@ static conch_status send(conch_writer *writer, size_t least) {
   size_t size = output->pending.size;
   if (size < least) return CONCH_OK;
   output->pending.size = 0;
-  if (writer->kind == CONCH_FILE_NPZ)
+  if (writer->kind == CONCH_FILE_NPZ) {
     return conch_zip_write(&output->zip, output->pending.data, size);
+  }
   return conch_sink_write(writer->sink, output->pending.data, size);
 }
 

@@ -57,6 +57,18 @@ static bool looks_like_json(conch_text text) {
   return !rest.size || text.data[0] == '{' || strchr("[]{\"-/0123456789", rest.data[0]);
 }
 
+// Such a file would otherwise be taken for CSV with a title, and get a puzzling error.
+static conch_status refuse_decorated(conch_text text) {
+  if (conch_text_starts_with(text, "```")) {
+    return conch_invalid("is wrapped in a Markdown fence; remove the lines of ```");
+  }
+  bool comment = conch_text_starts_with(text, "//") || conch_text_starts_with(text, "/*");
+  conch_text_cut(&text, '\n');
+  text = conch_text_trim(text);
+  if (!comment || !text.size || !looks_like_json(text)) return CONCH_OK;
+  return conch_invalid("line 1: JSON may not have comments");
+}
+
 static conch_status choose_text_format(conch_reader *reader) {
   static const int64_t any_width = -1;
   static const conch_tensor_spec rows = {{"values", 6}, CONCH_TYPE_FP64, 1, &any_width};
@@ -73,6 +85,7 @@ static conch_status choose_text_format(conch_reader *reader) {
   if (memchr(head.data, '\0', head.size)) {
     return conch_fail(CONCH_UNSUPPORTED, "is binary, but neither .npy nor .npz");
   }
+  CONCH_TRY(refuse_decorated(text));
   reader->format = text.size && looks_like_json(text) ? &conch_json_format : &conch_csv_format;
   return CONCH_OK;
 }

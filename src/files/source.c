@@ -219,14 +219,14 @@ static void free_for_zlib(void *context, void *memory) {
 }
 
 conch_status conch_source_inflate(conch_source **source, bool gzip) {
-  conch_source *filter;
-  CONCH_TRY(create((conch_source){.pull = pull_inflated, .gzip = gzip}, &filter));
+  conch_source *filter = conch_malloc(sizeof(*filter));
+  if (!filter) return conch_out_of_memory();
+  *filter = (conch_source){pull_inflated, *source, .gzip = gzip};
   filter->inflater = (z_stream){.zalloc = allocate_for_zlib, .zfree = free_for_zlib};
   if (inflateInit2(&filter->inflater, gzip ? MAX_WBITS + 16 : -MAX_WBITS) != Z_OK) {
     conch_free(filter);
     return conch_out_of_memory();
   }
-  filter->below = *source;
   *source = filter;
   return CONCH_OK;
 }
@@ -288,7 +288,7 @@ conch_status conch_source_pin(conch_source *source, conch_region *out_region) {
     return CONCH_OK;
   }
   CONCH_TRY(conch_sink_open_scratch(NULL, &source->copy));
-  for (conch_text window;; conch_source_skip(source, window.size)) {
+  for (conch_text window = {0};; conch_source_skip(source, window.size)) {
     CONCH_TRY(conch_source_peek(source, 1, &window));
     if (!window.size) return conch_sink_region(source->copy, out_region);
     CONCH_TRY(conch_sink_write(source->copy, window.data, window.size));
