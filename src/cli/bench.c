@@ -28,7 +28,7 @@ typedef struct benchmark {
   double seconds;
   bool json;
 
-  conch_batch entries;
+  conch_file_batch entries;
   int64_t next_entry;
   const char *device;
   histogram latencies;
@@ -61,7 +61,7 @@ static conch_scalar next_value(uint64_t *seed, conch_dtype type) {
   return (conch_scalar){CONCH_SCALAR_REAL, .real = sum / 32768 - 3};
 }
 
-static conch_status invent_column(const conch_tensor_spec *spec, conch_batch *batch) {
+static conch_status invent_column(const conch_tensor_spec *spec, conch_file_batch *batch) {
   conch_column *column = &batch->columns[batch->column_count++];
   size_t count = (size_t)(batch->entries * conch_spec_width(spec)),
          size = conch_dtype_size(spec->type);
@@ -91,7 +91,7 @@ static conch_status invent_entries(benchmark *bench) {
   if (entry_bytes * (double)bench->batch_size > CONCH_LARGEST_ENTRY) {
     return conch_invalid("--batch: the batch would be larger than 1 GiB");
   }
-  conch_batch *batch = &bench->entries;
+  conch_file_batch *batch = &bench->entries;
   int64_t varied = (int64_t)CONCH_MIN(VARIED_ENTRIES, VARIED_BYTES / entry_bytes);
   batch->entries = CONCH_MAX(bench->batch_size, varied);
   batch->columns = CONCH_ARENA_NEW(&batch->arena, conch_column, wanted->tensor_count);
@@ -103,7 +103,7 @@ static conch_status invent_entries(benchmark *bench) {
 }
 
 // A file with fewer entries than a batch is repeated.
-static conch_status repeat_entries(conch_batch *batch, int64_t wanted) {
+static conch_status repeat_entries(conch_file_batch *batch, int64_t wanted) {
   for (; batch->entries < wanted; batch->entries *= 2) {
     for (conch_column *column = batch->columns; column < batch->columns + batch->column_count;
          column++) {
@@ -136,8 +136,8 @@ static conch_status send_request(benchmark *bench) {
                                bench->batch_size, &response));
   bench->next_entry += bench->batch_size;
   if (!bench->device) {
-    bench->device =
-        conch_arena_copy_text(&bench->target.arena, conch_text_of(response->origin.device)).data;
+    const char *device = response->origin.device ? response->origin.device : "unknown";
+    bench->device = conch_arena_copy_text(&bench->target.arena, conch_text_of(device)).data;
   }
   conch_response_free(response);
   return bench->device ? CONCH_OK : conch_out_of_memory();
@@ -175,10 +175,6 @@ static double request_rate(const benchmark *bench) {
   return (double)bench->latencies.total / (double)bench->elapsed * CONCH_SECOND;
 }
 
-static size_t thread_count(const benchmark *bench) {
-  return conch_pool_size(conch_engine_pool(bench->target.engine));
-}
-
 static void describe_as_json(const benchmark *bench, conch_bytes *out) {
   conch_json_writer json = {.out = out};
   conch_json_begin_object(&json);
@@ -187,7 +183,7 @@ static void describe_as_json(const benchmark *bench, conch_bytes *out) {
   put_count(&json, "version", bench->target.origin->version);
   conch_json_key(&json, "device");
   conch_json_write_string(&json, bench->device);
-  put_count(&json, "threads", (int64_t)thread_count(bench));
+  put_count(&json, "threads", (int64_t)bench->target.threads);
   put_count(&json, "batch", bench->batch_size);
   put_count(&json, "requests", (int64_t)bench->latencies.total);
   put_number(&json, "seconds", (double)bench->elapsed / CONCH_SECOND);
@@ -208,7 +204,7 @@ static void describe_as_text(const benchmark *bench, conch_bytes *out) {
   conch_bytes_append_string(out, "model       ");
   conch_json_write_text(&(conch_json_writer){.out = out}, bench->target.origin->model);
   conch_bytes_printf(out, " version %" PRId64 ", on %s, threads %zu\n",
-                     bench->target.origin->version, bench->device, thread_count(bench));
+                     bench->target.origin->version, bench->device, bench->target.threads);
   conch_bytes_printf(out, "requests    %" PRIu64 " of batch %" PRId64 " in %.2f s, %s\n",
                      bench->latencies.total, bench->batch_size,
                      (double)bench->elapsed / CONCH_SECOND,

@@ -36,7 +36,7 @@ typedef struct pipeline {
 typedef struct worker {
   pipeline *pipeline;
   pthread_t thread;
-  conch_batch batch;
+  conch_file_batch batch;
   uint64_t number;
   double share;  // of the file, up to the end of this batch
 

@@ -48,7 +48,11 @@ static conch_status describe_run(const conch_target *target, conch_text devices,
   conch_json_key(&json, "version");
   conch_json_write_int64(&json, target->origin->version);
   conch_json_key(&json, "hash");
-  conch_json_write_string(&json, target->origin->hash);
+  if (target->origin->hash) {
+    conch_json_write_string(&json, target->origin->hash);
+  } else {
+    conch_json_write_null(&json);
+  }
   conch_json_key(&json, "device");
   if (devices.size) {
     conch_json_write_text(&json, devices);

@@ -1,5 +1,6 @@
 #include "cli/target.h"
 
+#include "base/cpu.h"
 #include "base/file.h"
 
 static conch_status parse_separator(void *context, const char *value) {
@@ -27,6 +28,10 @@ void conch_target_init(conch_target *target, const conch_backend *const *backend
       .flags = {
           {"model-repository", "DIR", "Take MODEL as the name of a model in DIR. Repeatable.",
            .words = &target->repositories},
+          {"server", "URL",
+           "Run MODEL on grpc://HOST:PORT or http://HOST:PORT. Repeatable; --model-repository is "
+           "then the fallback.",
+           .words = &target->servers},
           {"separator", "CHARACTER", "A CSV file's separator, or tab, or space.",
            .parse = parse_separator, .context = csv},
           {"decimal", "MARK", "A CSV file's decimal mark, '.' or ','; the other groups thousands.",
@@ -96,33 +101,85 @@ static conch_status describe_tensors(conch_target *target, const conch_model_con
   return CONCH_OK;
 }
 
-conch_status conch_target_load(conch_target *target, const char *model) {
+static void pass_warning(void *logger, const char *message) {
+  CONCH_LOG(logger, WARNING, "%s", message);
+}
+
+static conch_status connect_with(conch_target *target, conch_settings *settings,
+                                 const char *model) {
+  for (size_t i = 0; i < target->servers.count; i++) {
+    CONCH_TRY(conch_settings_add_server(settings, target->servers.items[i], false));
+  }
+  if (target->repositories.count) {
+    CONCH_TRY(conch_settings_set_fallback(settings, target->repositories.items[0]));
+  }
+  settings->warn = pass_warning;
+  settings->warn_context = &target->common.engine.logger;
+  return conch_relay_open(settings, model, &target->relay);
+}
+
+static conch_status connect_to_servers(conch_target *target, const char *model) {
+  const conch_engine_options *options = &target->common.engine;
+  if (options->device_chosen || options->setting_count || options->backend_setting_count) {
+    return conch_invalid(
+        "--device, --set and --onnxruntime cannot reach a server: give them to it");
+  }
+  if (target->repositories.count > 1) {
+    return conch_invalid("--server takes one --model-repository, as its fallback");
+  }
+  conch_settings *settings = conch_settings_create(options->backends);
+  conch_status status = settings ? connect_with(target, settings, model) : conch_out_of_memory();
+  conch_settings_destroy(settings);
+  return status;
+}
+
+static conch_status load_here(conch_target *target, const char *model) {
   CONCH_TRY(conch_engine_create(&target->common.engine, &target->engine));
-  CONCH_TRY(find_model(target, model));
-  const conch_model_config *config = conch_model_get_config(target->model);
-  const conch_model_traits *traits = conch_model_get_traits(target->model);
-  target->origin = conch_model_get_origin(target->model);
+  return find_model(target, model);
+}
+
+conch_status conch_target_load(conch_target *target, const char *model) {
+  static const conch_model_traits untold = {0};
+  CONCH_TRY(target->servers.count ? connect_to_servers(target, model) : load_here(target, model));
+  const conch_relay *relay = target->relay;
+  const conch_model_config *config =
+      relay ? conch_relay_get_config(relay) : conch_model_get_config(target->model);
+  const conch_model_traits *traits = relay ? &untold : conch_model_get_traits(target->model);
+  target->origin = relay ? conch_relay_get_origin(relay) : conch_model_get_origin(target->model);
+  target->threads =
+      target->common.engine.threads ? target->common.engine.threads : conch_cpu_count();
   target->feeding = choose_feeding(config);
   target->most_entries =
       target->feeding == CONCH_FEED_WHOLE ? INT64_MAX : CONCH_MAX(config->max_batch_size, 1);
-  target->most_callers = traits->stateful ? 1 : conch_pool_size(conch_engine_pool(target->engine));
+  target->most_callers = traits->stateful ? 1 : target->threads;
   target->reading.feature_names = traits->feature_names;
   target->reading.feature_name_count = traits->feature_name_count;
   target->reading.native_types = traits->native_types;
   target->reading.text_type = traits->text_type;
-  target->reading.logger = conch_engine_logger(target->engine);
+  target->reading.logger = &target->common.engine.logger;
   return describe_tensors(target, config);
 }
 
 void conch_target_close(conch_target *target) {
+  conch_relay_close(target->relay);
   if (target->model) conch_model_release(target->model);
   if (target->engine) conch_engine_destroy(target->engine);
   conch_arena_clear(&target->arena);
 }
 
-int64_t conch_target_entries_from(const conch_target *target, const conch_batch *batch,
+// The client sends entries of different shapes together, if what comes back is still one tensor.
+static bool groups_by_itself(const conch_target *target) {
+  bool groups = target->relay != NULL;
+  for (size_t i = 0; groups && i < target->output_count; i++) {
+    groups = conch_spec_width(&target->outputs[i]) >= 0;
+  }
+  return groups;
+}
+
+int64_t conch_target_entries_from(const conch_target *target, const conch_file_batch *batch,
                                   int64_t first) {
   int64_t count = CONCH_MIN(batch->entries - first, target->most_entries);
+  if (groups_by_itself(target)) return count;
   const conch_tensor_spec *spec = target->reading.tensors;
   for (const conch_column *column = batch->columns; column < batch->columns + batch->column_count;
        column++) {
@@ -141,7 +198,7 @@ int64_t conch_target_entries_from(const conch_target *target, const conch_batch 
   return count;
 }
 
-static conch_status fill_request(const conch_target *target, const conch_batch *batch,
+static conch_status fill_request(const conch_target *target, const conch_file_batch *batch,
                                  int64_t first, int64_t count, conch_request *request) {
   request->any_native_type = true;
   request->input_count = batch->column_count;
@@ -171,12 +228,15 @@ static conch_status add_entry_axes(const conch_target *target, conch_response *r
   return CONCH_OK;
 }
 
-conch_status conch_target_infer(const conch_target *target, const conch_batch *batch, int64_t first,
-                                int64_t count, conch_response **out_response) {
+conch_status conch_target_infer(const conch_target *target, const conch_file_batch *batch,
+                                int64_t first, int64_t count, conch_response **out_response) {
   conch_request *request = conch_request_create();
   if (!request) return conch_out_of_memory();
   conch_status status = fill_request(target, batch, first, count, request);
-  if (!status) status = conch_model_infer(target->model, request, out_response);
+  if (!status) {
+    status = target->relay ? conch_relay_infer(target->relay, request, out_response)
+                           : conch_model_infer(target->model, request, out_response);
+  }
   conch_request_release(request);
   if (!status && (status = add_entry_axes(target, *out_response))) {
     conch_response_free(*out_response);
@@ -185,12 +245,12 @@ conch_status conch_target_infer(const conch_target *target, const conch_batch *b
 }
 
 static conch_status read_parts(conch_reader *reader, int64_t enough_entries, size_t enough_bytes,
-                               conch_batch *whole, conch_batch **parts, size_t *count) {
+                               conch_file_batch *whole, conch_file_batch **parts, size_t *count) {
   for (size_t bytes = 0; whole->entries < enough_entries || bytes < enough_bytes;) {
-    conch_batch *grown = conch_arena_extend(&whole->arena, *parts, *count, sizeof(**parts));
+    conch_file_batch *grown = conch_arena_extend(&whole->arena, *parts, *count, sizeof(**parts));
     if (!grown) return conch_out_of_memory();
     *parts = grown;
-    conch_batch *part = &grown[(*count)++];
+    conch_file_batch *part = &grown[(*count)++];
     CONCH_TRY(conch_reader_read(reader, part));
     if (!part->entries) break;
     whole->entries += part->entries;
@@ -204,7 +264,8 @@ static conch_status read_parts(conch_reader *reader, int64_t enough_entries, siz
   return CONCH_OK;
 }
 
-static conch_status join_parts(const conch_batch *parts, size_t count, conch_batch *whole) {
+static conch_status join_parts(const conch_file_batch *parts, size_t count,
+                               conch_file_batch *whole) {
   const conch_column **pieces = CONCH_ARENA_NEW(&whole->arena, const conch_column *, count);
   whole->columns = CONCH_ARENA_NEW(&whole->arena, conch_column, parts->column_count);
   if (!pieces || !whole->columns) return conch_out_of_memory();
@@ -218,8 +279,8 @@ static conch_status join_parts(const conch_batch *parts, size_t count, conch_bat
 }
 
 conch_status conch_target_gather(conch_reader *reader, int64_t enough_entries, size_t enough_bytes,
-                                 conch_batch *out_batch) {
-  conch_batch *parts = NULL;
+                                 conch_file_batch *out_batch) {
+  conch_file_batch *parts = NULL;
   size_t count = 0;
   conch_status status = read_parts(reader, enough_entries, enough_bytes, out_batch, &parts, &count);
   if (!status && parts && out_batch->entries) status = join_parts(parts, count, out_batch);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "client/relay.h"
 #include "files/reader.h"
 
 // How the entries of a file become requests.
@@ -14,12 +15,14 @@ typedef enum conch_feeding {
 typedef struct conch_target {
   conch_arena arena;
   conch_common_options common;
-  conch_words repositories;
-  conch_flag flags[7];  // --model-repository, and how to read CSV
+  conch_words repositories, servers;
+  conch_flag flags[8];  // --model-repository, --server, and how to read CSV
 
   // Set by the load.
   conch_engine *engine;
   conch_model *model;
+  conch_relay *relay;  // with --server, in place of those two
+  size_t threads;
   const conch_origin *origin;
   conch_feeding feeding;
   int64_t most_entries;  // in one request
@@ -31,18 +34,18 @@ typedef struct conch_target {
 
 // The target must not move afterwards.
 void conch_target_init(conch_target *target, const conch_backend *const *backends);
-// `model` is a path, or a name if there are repositories.
+// `model` is a path, or a name if there are repositories or servers.
 conch_status conch_target_load(conch_target *target, const char *model);
 void conch_target_close(conch_target *target);
 
 // How many entries from `first` can go in one request.
-int64_t conch_target_entries_from(const conch_target *target, const conch_batch *batch,
+int64_t conch_target_entries_from(const conch_target *target, const conch_file_batch *batch,
                                   int64_t first);
 // Runs that many on the calling thread, and waits. Each output's first axis counts entries.
-conch_status conch_target_infer(const conch_target *target, const conch_batch *batch, int64_t first,
-                                int64_t count, conch_response **out_response);
+conch_status conch_target_infer(const conch_target *target, const conch_file_batch *batch,
+                                int64_t first, int64_t count, conch_response **out_response);
 
 // Joins what the reader gives into one batch, until that has both enough entries and enough bytes.
 // Fails beyond 1 GiB.
 conch_status conch_target_gather(conch_reader *reader, int64_t enough_entries, size_t enough_bytes,
-                                 conch_batch *out_batch);
+                                 conch_file_batch *out_batch);

@@ -51,7 +51,7 @@ static conch_status cut_records(conch_reader *reader, conch_text *out_text) {
   }
 }
 
-static conch_status take_csv(conch_reader *reader, conch_batch *batch, bool *out_taken) {
+static conch_status take_csv(conch_reader *reader, conch_file_batch *batch, bool *out_taken) {
   conch_csv_layout *layout = &((csv_state *)reader->state)->layout;
   conch_text text;
   CONCH_TRY(cut_records(reader, &text));
@@ -231,7 +231,7 @@ static conch_status read_rows(csv_parser *parser, int64_t *out_count) {
   }
 }
 
-static conch_status decode_csv(conch_reader *reader, conch_batch *batch) {
+static conch_status decode_csv(conch_reader *reader, conch_file_batch *batch) {
   const conch_csv_layout *layout = &((csv_state *)reader->state)->layout;
   const csv_chunk *chunk = batch->undecoded;
   // A row has a byte for each column, if only the separator.

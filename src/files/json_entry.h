@@ -21,7 +21,7 @@ typedef struct conch_json_tensor {
 typedef struct conch_json_decoder {
   const conch_reader *reader;
   const conch_json_records *records;  // NULL if the first entry was not a record
-  conch_batch *batch;
+  conch_file_batch *batch;
   conch_json_tensor *tensors;  // one for each spec
   uint8_t *matches;            // one for each key
 } conch_json_decoder;

@@ -100,7 +100,7 @@ static conch_status judge_first_entry(conch_reader *reader, int64_t line) {
   return feed->spec ? CONCH_OK : conch_reader_sole_tensor(reader, &(const conch_tensor_spec *){0});
 }
 
-static conch_status take_json(conch_reader *reader, conch_batch *batch, bool *out_taken) {
+static conch_status take_json(conch_reader *reader, conch_file_batch *batch, bool *out_taken) {
   json_state *state = reader->state;
   conch_json_feed *feeds = state->layout.feeds;
   size_t feed_count = state->layout.feed_count;
@@ -148,7 +148,7 @@ static conch_status decode_entries(conch_json_decoder *decoder, const json_chunk
   return CONCH_OK;
 }
 
-static conch_status add_column(conch_batch *batch, const conch_tensor_spec *spec,
+static conch_status add_column(conch_file_batch *batch, const conch_tensor_spec *spec,
                                const conch_json_tensor *tensor) {
   CONCH_TRY(conch_bytes_status(&tensor->values));
   conch_column *column = &batch->columns[batch->column_count++];
@@ -158,7 +158,7 @@ static conch_status add_column(conch_batch *batch, const conch_tensor_spec *spec
   return conch_column_shape_each(column, batch->entries, tensor->shapes, spec->rank, &batch->arena);
 }
 
-static conch_status decode_json(conch_reader *reader, conch_batch *batch) {
+static conch_status decode_json(conch_reader *reader, conch_file_batch *batch) {
   const json_state *state = reader->state;
   const conch_tensor_spec *specs = reader->options.tensors;
   size_t count = reader->options.tensor_count;

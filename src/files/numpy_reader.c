@@ -128,7 +128,8 @@ static uint64_t row_bytes(const stored_tensor *tensor) {
 }
 
 // Says how many entries make the next batch, and gathers the shapes of the ragged ones.
-static conch_status measure_batch(conch_reader *reader, conch_batch *batch, int64_t **out_shapes) {
+static conch_status measure_batch(conch_reader *reader, conch_file_batch *batch,
+                                  int64_t **out_shapes) {
   numpy_state *state = reader->state;
   int64_t most = CONCH_MIN(state->entries - state->entries_read, CONCH_MOST_BATCH_ENTRIES);
   double fixed_bytes = 0, bytes = 0, budget = (double)reader->options.batch_bytes;
@@ -161,8 +162,8 @@ static conch_status measure_batch(conch_reader *reader, conch_batch *batch, int6
   return CONCH_OK;
 }
 
-static conch_status read_column(stored_tensor *tensor, const int64_t *shapes, conch_batch *batch,
-                                conch_column *out_column) {
+static conch_status read_column(stored_tensor *tensor, const int64_t *shapes,
+                                conch_file_batch *batch, conch_column *out_column) {
   conch_npy_array *values = &tensor->values;
   int64_t rows = is_ragged(tensor)             ? tensor->indexed_rows - values->rows_read
                  : tensor->layout == ONE_ENTRY ? values->rows
@@ -184,7 +185,7 @@ static conch_status finish_tensor(stored_tensor *tensor) {
   return conch_npy_array_finish(&tensor->values);
 }
 
-static conch_status take(conch_reader *reader, conch_batch *batch, bool *out_taken) {
+static conch_status take(conch_reader *reader, conch_file_batch *batch, bool *out_taken) {
   numpy_state *state = reader->state;
   size_t count = state->tensor_count;
   if (state->entries_read == state->entries) {

@@ -142,9 +142,9 @@ void conch_reader_close(conch_reader *reader) {
   conch_arena_destroy_owner(reader);
 }
 
-conch_status conch_reader_take(conch_reader *reader, conch_batch *batch, bool *out_taken) {
+conch_status conch_reader_take(conch_reader *reader, conch_file_batch *batch, bool *out_taken) {
   conch_arena_clear(&batch->arena);
-  *batch = (conch_batch){0};
+  *batch = (conch_file_batch){0};
   *out_taken = false;
   conch_float_mode mode = conch_float_mode_enter();
   conch_status status = reader->format->take(reader, batch, out_taken);
@@ -153,12 +153,12 @@ conch_status conch_reader_take(conch_reader *reader, conch_batch *batch, bool *o
   return conch_status_wrap(status, "%s", reader->name);
 }
 
-conch_status conch_reader_decode(conch_reader *reader, conch_batch *batch) {
+conch_status conch_reader_decode(conch_reader *reader, conch_file_batch *batch) {
   if (!reader->format->decode) return CONCH_OK;
   return conch_status_wrap(reader->format->decode(reader, batch), "%s", reader->name);
 }
 
-conch_status conch_reader_read(conch_reader *reader, conch_batch *batch) {
+conch_status conch_reader_read(conch_reader *reader, conch_file_batch *batch) {
   bool taken;
   do {
     CONCH_TRY(conch_reader_take(reader, batch, &taken));

@@ -36,24 +36,24 @@ typedef struct conch_read_options {
 } conch_read_options;
 
 // Zeroed, it is ready to use.
-typedef struct conch_batch {
+typedef struct conch_file_batch {
   conch_arena arena;      // holds all of it; clear it at the end
   conch_column *columns;  // in the options' order, without absent optional ones
   size_t column_count;
   int64_t entries;
   void *undecoded;  // the reader's
-} conch_batch;
+} conch_file_batch;
 
 conch_status conch_reader_open(const char *path, const conch_read_options *options,
                                conch_reader **out_reader);
 void conch_reader_close(conch_reader *reader);
 
 // Replaces `batch` with the next one, which has at least one entry; at the end it has none.
-conch_status conch_reader_read(conch_reader *reader, conch_batch *batch);
+conch_status conch_reader_read(conch_reader *reader, conch_file_batch *batch);
 
 // The two steps. A batch that was taken may turn out to have no entries, and then has no columns.
-conch_status conch_reader_take(conch_reader *reader, conch_batch *batch, bool *out_taken);
-conch_status conch_reader_decode(conch_reader *reader, conch_batch *batch);
+conch_status conch_reader_take(conch_reader *reader, conch_file_batch *batch, bool *out_taken);
+conch_status conch_reader_decode(conch_reader *reader, conch_file_batch *batch);
 
 // These three are for any thread. The share of the file taken so far, or -1 if its size is unknown.
 double conch_reader_progress(const conch_reader *reader);

@@ -12,8 +12,8 @@ enum { CONCH_MOST_BATCH_ENTRIES = 1 << 16 };
 typedef struct conch_reader_format {
   size_t state_size;
   conch_status (*open)(conch_reader *reader);
-  conch_status (*take)(conch_reader *reader, conch_batch *batch, bool *out_taken);
-  conch_status (*decode)(conch_reader *reader, conch_batch *batch);  // optional
+  conch_status (*take)(conch_reader *reader, conch_file_batch *batch, bool *out_taken);
+  conch_status (*decode)(conch_reader *reader, conch_file_batch *batch);  // optional
   void (*close)(conch_reader *reader);  // optional; also called after a failed open
 } conch_reader_format;
 

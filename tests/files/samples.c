@@ -137,7 +137,7 @@ conch_status digest_file(const char *path, const conch_read_options *options, co
   conch_reader *reader;
   out->size = 0;
   CONCH_TRY(conch_reader_open(path, options, &reader));
-  conch_batch batch = {0};
+  conch_file_batch batch = {0};
   conch_status status;
   while (!(status = conch_reader_read(reader, &batch)) && batch.entries) {
     for (size_t i = 0; i < batch.column_count; i++) {
