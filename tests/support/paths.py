@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NoReturn
 
 import pytest
 
@@ -12,7 +13,7 @@ CONCH = BUILD / "conch"
 CONCH_WITH_PROBE = BUILD / "tests" / "conch-with-probe"
 
 
-def unavailable(reason):
+def unavailable(reason: str) -> NoReturn:
     """Skips a test that lacks its data or a download; in CI, fails it."""
     if os.environ.get("CI"):
         pytest.fail(reason)
