@@ -57,7 +57,7 @@ static conch_status read_header(conch_reader *reader, const conch_csv_survey *su
   conch_csv_scanner scanner = conch_csv_survey_scan(survey, &header);
   conch_csv_cell cell;
   for (size_t i = 0; i < header.cells && conch_csv_next_cell(&scanner, &cell); i++) {
-    CONCH_TRY(conch_csv_cell_name(cell, &reader->arena, &names[i]));
+    CONCH_TRY(conch_csv_cell_name(survey, &header, cell, &reader->arena, &names[i]));
     if (cell.text.size) layout->columns = i + 1;
   }
   layout->names = names;

@@ -20,16 +20,44 @@ conch_csv_scanner conch_csv_survey_scan(const conch_csv_survey *survey,
                              survey->separator, true};
 }
 
-conch_status conch_csv_cell_name(conch_csv_cell cell, conch_arena *arena, conch_text *out_name) {
-  CONCH_TRY(conch_csv_cell_string(cell, arena, out_name));
-  conch_text name = conch_text_trim(*out_name);
+static bool is_comment(const conch_csv_line *line) {
+  return conch_text_starts_with(line->text, "# ");
+}
+
+static conch_text tidy_name(conch_text name) {
+  name = conch_text_trim(name);
   for (size_t before = 0; before != name.size;) {
     before = name.size;
     if (conch_text_ends_with(name, "\u00a0")) name.size -= 2;
     if (conch_text_starts_with(name, "\u00a0")) name = (conch_text){name.data + 2, name.size - 2};
     if (conch_text_starts_with(name, "\ufeff")) name = (conch_text){name.data + 3, name.size - 3};
   }
-  *out_name = conch_text_starts_with(name, "Unnamed: ") ? CONCH_TEXT("") : name;
+  return conch_text_starts_with(name, "Unnamed: ") ? CONCH_TEXT("") : name;
+}
+
+// With the spaces around it, and the "# " before a line's first.
+static conch_csv_cell as_written(const conch_csv_line *line, conch_csv_cell cell) {
+  const char *start = cell.text.data, *end = start + cell.text.size;
+  while (start > line->text.data && start[-1] == ' ') start--;
+  while (end < line->text.data + line->text.size && *end == ' ') end++;
+  if (is_comment(line) && start == line->text.data + 1) start--;
+  return (conch_csv_cell){{start, (size_t)(end - start)}, cell.quoted};
+}
+
+conch_status conch_csv_cell_name(const conch_csv_survey *survey, const conch_csv_line *line,
+                                 conch_csv_cell cell, conch_arena *arena, conch_text *out_name) {
+  CONCH_TRY(conch_csv_cell_string(cell, arena, out_name));
+  *out_name = tidy_name(*out_name);
+  if (!survey->features->count) return CONCH_OK;
+  // pandas tidies nothing, so a model trained on this very file has the untidy names.
+  conch_text written;
+  if (survey->separator != ' ') cell = as_written(line, cell);
+  CONCH_TRY(conch_csv_cell_string(cell, arena, &written));
+  if (written.size == out_name->size) return CONCH_OK;
+  conch_name_match match = conch_names_find(survey->features, written, &(size_t){0});
+  if (match && match >= conch_names_find(survey->features, *out_name, &(size_t){0})) {
+    *out_name = written;
+  }
   return CONCH_OK;
 }
 
@@ -55,7 +83,7 @@ static conch_status tally_cell(const conch_csv_survey *survey, conch_csv_cell ce
 
   if (!survey->features->count || survey->line_count >= MOST_TITLE_LINES) return CONCH_OK;
   conch_text name;
-  CONCH_TRY(conch_csv_cell_name(cell, arena, &name));
+  CONCH_TRY(conch_csv_cell_name(survey, line, cell, arena, &name));
   line->features += conch_names_find(survey->features, name, &(size_t){0}) != CONCH_NAME_UNKNOWN;
   return CONCH_OK;
 }
@@ -143,10 +171,6 @@ static size_t least_cells(const conch_csv_survey *survey) {
   return survey->width < 0 ? most : CONCH_MIN(most, (size_t)survey->width);
 }
 
-static bool is_comment(const conch_csv_line *line) {
-  return conch_text_starts_with(line->text, "# ");
-}
-
 // `purely` leaves out rows that have text in some cells, as a title may too.
 static bool is_row(const conch_csv_line *line, size_t least, bool purely) {
   if (line->cells < least || !filled_span(line) || is_comment(line)) return false;
@@ -196,16 +220,41 @@ static conch_status ask_about_header(const conch_csv_survey *survey, const conch
       conch_csv_survey_line_number(survey, line->text.data), CONCH_SHOW(line->text));
 }
 
+// A row of zeros has as many features' names as cells, if one is called "0", so each counts once.
+static conch_status names_every_feature(const conch_csv_survey *survey, const conch_csv_line *line,
+                                        conch_arena *arena, bool *out_every) {
+  size_t unnamed = survey->features->count;
+  *out_every = false;
+  if (!unnamed || line->features < unnamed) return CONCH_OK;
+  bool *named = CONCH_ARENA_NEW(arena, bool, unnamed);
+  if (!named) return conch_out_of_memory();
+  conch_csv_scanner scanner = conch_csv_survey_scan(survey, line);
+  for (conch_csv_cell cell; conch_csv_next_cell(&scanner, &cell);) {
+    conch_text name;
+    size_t feature = 0;
+    CONCH_TRY(conch_csv_cell_name(survey, line, cell, arena, &name));
+    if (!conch_names_find(survey->features, name, &feature)) continue;
+    unnamed -= !named[feature];
+    named[feature] = true;
+  }
+  *out_every = !unnamed;
+  return CONCH_OK;
+}
+
 // For a file in which no line stands out as a header.
-static conch_status judge_first_row(conch_csv_survey *survey) {
+static conch_status judge_first_row(conch_csv_survey *survey, conch_arena *arena) {
   const conch_csv_line *line = &survey->lines[survey->first_data];
-  bool is_header = survey->options->has_header;
+  bool is_header = survey->options->has_header, has_names;
+  bool followed = survey->first_data + 1 < survey->line_count;
+  CONCH_TRY(names_every_feature(survey, line, arena, &has_names));
   if (!is_header && survey->spec->type == CONCH_TYPE_BYTES) {
     is_header = conch_text_equal(line->text, survey->spec->name);
     if (!is_header) return ask_about_header(survey, line);
+  } else if (!is_header && has_names && followed) {
+    is_header = line->leading_empty && !line[1].leading_empty;
+    if (!is_header) return ask_about_header(survey, line);
   } else if (!is_header && line->counts_up && line->numbers == filled_span(line) &&
              !line->trailing_empty) {
-    bool followed = survey->first_data + 1 < survey->line_count;
     is_header = followed && line->leading_empty && !line[1].leading_empty &&
                 (int64_t)line->numbers == survey->width;
     bool suspect = followed && (line->numbers > 2 || line[1].has_fractions);
@@ -225,7 +274,7 @@ conch_status conch_csv_survey_run(conch_csv_survey *survey, conch_arena *arena) 
     survey->header = find_header(survey, least_cells(survey));
     survey->first_data = count_titles(survey);
   }
-  if (!survey->header) CONCH_TRY(judge_first_row(survey));
+  if (!survey->header) CONCH_TRY(judge_first_row(survey, arena));
   if (survey->header) survey->first_data = (size_t)(survey->header - survey->lines) + 1;
   return CONCH_OK;
 }

@@ -40,5 +40,7 @@ conch_status conch_csv_survey_run(conch_csv_survey *survey, conch_arena *arena);
 
 conch_csv_scanner conch_csv_survey_scan(const conch_csv_survey *survey, const conch_csv_line *line);
 int64_t conch_csv_survey_line_number(const conch_csv_survey *survey, const char *at);
-// A header's cell as a name: empty for pandas' "Unnamed: 0".
-conch_status conch_csv_cell_name(conch_csv_cell cell, conch_arena *arena, conch_text *out_name);
+// A header's cell as a name: trimmed, and empty for pandas' "Unnamed: 0", unless it names a feature
+// as it stands.
+conch_status conch_csv_cell_name(const conch_csv_survey *survey, const conch_csv_line *line,
+                                 conch_csv_cell cell, conch_arena *arena, conch_text *out_name);

@@ -268,6 +268,12 @@ static conch_status plan_columns(planner *plan) {
   const member **columns = CONCH_ARENA_NEW(&plan->reader->arena, const member *, width);
   if (!columns) return conch_out_of_memory();
   CONCH_TRY(match_columns(plan, width, columns));
+  // A value for each feature makes a record, whatever table it may hold besides.
+  size_t values = 0;
+  for (size_t i = 0; i < named; i++) {
+    values += columns[i] && !columns[i]->depth && columns[i]->first != '{';
+  }
+  if (values == width) return plan_one_record(plan);
   for (size_t i = 0; i < width; i++) {
     if (!columns[i] || columns[i]->depth != 1 || columns[i]->first == '{') return CONCH_OK;
   }

@@ -186,6 +186,49 @@ def test_names_must_all_be_there_once(conch, named_forest):
     assert_array_equal(conch.values(model, "1,2,3\n"), predict([[1, 2, 3]]))
 
 
+def train_on(conch, frame, trainer="xgboost"):
+    """A model file, and what its trainer predicts for `frame`."""
+    target = frame.values @ [1, 3, -7]
+    model = conch.folder / "model.json"
+    if trainer == "xgboost":
+        booster = xgboost.train({"nthread": 1}, xgboost.DMatrix(frame, target), 5)
+    else:
+        options = {"num_threads": 1, "verbose": -1}
+        booster = lightgbm.train(options, lightgbm.Dataset(frame, target), 5)
+    booster.save_model(model)
+    return model, booster.predict(xgboost.DMatrix(frame) if trainer == "xgboost" else frame)
+
+
+@pytest.mark.parametrize("names", [[2019, 2020, 2021], [400.5, 401.0, 401.5], [1, 2, 3], [0, 1, 2]])
+def test_a_header_of_numbers_that_name_the_features_is_never_a_row(conch, names):
+    frame = pd.DataFrame(np.random.default_rng(6).normal(size=(100, 3)), columns=names)
+    frame.iloc[0] = names[0]
+    model, expected = train_on(conch, frame)
+    turned = frame.iloc[:, ::-1]
+    assert "may be a header or data" in conch.refusal(model, turned.to_csv(index=False))
+    assert_array_equal(conch.values(model, turned.to_csv(index=False), "--header"), expected)
+    assert_array_equal(conch.values(model, turned.to_csv()), expected)
+    one_name_thrice = frame.to_csv(index=False, header=False, float_format="%.17g")
+    assert_array_equal(conch.values(model, one_name_thrice), expected)
+
+
+@pytest.mark.parametrize(
+    "trainer, header",
+    [
+        ("xgboost", "age, weight , height "),
+        ("lightgbm", "age, weight , height "),
+        ("xgboost", 'a," a",a '),
+        ("xgboost", "Unnamed: 0,a,b"),
+        ("xgboost", "# of rooms,a,b\u00a0"),
+    ],
+)
+def test_a_model_reads_the_file_that_it_was_trained_on(conch, trainer, header):
+    rows = np.random.default_rng(7).integers(0, 50, (100, 3))
+    content = header + "\n" + "".join(f"{a}, {b}, {c}\n" for a, b, c in rows)
+    model, expected = train_on(conch, pd.read_csv(io.StringIO(content)), trainer)
+    assert_array_equal(conch.values(model, content), expected)
+
+
 def test_quoted_line_ends_survive_the_cut_into_batches(conch, named_forest):
     model, predict = named_forest
     random = np.random.default_rng(4)

@@ -116,3 +116,10 @@ def test_several_ragged_tensors_go_round(conch):
 )
 def test_errors(conch, content, message):
     assert message in conch.refusal(conch.table(2, "INT32"), content)
+
+
+@pytest.mark.parametrize("other", [[], [[9, 9, 9], [8, 8, 8]], [{"pt": 9}]])
+def test_a_lone_record_is_not_mistaken_for_the_table_that_it_holds(conch, named_forest, other):
+    model, predict = named_forest
+    record = json.dumps({"hit count": 3, "other": other, "pt": 1, "Größe": -2})
+    assert_array_equal(conch.values(model, record), predict([[1, -2, 3]]))
