@@ -35,13 +35,32 @@ static bool leaves_room_for_batch(const conch_ort_graph *graph, const conch_mode
   return true;
 }
 
-static conch_status complete_batching(const conch_ort_graph *graph, int32_t default_size,
-                                      conch_arena *arena, conch_model_config *config) {
+static bool first_axes_are_called_batch(conch_ort_ports ports) {
+  for (const conch_ort_port *port = ports.items; port < ports.items + ports.count; port++) {
+    if (!is_servable(port)) continue;
+    conch_text symbol = port->symbols[0];
+    symbol.size = CONCH_MIN(symbol.size, strlen("batch"));
+    if (!conch_text_is_caseless(symbol, "batch")) return false;
+  }
+  return true;
+}
+
+static conch_status complete_batching(const conch_ort_graph *graph,
+                                      const conch_onnx_settings *settings, conch_arena *arena,
+                                      conch_model_config *config) {
   if (config->max_batch_size != 0 || !first_dimensions_vary(graph->inputs) ||
       !first_dimensions_vary(graph->outputs) || !leaves_room_for_batch(graph, config)) {
     return CONCH_OK;
   }
-  config->max_batch_size = default_size;
+  int32_t default_size = config->max_batch_size = settings->default_max_batch_size;
+  // A first axis that varies may as well count a graph's nodes, or steps in time.
+  if (settings->warns_of_batching && !first_axes_are_called_batch(graph->inputs)) {
+    CONCH_ONNX_WARN(settings->session.logger, config,
+                    "its first axis is taken for independent rows, run %d at a time; set the "
+                    "parameter default-max-batch-size to 0 if they must run together, or else to a "
+                    "batch size",
+                    default_size);
+  }
   if (default_size <= 1 || config->dynamic_batching || config->sequence_batching) return CONCH_OK;
   config->dynamic_batching = CONCH_ARENA_NEW(arena, conch_config_dynamic_batching, 1);
   return config->dynamic_batching ? CONCH_OK : conch_out_of_memory();
@@ -117,7 +136,7 @@ conch_status conch_onnx_complete_config(const conch_ort_graph *graph,
                                         const conch_onnx_settings *settings, conch_arena *arena,
                                         conch_model_config *config) {
   if (config->input_count && config->output_count) return CONCH_OK;
-  CONCH_TRY(complete_batching(graph, settings->default_max_batch_size, arena, config));
+  CONCH_TRY(complete_batching(graph, settings, arena, config));
   if (!config->input_count) CONCH_TRY(complete_inputs(graph->inputs, arena, config));
   if (config->output_count) return CONCH_OK;
   return complete_outputs(graph->outputs, settings->session.logger, arena, config);

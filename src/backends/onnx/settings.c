@@ -77,6 +77,7 @@ static conch_status parse(const parser *in) {
   if (conch_text_is(key, "enable_mem_pattern")) return parse_switch(in, &session->plans_memory);
   if (conch_text_is(key, "memory_limit_bytes")) return parse_memory_limit(in);
   if (conch_text_is(key, "default-max-batch-size")) {
+    in->settings->warns_of_batching = false;
     return parse_count(in, INT32_MAX, &in->settings->default_max_batch_size);
   }
   if (conch_text_is(key, "cudnn_conv_algo_search")) return parse_cuda_option(in, searches, 3);
@@ -173,6 +174,7 @@ conch_status conch_onnx_read_settings(const conch_model_source *source, const co
                   .plans_memory = true,
                   .memory_limit = conch_ort_default_memory_limit()},
       .default_max_batch_size = 4,
+      .warns_of_batching = source->file && host->on_callers_threads,
   };
   parser in = {source, host->logger, out_settings, "parameter"};
   CONCH_TRY(parse_host_settings(in, host));

@@ -11,6 +11,7 @@ typedef struct conch_onnx_settings {
   conch_ort_options session;  // without providers, which depend on the device
   conch_ort_pairs cuda;       // the CUDA provider's options that were given as parameters
   int32_t default_max_batch_size;
+  bool warns_of_batching;  // a file's rows would be cut into batches that nobody asked for
 } conch_onnx_settings;
 
 // The config's instance groups have been placed. `model_bytes` is the size of the model's files.

@@ -135,6 +135,20 @@ def test_what_has_no_effect_is_a_warning(run, files, warning):
     assert warning in run.messages
 
 
+def test_a_bare_file_is_not_cut_into_batches_in_silence(run):
+    x = np.arange(10, dtype=np.float32)
+    running_sum = "{ axis = Constant<value = int64 {0}>() y = CumSum(x, axis) }"
+    path = run.write(model("(float[steps] x) => (float[steps] y) " + running_sum)) / "1/model.onnx"
+    run(path, {"x": x})
+    assert "run 4 at a time; set the parameter default-max-batch-size to 0" in run.messages
+    whole = run(path, {"x": x}, "--set", "default-max-batch-size=0")
+    assert np.array_equal(whole["y"], x.cumsum())
+    assert not run.messages
+    rows = model("(float[batch_size] x) => (float[batch_size] y) { y = Neg(x) }")
+    run(run.write(rows) / "1/model.onnx", {"x": x})
+    assert not run.messages
+
+
 def test_completion_keeps_what_a_config_says():
     full_x = tensor("input", "x", "FP32", "-1, 2")
     # The config, then the max_batch_size, the input's and output's dims, and whether it batches.
