@@ -2,6 +2,9 @@
 
 #include "engine/ticket.h"
 
+// Without a batch dimension, nothing else bounds the first axis of an input that has no values.
+enum { MOST_EMPTY_ENTRIES = 1 << 16 };
+
 typedef struct dims {
   const int64_t *sizes;
   size_t count;
@@ -81,6 +84,10 @@ static conch_status describe_batch(conch_config_batch_input_kind kind, conch_wor
   if (kind == CONCH_BATCH_ITEM_SHAPE || kind == CONCH_BATCH_ITEM_SHAPE_FLATTEN) {
     size_t entries = (size_t)conch_column_entries(source),
            width = source->rank ? source->rank - 1 : 0;
+    if (!source->size && entries > (size_t)CONCH_MAX(work->entries, MOST_EMPTY_ENTRIES)) {
+      return conch_invalid("input '%.*s' has %zu empty entries, and a batch_input takes at most %d",
+                           CONCH_SHOW(source->name), entries, MOST_EMPTY_ENTRIES);
+    }
     int64_t *numbers = conch_arena_calloc(&work->arena, entries, width * sizeof(*numbers));
     if (!numbers) return conch_out_of_memory();
     for (size_t entry = 0; entry < entries; entry++) {

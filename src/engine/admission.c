@@ -112,6 +112,15 @@ static conch_status count_entries(conch_ticket *ticket) {
   return CONCH_OK;
 }
 
+// An output that is listed twice comes once, so both listings must send it to the same place.
+static conch_status check_repeat(const conch_request *request, const conch_wanted_output *repeat) {
+  const conch_wanted_output *first = request->outputs;
+  while (!conch_text_equal(first->name, repeat->name)) first++;
+  if (first->destination == repeat->destination) return CONCH_OK;
+  return conch_invalid("output '%.*s' is listed twice, with different places for its values",
+                       CONCH_SHOW(repeat->name));
+}
+
 static conch_status admit_outputs(conch_ticket *ticket) {
   const conch_model_config *config = ticket->model->config;
   const conch_request *request = ticket->request;
@@ -125,7 +134,11 @@ static conch_status admit_outputs(conch_ticket *ticket) {
                            MODEL_NAME(ticket));
     }
     size_t index = (size_t)(declared - config->output);
-    if (positions[index] == SIZE_MAX) positions[index] = next++;  // one listed twice comes once
+    if (positions[index] == SIZE_MAX) {
+      positions[index] = next++;
+    } else {
+      CONCH_TRY(check_repeat(request, &request->outputs[i]));
+    }
   }
   ticket->wanted_count = next ? next : config->output_count;
   for (size_t index = 0; index < config->output_count; index++) {

@@ -4,6 +4,10 @@
 
 // Bounds the search for requests of one shape in a long queue.
 enum { MOST_PASSED_OVER = 1024 };
+// A sweep for timeouts walks the whole queue while others wait for it, so a flood of them is dealt
+// with in groups, and the rest between two sweeps grows with the walk.
+#define SHORTEST_REST CONCH_MILLISECOND
+#define REST_PER_REQUEST CONCH_MICROSECOND
 
 static conch_queue_level *level_of(conch_link *link) {
   return CONCH_CONTAINER_OF(link, conch_queue_level, link);
@@ -190,6 +194,11 @@ void conch_queue_expire(conch_queue *queue, int64_t now, conch_list *out_expired
     soonest = CONCH_MIN(soonest, expiry_of(ticket));
   }
   queue->next_expiry = soonest;
+  queue->rests_until = now + SHORTEST_REST + (int64_t)queue->count * REST_PER_REQUEST;
+}
+
+int64_t conch_queue_next_sweep(const conch_queue *queue) {
+  return CONCH_MAX(queue->next_expiry, queue->rests_until);
 }
 
 static bool is_preferred(const conch_queue *queue, int64_t entries) {

@@ -32,6 +32,7 @@ typedef struct conch_queue {
   int64_t entries;
   bool mixed;           // some neighbours may not fit in one batch
   int64_t next_expiry;  // nothing expires sooner
+  int64_t rests_until;  // after a sweep
 } conch_queue;
 
 void conch_queue_init(conch_queue *queue, const conch_model_config *config, size_t most_requests,
@@ -48,6 +49,8 @@ conch_ticket *conch_queue_first(conch_queue *queue);
 
 // Applies timeouts and deadlines. Requests that they end move to `out_expired`.
 void conch_queue_expire(conch_queue *queue, int64_t now, conch_list *out_expired);
+// When that is next worth doing.
+int64_t conch_queue_next_sweep(const conch_queue *queue);
 
 // How many requests should run now as one batch: the first, and on from it by `next_in_batch`. If
 // none, `out_due` says when that changes without an arrival. Requests found to have expired move

@@ -8,8 +8,6 @@
 
 // Handing work to another thread and back costs about this much.
 #define BRIEF (20 * CONCH_MICROSECOND)
-// A sweep for timeouts walks the whole queue, so a flood of them is dealt with in groups.
-#define SWEEP_INTERVAL CONCH_MILLISECOND
 enum { BREVITY_TRUSTED = 2, BREVITY_MOST = 6 };
 
 // What is decided under the mutex, but must be done outside it.
@@ -143,7 +141,7 @@ static void attend_to_queue(conch_model *model, errands *todo) {
   if (instance && !scheduler->on_their_way && plan(scheduler, conch_now(), todo, &due)) {
     hand_to_pool(instance, todo);
   }
-  int64_t sweep = CONCH_MAX(scheduler->queue.next_expiry, scheduler->last_sweep + SWEEP_INTERVAL);
+  int64_t sweep = conch_queue_next_sweep(&scheduler->queue);
   conch_status status = set_timer_by(model, CONCH_MIN(due, sweep));
   if (status) refuse_all(scheduler, status, todo);  // rather than leave them waiting for ever
 }
@@ -159,6 +157,24 @@ static void watch_start(conch_instance *instance, int64_t now) {
   }
 }
 
+static void ask_for_round(conch_instance *instance, errands *todo) {
+  instance->round_due = true;
+  wake(instance, todo);
+}
+
+// A passed deadline is a change of flow too, and the only one that a paused request may ever see.
+static void watch_rounds(conch_instance *instance, int64_t now, errands *todo) {
+  if (!has_rounds(instance)) return;
+  for (conch_link *link = instance->tickets.first; link; link = link->next) {
+    int64_t deadline = conch_ticket_of(link)->request->deadline;
+    if (deadline <= now) {
+      ask_for_round(instance, todo);
+    } else {
+      conch_status_free(set_timer_by(instance->model, deadline));
+    }
+  }
+}
+
 static void on_timer(conch_timer *timer) {
   conch_model *model = CONCH_CONTAINER_OF(timer, conch_model, scheduler.timer);
   conch_scheduler *scheduler = &model->scheduler;
@@ -166,13 +182,15 @@ static void on_timer(conch_timer *timer) {
   pthread_mutex_lock(&scheduler->mutex);
   scheduler->timer_due = CONCH_NEVER;
   int64_t now = conch_now();
-  if (scheduler->queue.next_expiry <= now) {
+  if (conch_queue_next_sweep(&scheduler->queue) <= now) {
     conch_list expired = {0};
     conch_queue_expire(&scheduler->queue, now, &expired);
     refuse_expired(&expired, now, &todo);
-    scheduler->last_sweep = now;
   }
-  for (size_t i = 0; i < model->instance_count; i++) watch_start(&model->instances[i], now);
+  for (size_t i = 0; i < model->instance_count; i++) {
+    watch_start(&model->instances[i], now);
+    watch_rounds(&model->instances[i], now, &todo);
+  }
   attend_to_queue(model, &todo);
   unlock(model, &todo);
 }
@@ -227,6 +245,8 @@ static bool run_batch(conch_instance *instance, int64_t now, bool timed, errands
     }
     conch_running_work_add(work, ticket);
     ticket->instance = instance;
+    conch_list_append(&instance->tickets, &ticket->link);
+    if (model->backend->step) conch_status_free(set_timer_by(model, ticket->request->deadline));
     bytes += ticket->bytes;
   }
   if (!work) return true;
@@ -339,9 +359,7 @@ void conch_scheduler_submit(conch_ticket *ticket, conch_status admission) {
 
 static void tell_of_flow(conch_instance *instance, errands *todo) {
   if (instance->interruptible) watch_start(instance, conch_now());
-  if (!has_rounds(instance)) return;
-  instance->round_due = true;
-  wake(instance, todo);
+  if (has_rounds(instance)) ask_for_round(instance, todo);
 }
 
 void conch_scheduler_flow_changed(conch_ticket *ticket) {
@@ -367,6 +385,11 @@ void conch_scheduler_continue(conch_running_work *work) {
   unlock(instance->model, &todo);
 }
 
+static void leave_instance(conch_ticket *ticket) {
+  conch_list_remove(&ticket->instance->tickets, &ticket->link);
+  ticket->instance = NULL;
+}
+
 static void end_work(conch_instance *instance, errands *todo) {
   instance->works--;
   if (instance->driven) return;  // its thread will look at the queue next
@@ -380,7 +403,7 @@ void conch_scheduler_conclude(conch_running_work *work, conch_ticket *ticket, co
   conch_tally *tally = &model->scheduler.tally;
   errands todo = {0};
   pthread_mutex_lock(&model->scheduler.mutex);
-  ticket->instance = NULL;
+  leave_instance(ticket);
   work->times.finished = finished;
   if (code == CONCH_CODE_OK) {
     work->succeeded = true;
@@ -405,7 +428,7 @@ void conch_scheduler_retry(conch_running_work *work) {
   for (size_t i = 0; i < work->work.item_count; i++) {
     conch_ticket *ticket = work->work.items[i].request->ticket;
     conch_request_retain(ticket->request);  // the work releases its own
-    ticket->instance = NULL;
+    leave_instance(ticket);
     if (!refuse_if_unwanted(ticket, now, &todo)) {
       conch_queue_push_retry(&model->scheduler.queue, ticket);
     }

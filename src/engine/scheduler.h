@@ -27,6 +27,7 @@ typedef struct conch_instance {
   bool round_due;
   size_t works, starts_since_round;
   conch_running_work *interruptible;  // held while its start() runs
+  conch_list tickets;                 // of its works, until they conclude
   conch_list continuations;           // works whose conch_work_then has fallen due
 } conch_instance;
 
@@ -37,7 +38,7 @@ typedef struct conch_scheduler {
   conch_list available;  // the one used last comes first, since its memory is warm
   size_t on_their_way;   // instances that wait for a thread of the pool
   conch_timer timer;
-  int64_t timer_due, last_sweep;
+  int64_t timer_due;
   atomic_bool stopping;
   // How reliably a start has been brief, by the bit length of the batch's bytes.
   signed char brevity[65];

@@ -151,6 +151,18 @@ TEST(a_paused_stream_ends_on_cancel_and_on_stop) {
   expect_error(call_submit(call_create(1, 1, 0), h, "m"), CONCH_UNAVAILABLE, "shutting down");
 }
 
+TEST(paused_streams_end_at_their_deadlines) {
+  harness *h = harness_serve(state, ROWS_CONFIG STREAMING PARAMETER("works_in_flight", "2"));
+  call *calls[2];
+  for (int i = 0; i < 2; i++) {
+    calls[i] = call_create(1, 2, 0);
+    calls[i]->request->deadline = conch_now() + 50 * CONCH_MILLISECOND * (i + 1);
+    conch_request_set_paused(calls[i]->request, true);
+    call_submit(calls[i], h, "m");
+  }
+  for (int i = 0; i < 2; i++) expect_error(calls[i], CONCH_DEADLINE_EXCEEDED, "Deadline");
+}
+
 TEST(waiting_for_a_sub_request_holds_no_thread) {
   harness *h = *state;
   h->options.threads = 1;
@@ -220,6 +232,35 @@ TEST(an_output_lands_in_its_destination_if_it_fits) {
     assert_int_equal(memory[5], k % 2 ? 0 : 6);
     assert_int_equal(memory[6], 0);
   }
+}
+
+TEST(an_output_listed_twice_cannot_go_to_two_places) {
+  harness *h = harness_serve(state, ROWS_CONFIG);
+  for (int way = 0; way < 4; way++) {
+    int32_t memory[2];
+    conch_wanted_output wanted[] = {{CONCH_TEXT("OUT"), way & 1 ? memory : NULL, sizeof(memory)},
+                                    {CONCH_TEXT("OUT"), way & 2 ? memory : NULL, sizeof(memory)}};
+    call *c = call_create(1, 2, 1);
+    c->request->outputs = wanted;
+    c->request->output_count = 2;
+    call_submit(c, h, "m");
+    if (way == 0 || way == 3) {
+      expect_echo(c);
+    } else {
+      expect_error(c, CONCH_INVALID_ARGUMENT, "'OUT' is listed twice");
+    }
+  }
+}
+
+TEST(an_empty_input_cannot_ask_for_a_huge_batch_input) {
+  harness *h = harness_serve(
+      state,
+      "backend: 'probe' input { name: 'IN' data_type: TYPE_INT32 dims: [-1, -1] }"
+      "output { name: 'OUT' data_type: TYPE_INT32 dims: [-1, -1] } batch_input {"
+      "  kind: BATCH_ITEM_SHAPE target_name: 'S' data_type: TYPE_INT32 source_input: 'IN' }");
+  expect_echo(call_submit(call_create(2, 0, 0), h, "m"));
+  expect_error(call_submit(call_create(1 << 20, 0, 0), h, "m"), CONCH_INVALID_ARGUMENT,
+               "1048576 empty entries");
 }
 
 TEST(a_long_start_is_interrupted_once_no_one_waits_for_it) {
@@ -345,11 +386,14 @@ int main(void) {
       ENGINE_TEST(an_error_within_a_stream_is_its_last_response),
       ENGINE_TEST(a_paused_stream_holds_back_while_others_go_on),
       ENGINE_TEST(a_paused_stream_ends_on_cancel_and_on_stop),
+      ENGINE_TEST(paused_streams_end_at_their_deadlines),
       ENGINE_TEST(waiting_for_a_sub_request_holds_no_thread),
       ENGINE_TEST(a_sub_request_inherits_cancellation_and_deadline),
       ENGINE_TEST(a_cycle_or_a_missing_target_is_an_error),
       ENGINE_TEST(a_missing_output_is_an_error),
       ENGINE_TEST(an_output_lands_in_its_destination_if_it_fits),
+      ENGINE_TEST(an_output_listed_twice_cannot_go_to_two_places),
+      ENGINE_TEST(an_empty_input_cannot_ask_for_a_huge_batch_input),
       ENGINE_TEST(a_long_start_is_interrupted_once_no_one_waits_for_it),
       ENGINE_TEST(a_batch_is_not_interrupted_while_one_request_still_waits),
       ENGINE_TEST(callers_who_run_their_own_requests_never_wait_for_a_batch),

@@ -188,6 +188,18 @@ TEST(a_requests_timeout_always_counts_but_cannot_lengthen_the_models) {
   finish(b);
 }
 
+TEST(a_longer_queue_is_swept_less_often) {
+  bench *b = make("");
+  for (uint64_t i = 1; i <= 1000; i++) PUSH(b, 1, .timeout_us = i);
+  conch_queue_expire(&b->queue, 0, &b->expired);
+  assert_int_equal(conch_queue_next_sweep(&b->queue), 2000 * CONCH_MICROSECOND);
+  conch_queue_expire(&b->queue, 900 * CONCH_MICROSECOND, &b->expired);
+  assert_int_equal(conch_queue_next_sweep(&b->queue), 2000 * CONCH_MICROSECOND);
+  conch_queue_expire(&b->queue, 1000 * CONCH_MICROSECOND, &b->expired);
+  assert_int_equal(conch_queue_next_sweep(&b->queue), CONCH_NEVER);
+  finish(b);
+}
+
 TEST(the_delay_action_moves_a_request_behind_its_level) {
   bench *b = make(
       "dynamic_batching { priority_levels: 2 default_priority_level: 1"
@@ -251,6 +263,7 @@ int main(void) {
       cmocka_unit_test(priority_orders_and_an_odd_one_means_the_default),
       cmocka_unit_test(each_level_has_its_own_limit_and_all_share_the_engines),
       cmocka_unit_test(a_requests_timeout_always_counts_but_cannot_lengthen_the_models),
+      cmocka_unit_test(a_longer_queue_is_swept_less_often),
       cmocka_unit_test(the_delay_action_moves_a_request_behind_its_level),
       cmocka_unit_test(random_queues_follow_tritons_rule),
   };
