@@ -8,6 +8,9 @@
 #include "codec/number.h"
 #include "protocol/infer_rules.h"
 
+// Of one output, over all its rows. Each becomes a string many times the size of its score.
+enum { MOST_CLASSES = 1 << 22 };
+
 // Orders as its score does, so that one comparison serves every type.
 typedef struct candidate {
   uint64_t rank;
@@ -47,6 +50,29 @@ static int best_first(const void *left, const void *right) {
   const candidate *a = left, *b = right;
   if (a->rank != b->rank) return a->rank > b->rank ? -1 : 1;
   return (a->index > b->index) - (a->index < b->index);
+}
+
+// Puts `newcomer` at or below `place` in a heap that has its worst candidate on top.
+static void sink(candidate *heap, size_t count, size_t place, candidate newcomer) {
+  for (size_t child; (child = 2 * place + 1) < count; place = child) {
+    child += child + 1 < count && best_first(&heap[child + 1], &heap[child]) > 0;
+    if (best_first(&heap[child], &newcomer) < 0) break;
+    heap[place] = heap[child];
+  }
+  heap[place] = newcomer;
+}
+
+// The `kept` best of the `width` scores from `start`, in order.
+static void choose_best(const conch_column *scores, size_t start, size_t width, size_t kept,
+                        candidate *out_best) {
+  for (size_t i = kept; i-- > 0;) {
+    sink(out_best, kept, i, (candidate){rank_at(scores, start + i), i});
+  }
+  for (size_t i = kept; i < width; i++) {
+    uint64_t rank = rank_at(scores, start + i);
+    if (rank > out_best[0].rank) sink(out_best, kept, 0, (candidate){rank, i});
+  }
+  qsort(out_best, kept, sizeof(*out_best), best_first);
 }
 
 // As "%f" does in the C locale.
@@ -95,16 +121,18 @@ conch_status conch_classify(const conch_model *model, uint64_t classes, conch_re
   size_t rows = batched ? (size_t)conch_column_entries(output) : 1;
   size_t width = rows ? output->size / conch_dtype_size(output->type) / rows : 0;
   size_t kept = CONCH_MIN(classes, width);
-  candidate *candidates = CONCH_ARENA_NEW(&response->arena, candidate, width);
+  if (rows * kept > MOST_CLASSES) {
+    return conch_invalid("output '%.*s' would have %zu classes, and the limit is %d",
+                         CONCH_SHOW(output->name), rows * kept, MOST_CLASSES);
+  }
+  candidate *candidates = CONCH_ARENA_NEW(&response->arena, candidate, kept);
   int64_t *shape = conch_arena_copy(&response->arena, (int64_t[]){(int64_t)rows, (int64_t)kept},
                                     2 * sizeof(*shape));
   if (!candidates || !shape) return conch_out_of_memory();
 
   conch_bytes strings = {0};
   for (size_t row = 0; row < rows; row++) {
-    for (size_t i = 0; i < width; i++)
-      candidates[i] = (candidate){rank_at(output, row * width + i), i};
-    qsort(candidates, width, sizeof(*candidates), best_first);
+    choose_best(output, row * width, width, kept, candidates);
     for (size_t i = 0; i < kept; i++) {
       size_t index = candidates[i].index;
       append_class(output, row * width + index, index, conch_model_get_label(model, number, index),

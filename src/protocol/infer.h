@@ -51,6 +51,11 @@ conch_status conch_infer_read_http(conch_text body, int64_t json_size,
                                    const conch_model_config *config, conch_request *request,
                                    conch_infer_form *out_form);
 
+// How the response's output number `index` should travel.
+const conch_output_form *conch_infer_form_of(const conch_response *response,
+                                             const conch_infer_form *form, size_t index);
+bool conch_infer_is_in_shared_memory(const conch_response *response, size_t index);
+
 // Before a response is written: classifies the outputs that ask for it, and turns the response into
 // an error if that fails or its shared memory has broken.
 void conch_infer_complete(const conch_model *model, const conch_infer_form *form,

@@ -102,17 +102,8 @@ conch_status conch_infer_write_grpc(const conch_response *response, conch_outgoi
   return write_response(response, false, outgoing);
 }
 
-conch_status conch_infer_write_stream(const conch_response *response, const conch_infer_form *form,
-                                      conch_outgoing *outgoing) {
-  if (response->status) {
-    return conch_infer_write_stream_error(response->request->id, response->status, outgoing);
-  }
-  if (response->final && !response->output_count && !form->wants_empty_final) return CONCH_OK;
-  return write_response(response, true, outgoing);
-}
-
-conch_status conch_infer_write_stream_error(conch_text id, conch_status error,
-                                            conch_outgoing *outgoing) {
+static conch_status write_error(conch_text id, conch_status error, bool final,
+                                conch_outgoing *outgoing) {
   conch_bytes *out = &outgoing->bytes;
   conch_grpc_mark frame = conch_grpc_begin_frame(outgoing);
   // Clients take an empty message for success.
@@ -121,7 +112,21 @@ conch_status conch_infer_write_stream_error(conch_text id, conch_status error,
                           message.size ? message : CONCH_TEXT("the request failed"));
   size_t response = conch_wire_begin(out, CONCH_STREAM_RESPONSE);
   if (id.size) conch_wire_write_string(out, CONCH_INFER_ID, id);
-  write_final_flag(true, out);
+  write_final_flag(final, out);
   conch_wire_end(out, response);
   return conch_grpc_end_frame(outgoing, frame);
+}
+
+conch_status conch_infer_write_stream(const conch_response *response, const conch_infer_form *form,
+                                      conch_outgoing *outgoing) {
+  if (response->status) {
+    return write_error(response->request->id, response->status, response->final, outgoing);
+  }
+  if (response->final && !response->output_count && !form->wants_empty_final) return CONCH_OK;
+  return write_response(response, true, outgoing);
+}
+
+conch_status conch_infer_write_stream_error(conch_text id, conch_status error,
+                                            conch_outgoing *outgoing) {
+  return write_error(id, error, true, outgoing);
 }

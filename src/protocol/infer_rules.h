@@ -29,10 +29,6 @@ CONCH_FAILURE conch_status conch_infer_wrong_count(const conch_column *input, si
 // Whether the wire can carry the response's outputs.
 conch_status conch_infer_check_outputs(const conch_response *response);
 
-// How the response's output number `index` should travel.
-const conch_output_form *conch_infer_form_of(const conch_response *response,
-                                             const conch_infer_form *form, size_t index);
-bool conch_infer_is_in_shared_memory(const conch_response *response, size_t index);
 bool conch_infer_wants_origin(const conch_response *response);
 
 // These two write the low `size` bytes of an integer, and say whether it fitted.

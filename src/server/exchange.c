@@ -90,9 +90,15 @@ static void drop_parcel(conch_exchange *exchange, conch_parcel *parcel) {
   conch_response_free(parcel->response);
 }
 
+// What a reply borrows is part of its parcel's weight, but classes are made after the weighing.
+static size_t weigh_reply(const conch_exchange *exchange) {
+  const conch_outgoing *message = &exchange->reply.message;
+  return exchange->form.classifies ? conch_outgoing_size(message) : message->bytes.size;
+}
+
 static void drop_reply(conch_exchange *exchange) {
   exchange->has_reply = false;
-  size_t size = exchange->reply.message.bytes.size;
+  size_t size = weigh_reply(exchange);
   if (size > SMALL_CALL) conch_budget_set(exchange->budget, &exchange->held, exchange->held - size);
   conch_reply_clear(&exchange->reply);
   if (exchange->current) drop_parcel(exchange, exchange->current);
@@ -158,7 +164,7 @@ static void steer_model(conch_exchange *exchange) {
 // Wherever the reply was made.
 static void seal_reply(conch_exchange *exchange) {
   exchange->reply.left = conch_outgoing_size(&exchange->reply.message);
-  size_t size = exchange->reply.message.bytes.size;
+  size_t size = weigh_reply(exchange);
   if (size > SMALL_CALL) conch_budget_set(exchange->budget, &exchange->held, exchange->held + size);
 }
 
@@ -230,7 +236,7 @@ static void receive_parcel(conch_letter *letter) {
 static size_t weigh(const conch_exchange *exchange, const conch_response *response) {
   size_t weight = 0;
   for (size_t i = 0; i < response->output_count; i++) {
-    if (!conch_translate_is_shared(response, i)) weight += response->outputs[i].size;
+    if (!conch_translate_is_shared(exchange, response, i)) weight += response->outputs[i].size;
   }
   return exchange->decoupled || weight > RESPONSE_COST ? weight + RESPONSE_COST : 0;
 }

@@ -42,10 +42,9 @@ bool conch_translate_response_is_brief(const conch_exchange *exchange,
   if (exchange->wire == CONCH_WIRE_GRPC && !form->classifies) return true;
   size_t as_text = 0;
   for (size_t i = 0; i < response->output_count; i++) {
-    conch_output_form output =
-        i < exchange->request->output_count ? form->outputs[i] : form->unlisted;
+    conch_output_form output = *conch_infer_form_of(response, form, i);
     bool raw = output.binary || exchange->wire == CONCH_WIRE_GRPC ||
-               conch_translate_is_shared(response, i);
+               conch_translate_is_shared(exchange, response, i);
     if (output.classes || !raw) as_text += response->outputs[i].size;
   }
   return as_text <= BRIEF_VALUES_AS_TEXT;

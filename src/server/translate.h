@@ -15,9 +15,9 @@ conch_status conch_translate_request(conch_exchange *exchange);
 conch_status conch_translate_shared_strings(conch_exchange *exchange);
 
 // Whether an output went to the client's shared memory, and so is not ours to hold or send.
-static inline bool conch_translate_is_shared(const conch_response *response, size_t output) {
-  const conch_request *request = response->request;
-  return output < request->output_count && request->outputs[output].destination;
+static inline bool conch_translate_is_shared(const conch_exchange *exchange,
+                                             const conch_response *response, size_t output) {
+  return exchange->form.spans.count && conch_infer_is_in_shared_memory(response, output);
 }
 
 // Both make the reply, whatever happens. The second takes `error`.

@@ -1,9 +1,15 @@
 """The classification extension, and conch's own origin parameters."""
 
+import json
+import re
+import socket
+from urllib.request import urlopen
+
 import numpy as np
 import pytest
 import tritonclient.grpc as grpc
 import tritonclient.http as http
+from grpc import insecure_channel
 from support.clients import infer, response_of, tensors
 from support.server import probe_config
 from tritonclient.utils import InferenceServerException
@@ -14,6 +20,7 @@ NUMBERS = {"FP32": "f4", "FP64": "f8", "INT8": "i1", "INT64": "i8", "UINT16": "u
 MODELS = {
     name: probe_config(data_type=f"TYPE_{name}", max_batch_size=8) for name in [*NUMBERS, "BOOL"]
 }
+MODELS["decoupled"] = probe_config(data_type="TYPE_BOOL", mode="stream")
 MODELS["labelled"] = {
     "config.pbtxt": probe_config(data_type="TYPE_FP32").replace(
         '"OUT"', '"OUT" label_filename: "names"'
@@ -58,6 +65,49 @@ def test_labels_ties_and_odd_values(classify):
     scores = np.float32([np.nan, 0.5, -np.inf, 0.5, np.inf])
     expected = ["inf:4", "0.500000:1:c", "0.500000:3:gluon", "-inf:2", "nan:0:b"]
     assert classify("labelled", scores, 5) == expected
+
+
+@pytest.mark.parametrize("classes", [1, 3, 8, 99])
+def test_ties_keep_their_order_across_the_cut(classify, classes):
+    scores = np.random.default_rng(classes).integers(-4, 4, (8, 100), np.int8)
+    best = np.argsort(-scores, kind="stable")[:, :classes]
+    expected = [[f"{row[i]}:{i}" for i in order] for row, order in zip(scores, best, strict=True)]
+    assert classify("INT8", scores, classes) == expected
+
+
+def test_a_wide_output_gives_its_best_but_not_all(classify):
+    scores = np.zeros((1, 2**22 + 1), np.int8)
+    scores[0, -1] = 1
+    assert classify("INT8", scores, 2) == [["1:4194304", "0:0"]]
+    with pytest.raises(InferenceServerException, match="4194305 classes, and the limit"):
+        classify("INT8", scores, 2**40)
+
+
+def test_classes_that_wait_for_their_reader_count_as_bytes_in_flight(server):
+    count = 100_000  # each is a string of over 300 bytes
+    given = {"name": "IN", "datatype": "FP64", "shape": [1, count], "data": [1e300] * count}
+    wanted = {"name": "OUT", "parameters": {"classification": count, "binary_data": True}}
+    body = json.dumps({"inputs": [given], "outputs": [wanted]})
+    head = f"POST /v2/models/FP64/infer HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.ports["http"])) as idle:
+        idle.sendall((head + body).encode())
+        assert idle.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 200"
+        with urlopen(f"http://{server.metrics}/metrics") as metrics:
+            held = re.search(rb"\nconch_bytes_in_flight (\d+)", metrics.read())[1]
+    assert int(held) > 300 * count
+
+
+def test_only_the_last_response_of_a_stream_is_final_though_others_fail(server):
+    request = grpc.service_pb2.ModelInferRequest(model_name="decoupled", raw_input_contents=[b"1"])
+    request.inputs.add(name="IN", datatype="BOOL", shape=[1])
+    request.outputs.add(name="OUT").parameters["classification"].int64_param = 1
+    request.parameters["triton_enable_empty_final_response"].bool_param = True
+    with insecure_channel(server.grpc) as channel:
+        stub = grpc.service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        replies = list(stub.ModelStreamInfer(iter([request])))
+    assert [bool(reply.error_message) for reply in replies] == [True, True, True, False]
+    flags = [reply.infer_response.parameters["triton_final_response"] for reply in replies]
+    assert [flag.bool_param for flag in flags] == [False, False, False, True]
 
 
 def test_other_types_are_refused(classify):
