@@ -29,7 +29,7 @@ static conch_status choose_device(const conch_model *model,
 
 static conch_status place_group(const conch_model *model, conch_config_instance_group *group) {
   const conch_engine_options *options = &model->runtime->options;
-  conch_device device;
+  conch_device device = {0};
   CONCH_TRY(choose_device(model, group, &device));
   bool on_cpu = device.kind == CONCH_DEVICE_CPU;
   if (on_cpu && group->kind != CONCH_KIND_CPU) group->gpus_count = 0;
@@ -72,7 +72,7 @@ static size_t instances_of(const conch_config_instance_group *group) {
 }
 
 static conch_status open_group(conch_model *model, const conch_config_instance_group *group) {
-  conch_device device;
+  conch_device device = {0};
   CONCH_TRY(choose_device(model, group, &device));
   for (size_t i = 0; i < instances_of(group); i++) {
     if (group->gpus_count) device.index = group->gpus[i % group->gpus_count];
