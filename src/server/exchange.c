@@ -6,7 +6,8 @@ enum {
   EXCHANGE_COST = 4096,  // the request, the engine's records and a small response
   RESPONSE_COST = 2048,
   SMALL_CALL = 2048,
-  GROWTH = 8,  // a body's buffer is at most this many times what has arrived
+  GROWTH = 8,          // a body's buffer is at most this many times what has arrived
+  MOST_OVERDRAFT = 2,  // responses are kept until others hold this many times the limit
   PAUSE_ABOVE = 1 << 20,
   RESUME_BELOW = PAUSE_ABOVE / 2,
 };
@@ -219,9 +220,30 @@ static void shelve(conch_exchange *exchange, conch_parcel *parcel) {
   conch_list_append(&exchange->parcels, &parcel->link);
 }
 
+// Small requests that were all admitted together may have large responses that no one reads.
+static bool is_beyond_keeping(const conch_exchange *exchange, const conch_parcel *parcel) {
+  if (!parcel->weight || exchange->decoupled || is_released(exchange)) return false;
+  const conch_budget *budget = exchange->budget;
+  return (atomic_load(&budget->used) - exchange->held) / MOST_OVERDRAFT > budget->limit;
+}
+
+static void refuse_response(conch_exchange *exchange, conch_parcel *parcel) {
+  conch_response_free(parcel->response);
+  exchange->submitted = false;
+  conch_translate_error(exchange,
+                        conch_server_overloaded(exchange->thread->server, "bytes in flight"));
+  seal_reply(exchange);
+  exchange->has_reply = true;
+  exchange->changed(exchange);
+}
+
 static void receive_parcel(conch_letter *letter) {
   conch_parcel *parcel = CONCH_CONTAINER_OF(letter, conch_parcel, letter);
   conch_exchange *exchange = parcel->response->request->context;
+  if (CONCH_UNLIKELY(is_beyond_keeping(exchange, parcel))) {
+    refuse_response(exchange, parcel);
+    return;
+  }
   shelve(exchange, parcel);
   if (is_released(exchange)) {
     tidy_away(exchange);

@@ -243,6 +243,13 @@ static void ask_whether_client_is_there(http_session *session) {
   conch_connection_flush(&session->base.connection);
 }
 
+// The empty line that some clients send after a body does not begin a request.
+static bool is_within_request(const http_session *session) {
+  size_t unread = conch_inbox_size(&session->inbox);
+  if (session->phase == BODY || unread != 2) return session->phase == BODY || unread;
+  return memcmp(session->inbox.bytes.data + session->inbox.taken, "\r\n", 2) != 0;
+}
+
 // Says what the session now waits for.
 static void settle(http_session *session, size_t progress) {
   conch_connection *connection = &session->base.connection;
@@ -252,11 +259,13 @@ static void settle(http_session *session, size_t progress) {
   if (our_turn) {
     session->stalls_at = CONCH_NEVER;
     if (session->input_ended && session->phase == WAITING) ask_whether_client_is_there(session);
-  } else if (!session->input_ended && (unread || session->phase == BODY)) {
+  } else if (!session->input_ended && is_within_request(session)) {
     session->stalls_at =
         conch_session_extend_stall(&session->base, session->stalls_at, progress, conch_now());
   } else if (session->input_ended || session->base.retiring) {
     conch_connection_finish(connection, 0);
+  } else {
+    session->stalls_at = CONCH_NEVER;
   }
 }
 

@@ -198,6 +198,15 @@ def test_half_sent_requests_time_out_but_idle_connections_stay(server):
     wait_until_nothing_in_flight(server)
 
 
+def test_an_empty_line_after_a_body_is_not_half_a_request(server):
+    request = json_request("echo", [1]) + b"\r\n"
+    with Http(server) as idle, Http(server) as stalled:
+        assert idle.ask(request).status == 200
+        time.sleep(0.05)
+        assert stalled.ask(request[:20]).status == 408
+        assert idle.ask(request).status == 200
+
+
 def test_a_trickle_is_a_stall_but_a_slow_upload_is_not(server):
     request = binary_request("echo", range(30_000))
     with Http(server) as trickle, Http(server) as slow:

@@ -1,17 +1,19 @@
 """System shared memory, as tritonclient uses it."""
 
+import json
 import mmap
 import os
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tritonclient.grpc as grpc
 import tritonclient.http as http
+from server.wire import MIB, Http, ask, json_request, metric, post, wait_until_nothing_in_flight
 from support import onnx_cases
 from support.paths import CONCH_WITH_PROBE
 from support.server import Server, probe_config
@@ -278,6 +280,33 @@ def test_it_can_be_turned_off(module):
             ):
                 pass
             assert peer.status() == []
+
+
+def test_small_requests_with_large_unread_responses_cannot_fill_the_memory():
+    in_eights = "dynamic_batching { max_queue_delay_microseconds: 30000000 }"
+    models = {"echo": probe_config(), "wide": probe_config(max_batch_size=8, extra=in_eights)}
+    size = 24 * MIB
+    with ExitStack() as stack:
+        limited = stack.enter_context(
+            Server(
+                models, "--threads=2", f"--max-bytes-in-flight={16 * MIB}", program=CONCH_WITH_PROBE
+            )
+        )
+        peer = Peer(limited, http)
+        stack.enter_context(peer.client)
+        region = stack.enter_context(registered(peer, size))
+        span = {"shared_memory_region": region.name, "shared_memory_byte_size": size}
+        given = {"name": "IN", "datatype": "INT32", "shape": [1, size // 4], "parameters": span}
+        body = json.dumps({"inputs": [given], "parameters": {"binary_data_output": True}})
+        clients = [stack.enter_context(Http(limited, receive_buffer=4096)) for _ in range(8)]
+        for client in clients:
+            client.send(post("wide", body.encode()))
+        assert {client.input.read(12)[-3:] for client in clients} == {b"200", b"503"}
+        assert metric(limited, "conch_bytes_in_flight") < 5 * size
+        for client in clients:
+            client.reset()
+        wait_until_nothing_in_flight(limited)
+        assert ask(limited, json_request("echo", [1])).values == [1]
 
 
 @pytest.fixture(scope="module")
