@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -101,6 +102,12 @@ const char *conch_shared_memory_key(const conch_buffer *region) {
   return mapped_of(region)->name + 1;
 }
 
+// The system gives out the lowest free number, so a high one means that few are left.
+static bool leaves_descriptors_for_others(int file) {
+  struct rlimit limit;
+  return getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)file < limit.rlim_cur / 2;
+}
+
 static conch_status open_object(mapped *self, conch_text key, uint64_t offset, uint64_t size) {
   while (conch_text_starts_with(key, "/")) key.data++, key.size--;
   if (!key.size || key.size > NAME_MAX || memchr(key.data, '/', key.size) ||
@@ -122,6 +129,9 @@ static conch_status open_object(mapped *self, conch_text key, uint64_t offset, u
   if (!conch_text_starts_with(key, OUR_PREFIX) || conch_shared_memory_is_abandoned(&self->buffer)) {
     close(self->file);  // no one holds a lock, so its end can never be seen
     self->file = -1;
+  } else if (!leaves_descriptors_for_others(self->file)) {
+    return conch_fail(CONCH_RESOURCE_EXHAUSTED, "too few descriptors are left to keep '%s' open",
+                      self->name);
   }
   return conch_fault_guard_create(self->mapping, self->mapping_size, &self->guard);
 }

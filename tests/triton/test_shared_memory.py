@@ -1,8 +1,10 @@
 """System shared memory, as tritonclient uses it."""
 
+import fcntl
 import json
 import mmap
 import os
+import resource
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -72,8 +74,8 @@ def peer(request, server):
 
 
 class Region:
-    def __init__(self, size):
-        self.name = f"test-{uuid.uuid4().hex}"
+    def __init__(self, size, prefix="test"):
+        self.name = f"{prefix}-{uuid.uuid4().hex}"
         self.path = Path("/dev/shm") / self.name
         self.path.write_bytes(b"\xee" * size)
         with self.path.open("r+b") as file:
@@ -280,6 +282,21 @@ def test_it_can_be_turned_off(module):
             ):
                 pass
             assert peer.status() == []
+
+
+def test_regions_that_are_kept_open_leave_descriptors_for_connections():
+    with Server(MODELS, "--threads=2", program=CONCH_WITH_PROBE) as own, ExitStack() as stack:
+        resource.prlimit(own.process.pid, resource.RLIMIT_NOFILE, (128, 128))
+        client = stack.enter_context(http.InferenceServerClient(own.http))
+        region = Region(8, prefix="conch")
+        stack.callback(region.path.unlink)
+        fcntl.flock(
+            stack.enter_context(region.path.open()), fcntl.LOCK_EX
+        )  # as conch's client does
+        with pytest.raises(InferenceServerException, match="too few descriptors"):
+            for number in range(128):
+                client.register_system_shared_memory(str(number), region.name, 8)
+        assert ask(own, json_request("echo", [1])).values == [1]
 
 
 def test_small_requests_with_large_unread_responses_cannot_fill_the_memory():
