@@ -34,10 +34,10 @@ conch_exchange *conch_exchange_create(conch_io_thread *thread, conch_wire wire) 
 
 conch_status conch_exchange_admit(conch_exchange *exchange, size_t size, size_t aligned) {
   conch_server *server = exchange->thread->server;
-  if (!conch_exchange_is_inference(exchange) && size <= SMALL_CALL) {
-    exchange->budget = &server->control_budget;
-  }
-  if (!conch_budget_allows(exchange->budget, 0, EXCHANGE_COST + size)) {
+  bool small_call = !conch_exchange_is_inference(exchange) && size <= SMALL_CALL;
+  if (small_call) exchange->budget = &server->control_budget;
+  if (!(small_call && exchange->alone) &&
+      !conch_budget_allows(exchange->budget, 0, EXCHANGE_COST + size)) {
     return conch_server_overloaded(server, "bytes in flight");
   }
   conch_budget_set(exchange->budget, &exchange->held, EXCHANGE_COST);

@@ -213,6 +213,7 @@ static conch_status begin_message(conch_grpc_call *call, const conch_grpc_frame 
   exchange->request->deadline = call->deadline;
   exchange->changed = on_exchange_changed;
   exchange->owner = call;
+  exchange->alone = call->connection->calls.count == 1;
   exchange->regions = call->connection->base.regions;
   call->incoming = exchange;
   call->incoming_left = frame->size - CONCH_GRPC_PREFIX_SIZE;
@@ -348,6 +349,8 @@ static conch_status admit(conch_grpc_call *call) {
     CONCH_TRY(conch_session_admit_inference(&call->connection->base));
   } else {
     call->budget = &server->control_budget;
+    // A connection's only call is paid for by the limit on connections.
+    if (call->connection->calls.count == 1) return CONCH_OK;
   }
   if (conch_budget_try(call->budget, &call->held, CALL_COST)) return CONCH_OK;
   return conch_server_overloaded(server, "calls in flight");

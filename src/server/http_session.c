@@ -107,6 +107,7 @@ static conch_status admit(http_session *session, const conch_http_head *head) {
   exchange->body_encoding = head->content_encoding;
   exchange->reply_encoding = head->accepted_encoding;
   exchange->json_size = head->json_size;
+  exchange->alone = true;
   return conch_exchange_admit(exchange, head->content_length,
                               (size_t)CONCH_MAX(head->json_size, 0));
 }

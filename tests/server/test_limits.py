@@ -46,6 +46,17 @@ def assert_healthy(server):
         assert client.call(frame(b""), "ServerLive").frames == [(False, b"\x08\x01")]
 
 
+def test_calls_left_half_open_do_not_crowd_out_health_checks():
+    with probe_server(MODELS) as server, contextlib.ExitStack() as stack:
+        for _ in range(18):
+            client = stack.enter_context(Http2(server))
+            for _ in range(1000):
+                client.open("ServerMetadata")
+            last = client.call(frame(b""), "ServerLive")
+        assert last.status == 14
+        assert_healthy(server)
+
+
 def test_a_flood_is_refused_in_bounded_memory_and_health_checks_answer():
     values = np.zeros(MIB // 4)
     over_http = binary_request("single", values, delay_us=20_000)
