@@ -12,7 +12,9 @@ enum {
   LARGEST_SHIFT = 26,
   LARGEST_LOCAL_SHIFT = 16,
   LOCAL_BYTES_PER_SIZE = 256 << 10,
-  SHARED_BYTES = 256 << 20,
+  // Apart, so that a burst of large blocks cannot leave small ones without room.
+  SHARED_SMALL_BYTES = 32 << 20,
+  SHARED_LARGE_BYTES = 224 << 20,
 };
 
 typedef struct free_block {
@@ -34,7 +36,7 @@ static _Thread_local thread_cache local;
 static struct {
   pthread_mutex_t mutex;
   block_list lists[LARGEST_SHIFT + 1];
-  size_t bytes;
+  size_t small_bytes, large_bytes;
   pthread_once_t once;
   pthread_key_t exit_key;
 } shared = {.mutex = PTHREAD_MUTEX_INITIALIZER, .once = PTHREAD_ONCE_INIT};
@@ -62,10 +64,14 @@ static void *pop(block_list *list, int shift) {
   return block;
 }
 
+static size_t *shared_bytes(int shift) {
+  return shift <= LARGEST_LOCAL_SHIFT ? &shared.small_bytes : &shared.large_bytes;
+}
+
 static void *take_shared(int shift) {
   pthread_mutex_lock(&shared.mutex);
   void *block = pop(&shared.lists[shift], shift);
-  if (block) shared.bytes -= (size_t)1 << shift;
+  if (block) *shared_bytes(shift) -= (size_t)1 << shift;
   pthread_mutex_unlock(&shared.mutex);
   return block;
 }
@@ -73,10 +79,11 @@ static void *take_shared(int shift) {
 static void give_shared(void *block, int shift) {
   size_t size = (size_t)1 << shift;
   pthread_mutex_lock(&shared.mutex);
-  bool kept = shared.bytes + size <= SHARED_BYTES;
+  bool kept = *shared_bytes(shift) + size <=
+              (shift <= LARGEST_LOCAL_SHIFT ? SHARED_SMALL_BYTES : SHARED_LARGE_BYTES);
   if (kept) {
     push(&shared.lists[shift], block, shift);
-    shared.bytes += size;
+    *shared_bytes(shift) += size;
   }
   pthread_mutex_unlock(&shared.mutex);
   if (!kept) conch_free(block);
