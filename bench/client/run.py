@@ -6,6 +6,7 @@ answer is checked.
 
 import contextlib
 import os
+import queue
 import socket
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import runners
@@ -124,13 +126,22 @@ def tritonclient_runner(url: str) -> Runner:
     peer = tritonclient.grpc.InferenceServerClient(url.removeprefix("grpc://"))
     row = tritonclient.grpc.InferInput("input__0", [1, len(FLOWER)], "FP32")
 
+    results: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def ask(count: int) -> list[Any]:
+        row.set_data_from_numpy(FLOWER[None])
+        if count == 1:
+            return [peer.infer("iris", [row])]
+        for _ in range(count):
+            peer.async_infer("iris", [row], lambda result, error: results.put(result))
+        return [results.get() for _ in range(count)]
+
     def run(event: Event, calls: int) -> float:
         start = time.perf_counter()
         for _ in range(calls):
-            row.set_data_from_numpy(FLOWER[None])
-            answer = peer.infer("iris", [row]).as_numpy("output__0")
+            answers = [result.as_numpy("output__0") for result in ask(len(event.answer))]
         seconds = time.perf_counter() - start
-        event.answer[:] = answer
+        event.answer[:] = np.concatenate(answers)
         return seconds
 
     return run
@@ -147,15 +158,19 @@ def bench_one_row(url: str, repository: Path) -> None:
             for t in (None, ALWAYS, NEVER)
         ]
         default, forced, sent = race(runs, event, expected, 500, 100)
-        ours, theirs = race([runs[0], tritonclient_runner(url)], event, expected, 1000, 15)
     # By default so small a row goes by the socket, so the two differ only by noise.
     figures = f"{default * MICRO:.2f} against {sent * MICRO:.2f} us"
     what = "One row, shared memory on against off"
     report(what, figures, f"{sent / default:.2f}x", "no slower (to 3%)", default <= 1.03 * sent)
     report_gain("  the same, forced into shared memory", sent, forced, MICRO)
-    figures = f"{1 / ours:,.0f} against {1 / theirs:,.0f}"
-    what = "Calls per second against tritonclient, gRPC"
-    report(what, figures, f"{theirs / ours:.1f}x", "10x", theirs >= 10 * ours)
+    for together in (1, 16):
+        event = Event([{"input__0": FLOWER}] * together, "output__0", 3)
+        with runners.client("iris", url, mode=RAGGED) as client:
+            rivals, answers = [client, tritonclient_runner(url)], expected.repeat(together, 0)
+            ours, theirs = race(rivals, event, answers, 1024 // together, 15)
+        figures = f"{together / ours:,.0f} against {together / theirs:,.0f}"
+        what = f"Calls/s against tritonclient, {together} in flight"
+        report(what, figures, f"{theirs / ours:.2f}x", "10x", theirs >= 10 * ours)
 
 
 def answer_from_cold(who: str) -> None:

@@ -265,12 +265,12 @@ static int on_stream_closed(nghttp2_session *http2, int32_t id, uint32_t code, v
   return 0;
 }
 
-static conch_status receive(channel *self) {
+static conch_status receive(channel *self, bool sleeps) {
   char *room = conch_bytes_reserve(&self->input, READ_SIZE);
   if (!room) return conch_out_of_memory();
   size_t size;
   bool ended;
-  CONCH_TRY(conch_socket_receive(&self->socket, room, READ_SIZE, &size, &ended));
+  CONCH_TRY(conch_socket_receive(&self->socket, sleeps, room, READ_SIZE, &size, &ended));
   if (ended) return conch_socket_ended();
   if (!self->greeted && conch_text_starts_with((conch_text){room, size}, "HTTP/")) {
     return conch_fail(CONCH_UNAVAILABLE, "the answer is HTTP/1.1; for this port write http://");
@@ -352,9 +352,13 @@ static conch_status exchange(void *state, const conch_settings *settings,
     if (!nghttp2_session_want_read(self->http2) && !nghttp2_session_want_write(self->http2)) {
       return conch_fail(CONCH_UNAVAILABLE, "the HTTP/2 session has ended");
     }
+    if (conch_socket_skips_wait(&self->socket, deadline, &self->spins)) {
+      CONCH_TRY(receive(self, true));
+      continue;
+    }
     struct pollfd interest = conch_socket_interest(&self->socket);
     CONCH_TRY(conch_socket_wait(&interest, 1, deadline, &self->spins));
-    if (interest.revents & ~POLLOUT) CONCH_TRY(receive(self));
+    if (interest.revents & ~POLLOUT) CONCH_TRY(receive(self, false));
   }
   // What an early answer left unsent must not outlive the memory that it borrows.
   if (self->socket.output.borrowed) disconnect(self);
@@ -367,7 +371,7 @@ static bool is_connected(void *state) {
   // Pings and a GOAWAY may come before the end.
   struct pollfd interest = {self->socket.descriptor, POLLIN | POLLRDHUP};
   if (poll(&interest, 1, 0) <= 0) return !self->going_away;
-  conch_status status = interest.revents == POLLIN ? receive(self) : conch_socket_ended();
+  conch_status status = interest.revents == POLLIN ? receive(self, false) : conch_socket_ended();
   bool connected = !status && !self->going_away;
   conch_status_free(status);
   return connected;

@@ -125,8 +125,8 @@ static conch_status receive(lane *self) {
   char *room = conch_bytes_reserve(storage, wanted);
   if (!room) return conch_out_of_memory();
   bool ended, done;
-  CONCH_TRY(
-      conch_socket_receive(&self->socket, room, storage->capacity - storage->size, &size, &ended));
+  CONCH_TRY(conch_socket_receive(&self->socket, false, room, storage->capacity - storage->size,
+                                 &size, &ended));
   storage->size += size;
   conch_status malformed = read_reply(self, ended, &done);
   if (malformed) {

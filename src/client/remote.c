@@ -4,6 +4,7 @@
 
 #define PATIENCE_FOR_CONTROL (10 * CONCH_SECOND)
 #define IDLE_WITHOUT_CHECK CONCH_MILLISECOND
+#define LONGEST_PAUSE (64 * CONCH_MILLISECOND)
 
 conch_status conch_remote_init(conch_remote *self, const conch_settings *settings,
                                const conch_address *address, conch_arena *arena) {
@@ -64,14 +65,18 @@ conch_status conch_remote_ask(conch_remote *self, conch_call call, size_t region
   return status;
 }
 
+// Triton refuses while a request holds the region, which it does until shortly after its answer.
 static bool unregister(conch_remote *self, conch_text region) {
-  conch_arena arena = {0};
   conch_call call = {CONCH_SYSTEM_MEMORY_UNREGISTER, region};
-  conch_status status = conch_remote_ask(self, call, 0, &arena, &(conch_control_answer){0});
-  bool done = !status;
-  conch_status_free(status);
-  conch_arena_clear(&arena);
-  return done;
+  for (int64_t pause = CONCH_MILLISECOND;; pause *= 2) {
+    conch_arena arena = {0};
+    conch_status status = conch_remote_ask(self, call, 0, &arena, &(conch_control_answer){0});
+    conch_code code = conch_status_code(status);
+    conch_status_free(status);
+    conch_arena_clear(&arena);
+    if (code != CONCH_INTERNAL || pause > LONGEST_PAUSE) return code == CONCH_CODE_OK;
+    nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
+  }
 }
 
 void conch_remote_unregister(conch_remote *self, const char *region) {

@@ -1,6 +1,7 @@
 #include "client/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -51,6 +52,13 @@ conch_status conch_socket_wait(struct pollfd *sockets, size_t count, int64_t dea
   return conch_fail(CONCH_DEADLINE_EXCEEDED, "no answer before the deadline");
 }
 
+bool conch_socket_skips_wait(const conch_socket *self, int64_t deadline,
+                             conch_spin_record *record) {
+  if (!record->skips || deadline != CONCH_NEVER || conch_socket_has_output(self)) return false;
+  record->skips--;
+  return true;
+}
+
 // A peer that vanishes without a word is noticed within about half a minute.
 static void set_options(int descriptor) {
   static const int options[][3] = {
@@ -88,6 +96,7 @@ conch_status conch_socket_connect(conch_socket *self, const conch_address *addre
     status = descriptor < 0 ? failure(errno, "make a socket") : reach(descriptor, peer, deadline);
     if (!status) {
       set_options(descriptor);
+      fcntl(descriptor, F_SETFL, 0);  // from here on, each call says whether it may sleep
       *self = (conch_socket){.open = true, .descriptor = descriptor};
     } else if (descriptor >= 0) {
       close(descriptor);
@@ -123,7 +132,7 @@ conch_status conch_socket_send(conch_socket *self) {
       pieces[message.msg_iovlen++] =
           (struct iovec){(char *)piece.data + skipped, piece.size - skipped};
     }
-    ssize_t sent = sendmsg(self->descriptor, &message, MSG_NOSIGNAL);
+    ssize_t sent = sendmsg(self->descriptor, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0) return errno == EAGAIN || errno == EINTR ? CONCH_OK : failure(errno, "send");
     advance(self, (size_t)sent, count);
   }
@@ -132,9 +141,9 @@ conch_status conch_socket_send(conch_socket *self) {
   return CONCH_OK;
 }
 
-conch_status conch_socket_receive(conch_socket *self, char *room, size_t size, size_t *out_size,
-                                  bool *out_ended) {
-  ssize_t received = recv(self->descriptor, room, size, 0);
+conch_status conch_socket_receive(conch_socket *self, bool sleeps, char *room, size_t size,
+                                  size_t *out_size, bool *out_ended) {
+  ssize_t received = recv(self->descriptor, room, size, sleeps ? 0 : MSG_DONTWAIT);
   *out_size = received > 0 ? (size_t)received : 0;
   *out_ended = received == 0;
   return received >= 0 || errno == EAGAIN || errno == EINTR ? CONCH_OK : failure(errno, "receive");

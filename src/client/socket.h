@@ -25,10 +25,11 @@ static inline bool conch_socket_has_output(const conch_socket *self) {
   return conch_outgoing_size(&self->output) > 0;
 }
 
-// Neither waits. The first sends what the socket takes, and empties the output once all has left.
+// Sends what the socket takes at once, and empties the output once all has left.
 conch_status conch_socket_send(conch_socket *self);
-conch_status conch_socket_receive(conch_socket *self, char *room, size_t size, size_t *out_size,
-                                  bool *out_ended);
+// Only if it `sleeps` does it wait for input. Either way it may give none.
+conch_status conch_socket_receive(conch_socket *self, bool sleeps, char *room, size_t size,
+                                  size_t *out_size, bool *out_ended);
 
 // What to wait for.
 static inline struct pollfd conch_socket_interest(const conch_socket *self) {
@@ -46,5 +47,8 @@ typedef struct conch_spin_record {
 // Waits until one of the sockets is ready. `record` is optional.
 conch_status conch_socket_wait(struct pollfd *sockets, size_t count, int64_t deadline,
                                conch_spin_record *record);
+
+// Whether a receive that sleeps can take the place of this wait, and so save a system call.
+bool conch_socket_skips_wait(const conch_socket *self, int64_t deadline, conch_spin_record *record);
 
 CONCH_FAILURE conch_status conch_socket_ended(void);

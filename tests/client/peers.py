@@ -111,13 +111,21 @@ def echo_message(request):
 
 
 @contextlib.contextmanager
-def scripted_grpc(answer, config=CONFIG, **settings):
+def scripted_grpc(answer, config=CONFIG, unregister=None, **settings):
     """On gRPC's own library, as Triton is. `answer(request, context)` gives the reply."""
     seen = []
 
     class Service(service_pb2_grpc.GRPCInferenceServiceServicer):
         def ServerMetadata(self, request, context):
-            return service_pb2.ServerMetadataResponse()
+            extensions = ["system_shared_memory"] if unregister else []
+            return service_pb2.ServerMetadataResponse(extensions=extensions)
+
+        def SystemSharedMemoryRegister(self, request, context):
+            return service_pb2.SystemSharedMemoryRegisterResponse()
+
+        def SystemSharedMemoryUnregister(self, request, context):
+            unregister(request.name, context)
+            return service_pb2.SystemSharedMemoryUnregisterResponse()
 
         def ModelConfig(self, request, context):
             parsed = json_format.ParseDict(config, model_config_pb2.ModelConfig())

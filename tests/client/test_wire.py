@@ -4,6 +4,7 @@ import gzip
 import time
 
 import grpc
+import numpy as np
 import pytest
 from client.driver import (
     DEADLINE_EXCEEDED,
@@ -246,6 +247,22 @@ def test_sequence_steps_and_refusals_are_sent_once(code, parameters):
     ):
         check_echo(client, 2, 2, **parameters)
     assert (len(seen), unseen) == (1, [])
+
+
+def test_a_region_that_is_still_in_use_is_unregistered_again():
+    asked = []
+
+    def unregister(name, context):
+        asked.append(name)
+        if len(asked) < 3:
+            context.abort(grpc.StatusCode.INTERNAL, "it is currently in use")
+
+    with (
+        scripted_grpc(None, unregister=unregister) as (address, _),
+        Client("echo", server=address, threshold=0) as client,
+    ):
+        client.fill({"IN": np.ones((1, 2), np.int32)})
+    assert asked == [asked[0]] * 3
 
 
 def test_a_late_answer_is_not_taken_for_the_next_calls():
