@@ -151,7 +151,7 @@ static conch_item view_item(const conch_batch *batch, size_t output, size_t item
   const size_t *offsets = part->string_offsets[output];
   size_t row = position - part->first;
   size_t size = offsets ? offsets[row + 1] - offsets[row] : column->size / part->count;
-  return (conch_item){column->shape + batch->client->batched,
+  return (conch_item){part->item_shapes[output],
                       (char *)column->data + (offsets ? offsets[row] : row * size), size};
 }
 
@@ -161,7 +161,7 @@ static conch_status view_all(conch_batch *batch, size_t output, conch_item *out_
   conch_item all = {view_item(batch, output, 0).shape, batch->part_at[0]->outputs[output].data};
   for (size_t position = 0; position < batch->size; position += batch->part_at[position]->count) {
     const conch_column *column = &batch->part_at[position]->outputs[output];
-    const int64_t *shape = column->shape + batch->client->batched;
+    const int64_t *shape = batch->part_at[position]->item_shapes[output];
     if (memcmp(shape, all.shape, signature->rank * sizeof(*shape)) != 0) {
       return conch_invalid("the items of output '%s' differ in shape: read them one by one",
                            signature->name.data);

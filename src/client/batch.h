@@ -37,6 +37,7 @@ typedef struct conch_part {
   conch_status status;
   conch_response *response;  // from the fallback
   conch_column *outputs;     // in the client's order; NULL until answered
+  int64_t **item_shapes;     // for each output, of one item, with the signature's rank
   size_t **string_offsets;   // for each BYTES output, where each item starts
   const char *origin[CONCH_ORIGIN_FIELDS];
 } conch_part;

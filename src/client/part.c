@@ -98,14 +98,26 @@ conch_status conch_part_write(conch_part *part, const conch_remote *remote) {
 
 // Answers.
 
-static conch_status check_output(const conch_part *part, const conch_signature *wanted,
-                                 const conch_column *given) {
-  bool batched = part->batch->client->batched;
-  bool fits = given->type == wanted->type && given->rank == wanted->rank + batched &&
-              (!batched || given->shape[0] == (int64_t)part->count) && !given->offsets;
-  for (size_t axis = 0; fits && axis < wanted->rank; axis++) {
-    fits = wanted->shape[axis] < 0 || wanted->shape[axis] == given->shape[batched + axis];
+// Whether `given` is the signature's shape, perhaps without dimensions of 1, which a forest leaves
+// out: it answers [N] for the dims [1]. The result has them.
+static bool restore_shape(const conch_signature *wanted, const int64_t *given, size_t rank,
+                          int64_t *out_shape) {
+  if (rank > wanted->rank) return false;
+  for (size_t axis = 0, taken = 0; axis < wanted->rank; axis++) {
+    int64_t declared = wanted->shape[axis];
+    bool left_out = taken == rank || (declared == 1 && rank - taken < wanted->rank - axis);
+    out_shape[axis] = left_out ? 1 : given[taken++];
+    if (declared >= 0 && declared != out_shape[axis]) return false;
   }
+  return true;
+}
+
+static conch_status check_output(const conch_part *part, const conch_signature *wanted,
+                                 const conch_column *given, int64_t *out_item_shape) {
+  bool batched = part->batch->client->batched;
+  bool fits = given->type == wanted->type && !given->offsets &&
+              (!batched || (given->rank && given->shape[0] == (int64_t)part->count)) &&
+              restore_shape(wanted, given->shape + batched, given->rank - batched, out_item_shape);
   if (fits) return conch_column_check(given);
   return conch_invalid("%s %s is not %zu of %s %s", conch_dtype_name(given->type),
                        conch_shape_show(given->shape, given->rank).text, part->count,
@@ -134,7 +146,10 @@ static conch_status take_output(conch_part *part, size_t index, conch_column *co
     column->data = (void *)room.data;
     column->size = CONCH_MIN((size_t)count * conch_dtype_size(column->type), room.size);
   }
-  CONCH_TRY(check_output(part, &client->outputs[index], column));
+  const conch_signature *wanted = &client->outputs[index];
+  part->item_shapes[index] = CONCH_ARENA_NEW(&part->batch->results.arena, int64_t, wanted->rank);
+  if (!part->item_shapes[index]) return conch_out_of_memory();
+  CONCH_TRY(check_output(part, wanted, column, part->item_shapes[index]));
   if (!column->data || (uintptr_t)column->data % conch_dtype_size(column->type)) {
     column->data = conch_arena_copy(&part->batch->results.arena, column->data, column->size);
     if (!column->data) return conch_out_of_memory();
@@ -153,7 +168,8 @@ static conch_status take_outputs(conch_part *part, const conch_column *given, si
   conch_arena *arena = &part->batch->results.arena;
   conch_column *outputs = conch_arena_alloc(arena, client->output_count * sizeof(*outputs));
   part->string_offsets = CONCH_ARENA_NEW(arena, size_t *, client->output_count);
-  if (!outputs || !part->string_offsets) return conch_out_of_memory();
+  part->item_shapes = CONCH_ARENA_NEW(arena, int64_t *, client->output_count);
+  if (!outputs || !part->string_offsets || !part->item_shapes) return conch_out_of_memory();
   for (size_t i = 0; i < client->output_count; i++) {
     conch_text name = client->outputs[i].name;
     size_t found = 0;
