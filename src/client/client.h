@@ -39,6 +39,8 @@ struct conch_client {
 
   // The current server's acquaintance: regions registered under it can be used without the lock.
   _Atomic uint64_t acquaintance;
+  // Its `unshareable_size`, so that filling a batch need not wait for a call to find that out.
+  _Atomic size_t unshareable_size;
 
   pthread_mutex_t mutex;  // recursive; guards the rest but the worker
   conch_remote *remotes;

@@ -47,6 +47,7 @@ static void pause_for(int64_t time) {
 static void make_current(conch_client *client, conch_remote *remote) {
   client->current = remote;
   atomic_store(&client->acquaintance, remote ? remote->acquaintance : 0);
+  atomic_store(&client->unshareable_size, remote ? remote->unshareable_size : 0);
 }
 
 static conch_outcome meet(conch_client *client, conch_remote *remote) {

@@ -49,6 +49,7 @@ static region *add_region(conch_store *store, conch_client *client, size_t neede
   *added = (region){store->regions, .remote = remote, .acquaintance = remote->acquaintance};
   conch_status status = share(remote, size, &added->memory);
   if (!status) return store->regions = added;
+  atomic_store(&client->unshareable_size, remote->unshareable_size);
   CONCH_LOG(&client->logger, WARNING, "%s: no shared memory, so values go by the socket: %s",
             remote->address->url, conch_status_message(status));
   conch_status_free(status);
@@ -60,6 +61,7 @@ void *conch_store_take_shared(conch_store *store, conch_client *client, size_t s
   if (!conch_client_shares(client, size)) return NULL;
   region *newest = store->regions;
   if (!newest || !is_usable(newest, client) || size > newest->memory->size - newest->used) {
+    if (size >= atomic_load(&client->unshareable_size)) return NULL;
     pthread_mutex_lock(&client->mutex);
     newest = add_region(store, client, size);
     pthread_mutex_unlock(&client->mutex);

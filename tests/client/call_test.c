@@ -2,6 +2,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <time.h>
 
 #include "client/client.h"
 #include "client/rig.h"
@@ -147,6 +148,30 @@ static void a_running_batch_is_left_alone(void **state) {
   conch_client_destroy(client);
 }
 
+static void *fill_once(void *context) {
+  return fill_counting(context, lengths, ITEMS, 7);
+}
+
+static void filling_does_not_wait_for_a_call_to_a_server_that_cannot_share(void **state) {
+  conch_client *client = rig_connect(*state, BY_GRPC_SHARED, "one");
+  conch_batch *batch;
+  assert_ok(conch_batch_create(client, &batch));
+  client->remotes[0].unshareable_size = 0;  // as after a refusal
+  assert_ok(fill_once(batch));
+  assert_ok(conch_client_run(client, &batch, 1));
+
+  pthread_t thread;
+  void *error = NULL;
+  pthread_mutex_lock(&client->mutex);  // as a call does
+  require(pthread_create(&thread, NULL, fill_once, batch) == 0);
+  int late = pthread_timedjoin_np(thread, &error, &(struct timespec){time(NULL) + 20});
+  pthread_mutex_unlock(&client->mutex);
+  if (late) pthread_join(thread, &error);
+  require(!late && !error);
+  conch_batch_destroy(batch);
+  conch_client_destroy(client);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(addresses_are_completed_and_ordered),
@@ -154,6 +179,7 @@ int main(void) {
       cmocka_unit_test(clients_share_the_fallback),
       cmocka_unit_test(threads_and_callbacks_share_a_client),
       cmocka_unit_test(a_running_batch_is_left_alone),
+      cmocka_unit_test(filling_does_not_wait_for_a_call_to_a_server_that_cannot_share),
   };
   return cmocka_run_group_tests(tests, rig_start, rig_stop);
 }
