@@ -1,6 +1,7 @@
 // A part that fails is, in this order:
 //
 //   given up          if it is a step of a sequence, which must never run twice
+//   halved            if it has several items, and was too large for a gRPC server
 //   kept for later    if the failure may pass: route.c decides where and when it is tried again
 //   sent by socket    if it used shared memory, which may have been the cause
 //   halved            if it has several items, to find the bad one and answer the others
@@ -73,6 +74,12 @@ static void settle(call *self, conch_part *part, conch_status failure, const con
   conch_trip_clear(&part->trip);
   // A server that has lost a region says "not found", as for a model.
   bool region_may_be_lost = was_shared && answered && code == CONCH_NOT_FOUND;
+  // Over HTTP this code stands for "too many requests", which halving would make worse.
+  bool too_large = remote && remote->address->grpc && answered && code == CONCH_RESOURCE_EXHAUSTED;
+  if (repeatable && too_large && halve(self, part, code)) {
+    conch_status_free(failure);
+    return;
+  }
   if (repeatable && remote && conch_is_passing_failure(failure) && !region_may_be_lost) {
     defer(self, part, failure, false);
   } else if (repeatable && was_shared) {
@@ -131,7 +138,11 @@ static conch_outcome attempt(void *context, conch_remote *remote) {
   self->outcome = (conch_outcome){0};
   int64_t deadline = deadline_from_now(self->client);
   if (remote) {
-    while (self->due.count && !self->outcome.failure) send_due(self, remote, deadline);
+    // One part's passing failure must not end the search for the bad items of the others.
+    while (self->due.count && !self->outcome.final &&
+           (!self->outcome.failure || remote->acquaintance)) {
+      send_due(self, remote, deadline);
+    }
     for (conch_part *part; (part = next_part(&self->due));) {
       conch_list_append(&self->deferred, &part->link);
     }

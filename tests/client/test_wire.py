@@ -230,6 +230,36 @@ def test_only_the_unanswered_requests_are_sent_again():
     assert sorted(request.inputs[0].shape[1] for request, *_ in seen) == [1, 2, 2, 3]
 
 
+def test_a_request_too_large_for_a_grpc_server_is_halved():
+    limit = [("grpc.max_receive_message_length", 6000)]
+    with (
+        scripted_grpc(lambda request, _: echo_message(request), options=limit) as (address, seen),
+        Client("echo", server=address) as client,
+    ):
+        check_echo(client, 1000, 1000, 1000)
+        assert len(seen) == 3 and client.warnings == ""
+
+
+def test_an_item_that_keeps_failing_does_not_stop_the_search_for_a_bad_one():
+    def answer(request, context):
+        if request.inputs[0].shape[1] == 9:
+            context.abort(grpc.StatusCode.UNAVAILABLE, "busy")
+        if b"\xff" in request.raw_input_contents[0]:
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, "negative")
+        return echo_message(request)
+
+    items = [{"IN": np.array(values, np.int32)} for values in ([1], [2], [-3], [4], [5] * 9)]
+    with (
+        scripted_grpc(answer) as (address, _),
+        Client("echo", server=address, attempts=2) as client,
+    ):
+        with pytest.raises(ClientError, match="^item 2: .*negative"):
+            client.infer(items)
+        assert [client.get("OUT", item)[0] for item in (0, 1, 3)] == [1, 2, 4]
+        with pytest.raises(ClientError, match="^item 4: .*busy"):
+            client.get("OUT", 4)
+
+
 @pytest.mark.parametrize(
     ("code", "parameters"),
     [
