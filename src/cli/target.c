@@ -2,6 +2,7 @@
 
 #include "base/cpu.h"
 #include "base/file.h"
+#include "model/feature_names.h"
 
 static conch_status parse_separator(void *context, const char *value) {
   conch_csv_options *csv = context;
@@ -139,12 +140,13 @@ static conch_status load_here(conch_target *target, const char *model) {
 }
 
 conch_status conch_target_load(conch_target *target, const char *model) {
-  static const conch_model_traits untold = {0};
   CONCH_TRY(target->servers.count ? connect_to_servers(target, model) : load_here(target, model));
   const conch_relay *relay = target->relay;
   const conch_model_config *config =
       relay ? conch_relay_get_config(relay) : conch_model_get_config(target->model);
-  const conch_model_traits *traits = relay ? &untold : conch_model_get_traits(target->model);
+  conch_model_traits told = {0};
+  if (relay) CONCH_TRY(conch_feature_names_recover(config, &target->arena, &told));
+  const conch_model_traits *traits = relay ? &told : conch_model_get_traits(target->model);
   target->origin = relay ? conch_relay_get_origin(relay) : conch_model_get_origin(target->model);
   target->threads =
       target->common.engine.threads ? target->common.engine.threads : conch_cpu_count();

@@ -6,6 +6,7 @@
 #include "engine/config_defaults.h"
 #include "engine/loaded_model.h"
 #include "engine/placement.h"
+#include "model/feature_names.h"
 
 conch_model *conch_model_retain(conch_model *model) {
   atomic_fetch_add_explicit(&model->references, 1, memory_order_relaxed);
@@ -101,6 +102,7 @@ static conch_status load(conch_model *model, const conch_model_files *files,
   model->loaded = true;
   if (!model->traits.works_in_flight) model->traits.works_in_flight = 1;
 
+  CONCH_TRY(conch_feature_names_publish(&model->traits, model->config, &model->arena));
   CONCH_TRY(conch_config_fill_defaults(model->config, &model->arena));
   conch_status status = conch_config_validate(model->config);
   if (status)

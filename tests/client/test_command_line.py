@@ -113,3 +113,12 @@ def test_bench_measures_a_server(iris, protocol):
     report = json.loads(conch("bench", *words).stdout)
     assert (report["model"], report["version"], report["device"]) == ("iris", 1, "cpu")
     assert report["requests"] > 0 and report["batch"] == 5
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_columns_go_by_name_through_a_server_too(iris, tmp_path, protocol):
+    sample = ROOT / "examples" / "iris.csv"
+    turned = [",".join(line.split(",")[::-1]) for line in sample.read_text().splitlines()]
+    (tmp_path / "turned.csv").write_text("\n".join(turned))
+    remote = conch("run", "iris", tmp_path / "turned.csv", "--server", url(iris, protocol))
+    assert remote.stdout == conch("run", MODELS / "iris", sample).stdout
