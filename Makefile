@@ -30,7 +30,7 @@ test-full: test-tools
 	@ln -sfn ../onnxruntime $(SANITIZED)/onnxruntime
 	@$(WITH) cmake --build $(SANITIZED)
 	@$(WITH) ctest --test-dir $(SANITIZED) --output-on-failure --no-tests=error --parallel 2
-	@CONCH_BUILD=$(SANITIZED) $(WITH) $(VENV)/bin/pytest -q tests/server tests/triton
+	@CONCH_BUILD=$(SANITIZED) $(WITH) $(VENV)/bin/pytest -q tests/server tests/triton tests/client
 
 lint: test-tools
 	@$(INSTALL) clang-format clang-tidy
