@@ -1,6 +1,7 @@
 // A part that fails is, in this order:
 //
 //   given up          if it is a step of a sequence, which must never run twice
+//   sent again        if the server turned it away unread, but took others
 //   halved            if it has several items, and was too large for a gRPC server
 //   kept for later    if the failure may pass: route.c decides where and when it is tried again
 //   sent by socket    if it used shared memory, which may have been the cause
@@ -107,6 +108,13 @@ static conch_status check_hash(conch_client *client, const conch_part *part) {
   return CONCH_OK;
 }
 
+static bool any_was_taken(const conch_list *trips) {
+  for (conch_link *link = trips->first; link; link = link->next) {
+    if (conch_trip_of(link)->done && !conch_trip_of(link)->turned_away) return true;
+  }
+  return false;
+}
+
 static void send_due(call *self, conch_remote *remote, int64_t deadline) {
   conch_list trips = {0}, parts = self->due;
   self->due = (conch_list){0};
@@ -119,8 +127,14 @@ static void send_due(call *self, conch_remote *remote, int64_t deadline) {
     }
   }
   conch_remote_exchange(remote, &trips, deadline);
+  bool advancing = any_was_taken(&trips);
   for (conch_link *link; (link = conch_list_pop(&trips));) {
     conch_part *part = CONCH_CONTAINER_OF(link, conch_part, trip.link);
+    if (part->trip.turned_away && advancing && !conch_batch_is_sequence_step(part->batch)) {
+      conch_trip_clear(&part->trip);
+      conch_list_append(&self->due, &part->link);
+      continue;
+    }
     conch_status failure = conch_part_read(part, remote);
     if (failure) {
       settle(self, part, failure, remote);

@@ -239,6 +239,7 @@ static void finish(channel *self, int32_t id, uint32_t reset_code) {
   if (!trip) return;
   nghttp2_session_set_stream_user_data(self->http2, id, NULL);
   trip->status = read_outcome(trip, reset_code);
+  trip->turned_away = trip->status && reset_code == NGHTTP2_REFUSED_STREAM;
   trip->done = true;
   self->unfinished--;
 }

@@ -21,6 +21,7 @@ typedef struct conch_trip {
   conch_bytes storage;
   conch_text reply;  // in the storage; inflated, and without gRPC's frame
   int64_t reply_json_size;
+  bool turned_away;  // it failed because the server would not start on it
 
   // The rest is the transport's.
   bool done;

@@ -9,6 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
+import h2.config
+import h2.connection
+import h2.errors
+import h2.events
 from google.protobuf import json_format
 from tritonclient.grpc import model_config_pb2, service_pb2, service_pb2_grpc
 
@@ -143,3 +147,43 @@ def scripted_grpc(answer, config=CONFIG, unregister=None, **settings):
         yield f"grpc://127.0.0.1:{port}", seen
     finally:
         server.stop(0).wait()
+
+
+def _reply_to(path, message):
+    if path.endswith(b"/ModelInfer"):
+        return echo_message(service_pb2.ModelInferRequest.FromString(message))
+    if path.endswith(b"/ModelConfig"):
+        return json_format.ParseDict({"config": CONFIG}, service_pb2.ModelConfigResponse())
+    return service_pb2.ServerMetadataResponse()
+
+
+def _serve_or_refuse(listener, refuses):
+    peer = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+    peer.initiate_connection()
+    paths, bodies = {}, {}
+    with contextlib.suppress(OSError), listener.accept()[0] as connection:
+        while data := connection.recv(1 << 16):
+            for event in peer.receive_data(data):
+                stream = getattr(event, "stream_id", None)
+                if isinstance(event, h2.events.RequestReceived):
+                    paths[stream], bodies[stream] = dict(event.headers)[b":path"], b""
+                elif isinstance(event, h2.events.DataReceived):
+                    bodies[stream] += event.data
+                elif not isinstance(event, h2.events.StreamEnded):
+                    continue
+                elif paths[stream].endswith(b"/ModelInfer") and refuses():
+                    peer.reset_stream(stream, h2.errors.ErrorCodes.REFUSED_STREAM)
+                else:
+                    reply = _reply_to(paths[stream], bodies[stream][5:]).SerializeToString()
+                    peer.send_headers(stream, [(":status", "200")])
+                    peer.send_data(stream, struct.pack(">BI", 0, len(reply)) + reply)
+                    peer.send_headers(stream, [("grpc-status", "0")], end_stream=True)
+            connection.sendall(peer.data_to_send())
+
+
+@contextlib.contextmanager
+def refusing_grpc(refuses):
+    """Takes one connection, and refuses an inference's stream whenever `refuses()` is true."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=_serve_or_refuse, args=[listener, refuses], daemon=True).start()
+        yield f"grpc://127.0.0.1:{listener.getsockname()[1]}"

@@ -22,6 +22,7 @@ from client.peers import (
     echo_json,
     echo_message,
     http_reply,
+    refusing_grpc,
     scripted_grpc,
     scripted_http,
 )
@@ -228,6 +229,17 @@ def test_only_the_unanswered_requests_are_sent_again():
     with scripted_grpc(answer) as (address, seen), Client("echo", server=address) as client:
         check_echo(client, 1, 2, 3)
     assert sorted(request.inputs[0].shape[1] for request, *_ in seen) == [1, 2, 2, 3]
+
+
+def test_refused_streams_cost_no_attempt_while_others_are_answered():
+    script = iter([False, True, True, False, True, False])  # three rounds, and then only refusals
+    with (
+        refusing_grpc(lambda: next(script, True)) as address,
+        Client("echo", server=address, attempts=1) as client,
+    ):
+        check_echo(client, 1, 2, 3)
+        with pytest.raises(ClientError, match="REFUSED_STREAM"):
+            check_echo(client, 1, 2)
 
 
 def test_a_request_too_large_for_a_grpc_server_is_halved():
