@@ -30,10 +30,10 @@ struct conch_exchange {
   // The session fills these in, and the request's deadline, before it asks for admission.
   conch_request *request;
   conch_wire wire;
+  bool alone;  // on its connection, so as a small call it cannot be crowded out
   conch_call call;
   conch_regions *regions;  // as in conch_session
   conch_compression body_encoding, reply_encoding;
-  bool alone;  // its connection has nothing else open, so as a small call it cannot be crowded out
   int64_t json_size;  // as in conch_http_head
   // The body has been decoded, or a reply is ready, or none will follow. It is never called within
   // the functions below, so the session looks for itself after those.
