@@ -64,7 +64,7 @@ static void set_options(int descriptor) {
   static const int options[][3] = {
       {IPPROTO_TCP, TCP_NODELAY, 1},   {SOL_SOCKET, SO_KEEPALIVE, 1},
       {IPPROTO_TCP, TCP_KEEPIDLE, 15}, {IPPROTO_TCP, TCP_KEEPINTVL, 5},
-      {IPPROTO_TCP, TCP_KEEPCNT, 3},
+      {IPPROTO_TCP, TCP_KEEPCNT, 3},   {IPPROTO_TCP, TCP_USER_TIMEOUT, 30000},
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(options); i++) {
     setsockopt(descriptor, options[i][0], options[i][1], &options[i][2], sizeof(int));

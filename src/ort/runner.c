@@ -30,10 +30,11 @@ static conch_status explain_refusal(const conch_ort_scope *scope) {
                       "the run needs more memory than it may have (memory_limit_bytes is %zu)",
                       scope->memory_limit);
   }
-  return conch_fail(CONCH_RESOURCE_EXHAUSTED,
-                    "the run needs more memory than it may have: a tensor of %zu bytes does not "
-                    "fit (memory_limit_bytes is %zu)",
-                    scope->memory_refused, scope->memory_limit);
+  // The same input would fail again, so this is not a code that invites a retry.
+  return conch_invalid(
+      "the run needs more memory than it may have: a tensor of %zu bytes does not "
+      "fit (memory_limit_bytes is %zu)",
+      scope->memory_refused, scope->memory_limit);
 }
 
 conch_status conch_ort_run(conch_ort_runner *runner, conch_ort_values inputs,

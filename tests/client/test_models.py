@@ -141,15 +141,25 @@ def test_different_lengths_share_one_queue_delay(server, protocol, form):
         assert list(executions(server, "ragged_patient") - before) == [3, 1]
 
 
-@pytest.mark.parametrize("way", ["fallback", "grpc"])
+@pytest.mark.parametrize("way", ["fallback", "grpc", "http"])
 def test_a_jet_with_huge_intermediates_fails_alone(server, way):
     random = np.random.default_rng(3)
     jets = [cases.make_jets(JETS, random, pf=pf) for pf in (20, 100_000)]
-    with connect(server, JETS, way, attempts=1) as client:
+    with connect(server, JETS, way) as client:
         with pytest.raises(ClientError, match="^item 1: .*memory"):
             client.infer(items_of(jets))
         expected = cases.reference(server.repository / JETS, jets[0])
         cases.assert_same(client.outputs(0), *items_of([expected]))
+        assert not client.warnings  # it was not taken for overload, and tried again
+
+
+def test_the_fallback_keeps_a_deadline(server):
+    jets = cases.make_jets(JETS, np.random.default_rng(3), batch=100, pf=200)
+    with (
+        connect(server, JETS, "fallback", timeout=0.02) as client,
+        pytest.raises(ClientError, match="(?i)deadline"),
+    ):
+        client.infer(jets)
 
 
 def test_the_fallback_starts_no_thread(server):

@@ -54,7 +54,9 @@ def test_the_memory_limit_is_for_each_run(server, name, setting):
         for length in 2000, 1_000_000:
             with pytest.raises(InferenceServerException, match=f"limit_bytes is {LIMIT}") as error:
                 ask(server, name + setting, vector(length))
-            assert "RESOURCE_EXHAUSTED" in error.value.status()
+            # On ONNX Runtime's own threads, the limit cannot be told from a shortage.
+            codes = ["INVALID_ARGUMENT", *["RESOURCE_EXHAUSTED"] * ("parallel" in setting)]
+            assert error.value.status().removeprefix("StatusCode.") in codes
         [result] = ask(server, name + setting, vector(700)).values()
         assert np.allclose(result, 1 + np.sin(1) + np.cos(1) if name == "together" else 1)
 
