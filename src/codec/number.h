@@ -40,7 +40,6 @@ char *conch_print_double(char *room, double value);
 // The same, appended.
 void conch_append_int64(conch_bytes *bytes, int64_t value);
 void conch_append_uint64(conch_bytes *bytes, uint64_t value);
-void conch_append_float(conch_bytes *bytes, float value);
 void conch_append_double(conch_bytes *bytes, double value);
 
 typedef struct conch_number_text {

@@ -158,11 +158,6 @@ void conch_append_uint64(conch_bytes *bytes, uint64_t value) {
   if (room) bytes->size += (size_t)(conch_print_uint64(room, value) - room);
 }
 
-void conch_append_float(conch_bytes *bytes, float value) {
-  char *room = conch_bytes_reserve(bytes, CONCH_NUMBER_ROOM);
-  if (room) bytes->size += (size_t)(conch_print_float(room, value) - room);
-}
-
 void conch_append_double(conch_bytes *bytes, double value) {
   char *room = conch_bytes_reserve(bytes, CONCH_NUMBER_ROOM);
   if (room) bytes->size += (size_t)(conch_print_double(room, value) - room);

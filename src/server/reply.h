@@ -16,9 +16,5 @@ typedef struct conch_reply {
 // Appends the next `size` bytes, of those that are left.
 void conch_reply_read(conch_reply *reply, size_t size, conch_bytes *out_bytes);
 
-static inline bool conch_reply_is_begun(const conch_reply *reply) {
-  return reply->left < conch_outgoing_size(&reply->message);
-}
-
 // Leaves it zeroed.
 void conch_reply_clear(conch_reply *reply);
