@@ -61,18 +61,18 @@ static void add_tables(void) {
 }
 
 static int set_up(void **state) {
-  if (scratch_set_up(state)) return 1;
+  if (sample_set_up(state)) return 1;
   add_tables();
   conch_column events[EVENT_TENSORS];
   make_events(4, &arena, events);
   const conch_read_options of_events = {event_specs, EVENT_TENSORS};
   assert_ok(write_in_steps(CONCH_FILE_NPZ, event_specs, events, EVENT_TENSORS, 4));
-  add(scratch_read("output", &arena), of_events, true);
-  add(scratch_read("output", &arena), (conch_read_options){0}, true);
+  add(sample_read("output", &arena), of_events, true);
+  add(sample_read("output", &arena), (conch_read_options){0}, true);
   assert_ok(write_in_steps(CONCH_FILE_JSON, event_specs, events, EVENT_TENSORS, 4));
-  add(conch_text_trim(scratch_read("output", &arena)), of_events, true);
+  add(conch_text_trim(sample_read("output", &arena)), of_events, true);
   assert_ok(write_in_steps(CONCH_FILE_NPY, event_specs + 2, events + 2, 1, 4));
-  add(scratch_read("output", &arena), (conch_read_options){0}, true);
+  add(sample_read("output", &arena), (conch_read_options){0}, true);
   add(CONCH_TEXT("tag\n\"a,\"\"b\"\n\xe9\n"), (conch_read_options){event_specs + 2, 1}, false);
   add(CONCH_TEXT("u v w\n1 2 3\n4 5 NA\n"), (conch_read_options){0}, false);
   return 0;
@@ -80,7 +80,7 @@ static int set_up(void **state) {
 
 static conch_status digest(conch_text content, const conch_read_options *options,
                            conch_bytes *out) {
-  return digest_file(scratch_write("input", content), options, out);
+  return digest_file(sample_write("input", content), options, out);
 }
 
 #define assert_same(a, b) assert_true(conch_text_equal(conch_bytes_text(a), conch_bytes_text(b)))
@@ -143,7 +143,7 @@ TEST(damage_gives_an_error_or_the_same_entries_at_any_batch_size) {
       conch_read_options small = each->options;
       small.batch_bytes = 1 + test_random(&seed) % 24;
       conch_status first = digest(content, &each->options, &whole);
-      conch_status second = digest_file(scratch_path("input"), &small, &pieces);
+      conch_status second = digest_file(sample_path("input"), &small, &pieces);
       if (!first != !second || (!round && first)) {
         fail_msg("sample %td, '%.*s': '%s', but in pieces '%s'", each - samples,
                  CONCH_SHOW(content), conch_status_message(first), conch_status_message(second));
@@ -180,7 +180,7 @@ TEST(any_allocation_may_fail) {
     assert_ok(digest(each->content, &each->options, &expected));
     for (int64_t successes = 0, reached = true; reached; successes++) {
       conch_memory_fail_after(successes);
-      conch_status status = digest_file(scratch_path("input"), &each->options, &found);
+      conch_status status = digest_file(sample_path("input"), &each->options, &found);
       reached = conch_memory_stop_failing();
       if (status) assert_fails(status, CONCH_RESOURCE_EXHAUSTED, "out of memory");
       if (!status) assert_same(&found, &expected);
@@ -198,5 +198,5 @@ int main(void) {
       cmocka_unit_test(no_flipped_bit_changes_what_an_npz_gives),
       cmocka_unit_test(any_allocation_may_fail),
   };
-  return cmocka_run_group_tests(tests, set_up, scratch_tear_down);
+  return cmocka_run_group_tests(tests, set_up, sample_tear_down);
 }

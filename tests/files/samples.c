@@ -46,19 +46,19 @@ void make_events(int64_t count, conch_arena *arena, conch_column *out_columns) {
 
 static char folder[] = "/tmp/conch-test-XXXXXX";
 
-int scratch_set_up(void **state) {
+int sample_set_up(void **state) {
   (void)state;
   return !mkdtemp(folder);
 }
 
-int scratch_tear_down(void **state) {
+int sample_tear_down(void **state) {
   (void)state;
-  unlink(scratch_path("input"));
-  unlink(scratch_path("output"));
+  unlink(sample_path("input"));
+  unlink(sample_path("output"));
   return rmdir(folder);
 }
 
-size_t scratch_file_count(void) {
+size_t sample_file_count(void) {
   DIR *listing = opendir(folder);
   require(listing);
   size_t count = 0;
@@ -67,14 +67,14 @@ size_t scratch_file_count(void) {
   return count;
 }
 
-const char *scratch_path(const char *name) {
+const char *sample_path(const char *name) {
   static char path[sizeof(folder) + 32];
   snprintf(path, sizeof(path), "%s/%s", folder, name);
   return path;
 }
 
-const char *scratch_write(const char *name, conch_text content) {
-  const char *path = scratch_path(name);
+const char *sample_write(const char *name, conch_text content) {
+  const char *path = sample_path(name);
   unlink(path);  // truncating would make the file system flush it
   int descriptor = open(path, O_WRONLY | O_CREAT, 0600);
   require(descriptor >= 0 &&
@@ -83,9 +83,9 @@ const char *scratch_write(const char *name, conch_text content) {
   return path;
 }
 
-conch_text scratch_read(const char *name, conch_arena *arena) {
+conch_text sample_read(const char *name, conch_arena *arena) {
   conch_text content;
-  assert_ok(conch_file_read(scratch_path(name), 1 << 24, &content));
+  assert_ok(conch_file_read(sample_path(name), 1 << 24, &content));
   conch_text copy = conch_arena_copy_text(arena, content);
   conch_file_free(content);
   return copy;
@@ -107,7 +107,7 @@ static conch_status write_slices(conch_writer *writer, const conch_column *colum
 conch_status write_in_steps(conch_file_format format, const conch_tensor_spec *specs,
                             const conch_column *columns, size_t count, int64_t step) {
   conch_writer *writer;
-  CONCH_TRY(conch_writer_open(scratch_path("output"), format, specs, count, &writer));
+  CONCH_TRY(conch_writer_open(sample_path("output"), format, specs, count, &writer));
   conch_arena arena = {0};
   conch_status status = write_slices(writer, columns, count, step, &arena);
   conch_arena_clear(&arena);

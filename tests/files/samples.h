@@ -10,12 +10,12 @@ extern const conch_tensor_spec event_specs[EVENT_TENSORS];
 void make_events(int64_t count, conch_arena *arena, conch_column *out_columns);
 
 // A folder that lasts as long as the test program, and paths in it.
-int scratch_set_up(void **state);
-int scratch_tear_down(void **state);
-size_t scratch_file_count(void);
-const char *scratch_path(const char *name);
-const char *scratch_write(const char *name, conch_text content);
-conch_text scratch_read(const char *name, conch_arena *arena);
+int sample_set_up(void **state);
+int sample_tear_down(void **state);
+size_t sample_file_count(void);
+const char *sample_path(const char *name);
+const char *sample_write(const char *name, conch_text content);
+conch_text sample_read(const char *name, conch_arena *arena);
 
 // Writes the first `count` columns to "output", `step` entries at a time.
 conch_status write_in_steps(conch_file_format format, const conch_tensor_spec *specs,

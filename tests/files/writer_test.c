@@ -15,10 +15,10 @@ TEST(batching_does_not_change_the_bytes) {
   make_events(9000, &arena, events);
   for (conch_file_format format = 0; conch_file_format_names[format]; format++) {
     assert_ok(write_events(format, 9000));
-    conch_text whole = scratch_read("output", &arena);
+    conch_text whole = sample_read("output", &arena);
     for (int64_t step = 1; step < 9000; step *= 37) {
       assert_ok(write_events(format, step));
-      assert_true(conch_text_equal(scratch_read("output", &arena), whole));
+      assert_true(conch_text_equal(sample_read("output", &arena), whole));
     }
   }
 }
@@ -33,11 +33,11 @@ TEST(events_read_back) {
     // An .npz file needs no specs.
     conch_read_options options = {event_specs, formats[i] == CONCH_FILE_NPZ ? 0 : EVENT_TENSORS,
                                   .batch_bytes = 5000};
-    assert_ok(digest_file(scratch_path("output"), &options, &found));
+    assert_ok(digest_file(sample_path("output"), &options, &found));
     assert_true(conch_text_equal(conch_bytes_text(&found), conch_bytes_text(&expected)));
   }
   conch_reader *reader;
-  assert_ok(conch_reader_open(scratch_path("output"), &(conch_read_options){0}, &reader));
+  assert_ok(conch_reader_open(sample_path("output"), &(conch_read_options){0}, &reader));
   assert_true(conch_text_is(conch_reader_meta(reader), "{\"made\":\"\u00e9\"}"));
   conch_reader_close(reader);
   conch_bytes_clear(&expected);
@@ -58,14 +58,14 @@ TEST(a_failed_allocation_leaves_the_old_file) {
   make_events(5, &arena, events);
   for (conch_file_format format = 0; conch_file_format_names[format]; format++) {
     assert_ok(write_events(format, 2));
-    conch_text expected = scratch_read("output", &arena), old = CONCH_TEXT("old");
+    conch_text expected = sample_read("output", &arena), old = CONCH_TEXT("old");
     for (int64_t successes = 0, reached = true; reached; successes++) {
-      scratch_write("output", old);
+      sample_write("output", old);
       conch_memory_fail_after(successes);
       conch_status status = write_events(format, 2);
       reached = conch_memory_stop_failing();
-      assert_true(conch_text_equal(scratch_read("output", &arena), status ? old : expected));
-      assert_int_equal(scratch_file_count(), 1);
+      assert_true(conch_text_equal(sample_read("output", &arena), status ? old : expected));
+      assert_int_equal(sample_file_count(), 1);
       if (status) assert_fails(status, CONCH_RESOURCE_EXHAUSTED, "out of memory");
     }
   }
@@ -78,5 +78,5 @@ int main(void) {
       cmocka_unit_test(strings_that_a_format_would_change_are_refused),
       cmocka_unit_test(a_failed_allocation_leaves_the_old_file),
   };
-  return cmocka_run_group_tests(tests, scratch_set_up, scratch_tear_down);
+  return cmocka_run_group_tests(tests, sample_set_up, sample_tear_down);
 }

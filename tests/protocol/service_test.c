@@ -1,38 +1,26 @@
 // What real clients cannot provoke. tests/triton checks the answers themselves.
 #include "protocol/service.h"
 
-#include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "protocol/samples.h"
 #include "support/probe_backend.h"
+#include "support/scratch.h"
 
 static conch_service service = {.strict_readiness = true};
 static conch_outgoing reply;
-static char repository[] = "/tmp/conch-service-XXXXXX";
+static scratch *repository;
 static int http_status;
-
-static const char *in_repository(const char *relative) {
-  static char path[128];
-  snprintf(path, sizeof(path), "%s/%s", repository, relative);
-  return path;
-}
 
 static int start_engine(void **state) {
   (void)state;
-  require(mkdtemp(repository));
-  require(mkdir(in_repository("m"), 0700) == 0 && mkdir(in_repository("m/1"), 0700) == 0);
-  FILE *config = fopen(in_repository("m/config.pbtxt"), "w");
-  require(config);
-  fputs(
+  repository = scratch_create();
+  scratch_write(repository, "m/1", NULL);
+  scratch_write(
+      repository, "m/config.pbtxt",
       "backend: 'probe' max_batch_size: 4 input { name: 'x' data_type: TYPE_STRING dims: 2 } "
-      "output { name: 'y' data_type: TYPE_STRING dims: 2 }",
-      config);
-  fclose(config);
+      "output { name: 'y' data_type: TYPE_STRING dims: 2 }");
   static const conch_backend *const backends[] = {&conch_probe_backend, NULL};
   assert_ok(conch_engine_create(&(conch_engine_options){backends}, &service.engine));
-  assert_ok(conch_engine_add_repository(service.engine, repository));
+  assert_ok(conch_engine_add_repository(service.engine, repository->folder));
   assert_ok(conch_engine_load_all(service.engine));
   return 0;
 }
@@ -41,8 +29,8 @@ static int start_engine(void **state) {
 static int stop_engine(void **state) {
   (void)state;
   conch_engine_destroy(service.engine);
-  return unlink(in_repository("m/config.pbtxt")) || rmdir(in_repository("m/1")) ||
-         rmdir(in_repository("m")) || rmdir(repository);
+  scratch_destroy(repository);
+  return 0;
 }
 
 static conch_status ask_http(conch_method method, conch_text body) {

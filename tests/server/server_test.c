@@ -3,40 +3,30 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "net/loopback.h"
 #include "support/probe_backend.h"
+#include "support/scratch.h"
 #include "support/test.h"
 
-static char repository[] = "/tmp/conch-server-test-XXXXXX";
-static const char *const paths[] = {"/m", "/m/1", "/m/config.pbtxt"};
-
-static const char *in_repository(size_t index) {
-  static char path[64];
-  snprintf(path, sizeof(path), "%s%s", repository, paths[index]);
-  return path;
-}
+static scratch *repository;
 
 static int write_repository(void **state) {
   (void)state;
-  if (!mkdtemp(repository) || mkdir(in_repository(0), 0700) || mkdir(in_repository(1), 0700))
-    return 1;
-  FILE *config = fopen(in_repository(2), "w");
-  if (!config) return 1;
-  fputs(
-      "backend: 'probe' input {name: 'IN' data_type: TYPE_STRING dims: 1}"
-      " output {name: 'OUT' data_type: TYPE_STRING dims: 1}",
-      config);
-  return fclose(config);
+  repository = scratch_create();
+  scratch_write(repository, "m/1", NULL);
+  scratch_write(repository, "m/config.pbtxt",
+                "backend: 'probe' input {name: 'IN' data_type: TYPE_STRING dims: 1}"
+                " output {name: 'OUT' data_type: TYPE_STRING dims: 1}");
+  return 0;
 }
 
 static int remove_repository(void **state) {
   (void)state;
-  for (size_t i = CONCH_COUNT_OF(paths); i-- > 0;) remove(in_repository(i));
-  return remove(repository);
+  scratch_destroy(repository);
+  return 0;
 }
 
 typedef struct fixture {
@@ -51,7 +41,7 @@ static fixture start(void) {
   static const conch_backend *const backends[] = {&conch_probe_backend, NULL};
   fixture self;
   assert_ok(conch_engine_create(&(conch_engine_options){backends, .threads = 1}, &self.engine));
-  assert_ok(conch_engine_add_repository(self.engine, repository));
+  assert_ok(conch_engine_add_repository(self.engine, repository->folder));
   assert_ok(conch_engine_load_all(self.engine));
   assert_ok(conch_server_start(&server_options, self.engine, &self.server));
   return self;

@@ -2,12 +2,12 @@
 #include "backends/forest/backend.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "backends/forest/samples.h"
 #include "base/memory.h"
 #include "engine/engine.h"
+#include "support/scratch.h"
 #include "support/test.h"
 
 #define BATCHED "max_batch_size: 8 "
@@ -16,44 +16,34 @@
 #define SET(key, value) "parameters { key: '" key "' value { string_value: '" value "' } } "
 #define PROBABILITIES SET("is_classifier", "true") SET("predict_proba", "true")
 
-static char folder[] = "/tmp/conch-forest-XXXXXX";
+static scratch *files;
 static conch_engine *engine;
-
-static const char *in_folder(const char *name) {
-  static char path[64];
-  snprintf(path, sizeof(path), "%s/%s", folder, name);
-  return path;
-}
-
-static void write_file(const char *name, const char *content) {
-  FILE *file = fopen(in_folder(name), "w");
-  require(file && fputs(content, file) >= 0 && fclose(file) == 0);
-}
 
 static int set_up(void **state) {
   (void)state;
   // A failed test still holds its model, for which the engine would wait for ever.
   setenv("CMOCKA_TEST_ABORT", "1", 1);
-  return !mkdtemp(folder) || mkdir(in_folder("1"), 0700);
+  files = scratch_create();
+  return 0;
 }
 
 static int tear_down(void **state) {
   (void)state;
   conch_engine_destroy(engine);
-  unlink(in_folder("config.pbtxt"));
-  return unlink(in_folder("1/forest")) || rmdir(in_folder("1")) || rmdir(folder);
+  scratch_destroy(files);
+  return 0;
 }
 
 // The samples have two features. LightGBM's has one output, and XGBoost's two.
 static conch_status load(const char *sample, const char *config, conch_model **out_model) {
-  write_file("1/forest", sample);
-  unlink(in_folder("config.pbtxt"));
-  if (config) write_file("config.pbtxt", config);
+  scratch_write(files, "1/forest", sample);
+  unlink(scratch_path(files, "config.pbtxt"));
+  if (config) scratch_write(files, "config.pbtxt", config);
   static const conch_backend *const backends[] = {&conch_forest_backend, NULL};
   if (engine) conch_engine_destroy(engine);
   engine = NULL;
   CONCH_TRY(conch_engine_create(&(conch_engine_options){backends, .threads = 1}, &engine));
-  return conch_engine_load_path(engine, folder, out_model);
+  return conch_engine_load_path(engine, files->folder, out_model);
 }
 
 static conch_status infer(conch_model *model, const int64_t *shape, size_t rank,
