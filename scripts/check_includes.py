@@ -14,6 +14,7 @@ LAYERS = [
     "files",
     "device",
     "model",
+    "detector",
     "ort",
     "backends",
     "engine",
@@ -21,6 +22,7 @@ LAYERS = [
     "net",
     "server",
     "client",
+    "compare",
     "api",
     "cli",
 ]
