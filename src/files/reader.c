@@ -102,6 +102,8 @@ static conch_status choose_format(conch_reader *reader) {
     reader->format = &conch_npy_format;
   } else if (conch_text_starts_with(head, "PK\3\4") || conch_text_starts_with(head, "PK\5\6")) {
     reader->format = &conch_npz_format;
+  } else if (conch_reader_is_raw(reader, head)) {
+    reader->format = &conch_raw_format;
   }
   return reader->format ? CONCH_OK : choose_text_format(reader);
 }

@@ -1,6 +1,6 @@
-// Reads .npy, .npz, CSV and JSON files as a stream of batches, in memory that does not grow with
-// the file. The format is told by content, gzip and the text encoding likewise, and "-" is standard
-// input. Errors name the file.
+// Reads .npy, .npz, CSV, JSON and raw event files as a stream of batches, in memory that does not
+// grow with the file. The format is told by content, gzip and the text encoding likewise, and "-"
+// is standard input. Errors name the file.
 //
 // A batch is read in two steps, so that several threads can share one file: taking it is cheap and
 // must be done by one thread at a time, while any number may decode the batches that they took.

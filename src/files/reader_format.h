@@ -30,7 +30,11 @@ struct conch_reader {
 };
 
 extern const conch_reader_format conch_npy_format, conch_npz_format;
-extern const conch_reader_format conch_csv_format, conch_json_format;
+extern const conch_reader_format conch_csv_format, conch_json_format, conch_raw_format;
+
+// Raw events have no magic number, so they are told by the name, or by `head` if the model takes
+// them.
+bool conch_reader_is_raw(const conch_reader *reader, conch_text head);
 
 // The type to deliver for a tensor stored as `stored`, or as text if that is CONCH_TYPE_INVALID.
 conch_dtype conch_reader_type(const conch_reader *reader, const conch_tensor_spec *spec,
