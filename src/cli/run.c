@@ -135,7 +135,8 @@ static conch_status parse_and_run(conch_target *target, int argc, char **argv) {
       .usage = "conch run MODEL INPUT [-o OUTPUT]",
       .summary =
           "Runs a file through a model. MODEL is a model's folder, a bare model file, or a name in "
-          "--model-repository. INPUT is .npy, .npz, CSV or JSON, gzipped or not; - is standard "
+          "--model-repository. INPUT is .npy, .npz, CSV, JSON or .raw, gzipped or not; - is "
+          "standard "
           "input. The layout of a CSV file is found from its content, so its flags are seldom "
           "needed.",
       .tables = (const conch_flag *const[]){flags, target->common.flags, target->flags, NULL},

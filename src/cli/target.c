@@ -3,6 +3,7 @@
 #include "base/cpu.h"
 #include "base/file.h"
 #include "model/feature_names.h"
+#include "model/output_choice.h"
 
 static conch_status parse_separator(void *context, const char *value) {
   conch_csv_options *csv = context;
@@ -33,6 +34,10 @@ void conch_target_init(conch_target *target, const conch_backend *const *backend
            "Run MODEL on grpc://HOST:PORT or http://HOST:PORT. Repeatable; --model-repository is "
            "then the fallback.",
            .words = &target->servers},
+          {"outputs", "LIST",
+           "The outputs to compute, such as 'Track_*,Vertex_z'; '*' is all. By default, the "
+           "model's choice.",
+           .text = &target->output_list},
           {"separator", "CHARACTER", "A CSV file's separator, or tab, or space.",
            .parse = parse_separator, .context = csv},
           {"decimal", "MARK", "A CSV file's decimal mark, '.' or ','; the other groups thousands.",
@@ -77,11 +82,29 @@ static conch_tensor_spec describe(const conch_target *target, conch_text name, c
   return (conch_tensor_spec){name, type, rank - entry_axis, entry_axis ? dims + 1 : dims};
 }
 
+static conch_status describe_outputs(conch_target *target, const conch_model_config *config,
+                                     bool ragged_model) {
+  size_t *chosen, count;
+  CONCH_TRY(conch_outputs_choose(config, target->output_list, &target->arena, &chosen, &count));
+  conch_wanted_output *wanted = CONCH_ARENA_NEW(&target->arena, conch_wanted_output, count);
+  target->outputs = CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, count);
+  if (!wanted || !target->outputs) return conch_out_of_memory();
+  for (size_t i = 0; i < count; i++) {
+    const conch_config_output *output = &config->output[chosen[i]];
+    conch_tensor_spec *spec = &target->outputs[i];
+    *spec = describe(target, output->name, output->data_type, output->dims, output->dims_count);
+    spec->ragged = ragged_model && conch_spec_width(spec) < 0;
+    wanted[i].name = output->name;
+  }
+  target->output_count = count;
+  target->wanted = count < config->output_count ? wanted : NULL;
+  return CONCH_OK;
+}
+
 static conch_status describe_tensors(conch_target *target, const conch_model_config *config) {
   conch_tensor_spec *inputs =
       CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, config->input_count);
-  target->outputs = CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, config->output_count);
-  if (!inputs || !target->outputs) return conch_out_of_memory();
+  if (!inputs) return conch_out_of_memory();
   bool ragged_model = false;
   for (size_t i = 0; i < config->input_count; i++) {
     const conch_config_input *input = &config->input[i];
@@ -90,20 +113,29 @@ static conch_status describe_tensors(conch_target *target, const conch_model_con
     inputs[i].ragged = input->allow_ragged_batch && target->feeding == CONCH_FEED_BATCHES;
     ragged_model |= inputs[i].ragged;
   }
-  for (size_t i = 0; i < config->output_count; i++) {
-    const conch_config_output *output = &config->output[i];
-    conch_tensor_spec *spec = &target->outputs[i];
-    *spec = describe(target, output->name, output->data_type, output->dims, output->dims_count);
-    spec->ragged = ragged_model && conch_spec_width(spec) < 0;
-  }
   target->reading.tensors = inputs;
   target->reading.tensor_count = config->input_count;
-  target->output_count = config->output_count;
-  return CONCH_OK;
+  return describe_outputs(target, config, ragged_model);
 }
 
 static void pass_warning(void *logger, const char *message) {
   CONCH_LOG(logger, WARNING, "%s", message);
+}
+
+// A client's outputs are fixed when it opens, but only then is the server's config known.
+static conch_status narrow_outputs(conch_target *target, conch_settings *settings,
+                                   const char *model) {
+  const conch_model_config *config = conch_relay_get_config(target->relay);
+  size_t *chosen, count;
+  CONCH_TRY(conch_outputs_choose(config, target->output_list, &target->arena, &chosen, &count));
+  if (count == config->output_count) return CONCH_OK;
+  for (size_t i = 0; i < count; i++) {
+    conch_text name = conch_arena_copy_text(&target->arena, config->output[chosen[i]].name);
+    if (!name.data) return conch_out_of_memory();
+    CONCH_TRY(conch_settings_add_output(settings, name.data));
+  }
+  conch_relay_close(target->relay);
+  return conch_relay_open(settings, model, &target->relay);
 }
 
 static conch_status connect_with(conch_target *target, conch_settings *settings,
@@ -116,7 +148,8 @@ static conch_status connect_with(conch_target *target, conch_settings *settings,
   }
   settings->warn = pass_warning;
   settings->warn_context = &target->common.engine.logger;
-  return conch_relay_open(settings, model, &target->relay);
+  CONCH_TRY(conch_relay_open(settings, model, &target->relay));
+  return narrow_outputs(target, settings, model);
 }
 
 static conch_status connect_to_servers(conch_target *target, const char *model) {
@@ -203,6 +236,8 @@ int64_t conch_target_entries_from(const conch_target *target, const conch_file_b
 static conch_status fill_request(const conch_target *target, const conch_file_batch *batch,
                                  int64_t first, int64_t count, conch_request *request) {
   request->any_native_type = true;
+  request->outputs = target->wanted;
+  request->output_count = target->wanted ? target->output_count : 0;
   request->input_count = batch->column_count;
   request->inputs = CONCH_ARENA_NEW(&request->arena, conch_column, batch->column_count);
   if (!request->inputs) return conch_out_of_memory();

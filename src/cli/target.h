@@ -16,7 +16,8 @@ typedef struct conch_target {
   conch_arena arena;
   conch_common_options common;
   conch_words repositories, servers;
-  conch_flag flags[8];  // --model-repository, --server, and how to read CSV
+  const char *output_list;
+  conch_flag flags[9];  // --model-repository, --server, --outputs, and how to read CSV
 
   // Set by the load.
   conch_engine *engine;
@@ -28,7 +29,8 @@ typedef struct conch_target {
   int64_t most_entries;  // in one request
   size_t most_callers;   // that are worth having at once
   conch_read_options reading;
-  conch_tensor_spec *outputs;
+  conch_tensor_spec *outputs;   // those chosen
+  conch_wanted_output *wanted;  // the same, for requests; NULL if they are all of the model's
   size_t output_count;
 } conch_target;
 
