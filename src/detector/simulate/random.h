@@ -1,0 +1,58 @@
+// Random numbers that are the same on every machine: xoshiro256++ (Blackman and Vigna), and
+// distributions that use only exactly rounded arithmetic and conch's own functions.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct conch_random {
+  uint64_t state[4];
+} conch_random;
+
+// Each part of an event has its own stream, so leaving a detector out changes no other.
+typedef enum conch_random_stream {
+  CONCH_STREAM_PARTICLES,
+  CONCH_STREAM_ECAL,
+  CONCH_STREAM_HCAL,
+  CONCH_STREAM_PIXEL,
+  CONCH_STREAM_SHOWERS,
+  CONCH_STREAM_FAULTS,
+} conch_random_stream;
+
+conch_random conch_random_start(uint64_t seed, uint64_t event, conch_random_stream stream);
+
+static inline uint64_t conch_random_bits(conch_random *random) {
+  uint64_t *s = random->state, sum = s[0] + s[3], shifted = s[1] << 17;
+  uint64_t result = (sum << 23 | sum >> 41) + s[0];
+  s[2] ^= s[0];
+  s[3] ^= s[1];
+  s[1] ^= s[2];
+  s[0] ^= s[3];
+  s[2] ^= shifted;
+  s[3] = s[3] << 45 | s[3] >> 19;
+  return result;
+}
+
+// Above 0 and below 1.
+static inline float conch_random_uniform(conch_random *random) {
+  return ((float)(int32_t)(conch_random_bits(random) >> 41) + 0.5f) * 0x1p-23f;
+}
+
+static inline float conch_random_between(conch_random *random, float low, float high) {
+  return low + (high - low) * conch_random_uniform(random);
+}
+
+static inline bool conch_random_chance(conch_random *random, float probability) {
+  return conch_random_uniform(random) < probability;
+}
+
+// From 0 to count - 1.
+static inline uint32_t conch_random_below(conch_random *random, uint32_t count) {
+  return (uint32_t)((conch_random_bits(random) >> 32) * count >> 32);
+}
+
+// Of mean 0 and width 1. It takes about 3 ns.
+float conch_random_normal(conch_random *random);
+// Of mean 1.
+float conch_random_exponential(conch_random *random);
+uint32_t conch_random_poisson(conch_random *random, float mean);
