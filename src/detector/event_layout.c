@@ -1,6 +1,7 @@
 #include "detector/event_layout.h"
 
 #include "base/bytes.h"
+#include "model/output_choice.h"
 
 enum { DEFAULT_MAX_BATCH_SIZE = 64 };
 
@@ -124,7 +125,7 @@ static conch_status complete_outputs(conch_event_layout *layout, conch_model_con
 static conch_status name_default_outputs(const conch_event_schema *schema,
                                          conch_model_config *config, conch_arena *arena) {
   conch_text given;
-  if (conch_config_get_parameter(config, "default_outputs", &given)) return CONCH_OK;
+  if (conch_config_get_parameter(config, CONCH_DEFAULT_OUTPUTS, &given)) return CONCH_OK;
   conch_bytes names = {0};
   bool partial = false;
   conch_bytes_append_string(&names, "Event_*");
@@ -134,7 +135,7 @@ static conch_status name_default_outputs(const conch_event_schema *schema,
   }
   conch_status status = conch_bytes_status(&names);
   if (!status && partial) {
-    status = conch_config_set_parameter(config, arena, CONCH_TEXT("default_outputs"),
+    status = conch_config_set_parameter(config, arena, CONCH_TEXT(CONCH_DEFAULT_OUTPUTS),
                                         conch_bytes_text(&names));
   }
   conch_bytes_clear(&names);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "codec/number.h"
+#include "model/output_choice.h"
 
 static bool is_between_items(char c) {
   return c && strchr(", \t\r\n[]", c);
@@ -170,7 +171,7 @@ conch_status conch_options_parse(const conch_option_table *table, const conch_mo
     const conch_option *option = find(table, name);
     if (option) {
       CONCH_TRY(set(option, config->parameters[i].value->string_value, out_values));
-    } else if (!conch_text_is(name, "default_outputs") &&
+    } else if (!conch_text_is(name, CONCH_DEFAULT_OUTPUTS) &&
                !(table->preset_count && conch_text_is(name, "preset"))) {
       CONCH_LOG(logger, WARNING, "model '%.*s': the parameter '%.*s' is unknown, and ignored",
                 CONCH_SHOW(config->name), CONCH_SHOW(name));
