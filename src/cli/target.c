@@ -97,7 +97,7 @@ static conch_status describe_outputs(conch_target *target, const conch_model_con
     wanted[i].name = output->name;
   }
   target->output_count = count;
-  target->wanted = count < config->output_count ? wanted : NULL;
+  target->wanted = target->output_list ? wanted : NULL;
   return CONCH_OK;
 }
 

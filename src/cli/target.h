@@ -30,7 +30,7 @@ typedef struct conch_target {
   size_t most_callers;   // that are worth having at once
   conch_read_options reading;
   conch_tensor_spec *outputs;   // those chosen
-  conch_wanted_output *wanted;  // the same, for requests; NULL if they are all of the model's
+  conch_wanted_output *wanted;  // the same, for requests; NULL if they are the model's default ones
   size_t output_count;
 } conch_target;
 

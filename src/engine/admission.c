@@ -140,7 +140,11 @@ static conch_status admit_outputs(conch_ticket *ticket) {
       CONCH_TRY(check_repeat(request, &request->outputs[i]));
     }
   }
-  ticket->wanted_count = next ? next : config->output_count;
+  while (!request->output_count && next < ticket->model->default_output_count) {
+    positions[ticket->model->default_outputs[next]] = next;
+    next++;
+  }
+  ticket->wanted_count = next;
   for (size_t index = 0; index < config->output_count; index++) {
     if (positions[index] == SIZE_MAX) positions[index] = next++;
   }

@@ -33,6 +33,7 @@ struct conch_model {
   conch_hash hash;
   conch_origin origin;
   conch_labels *labels;  // per output
+  size_t *default_outputs, default_output_count;  // for a request that names none
   conch_instance *instances;
   size_t instance_count;
 

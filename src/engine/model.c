@@ -7,6 +7,7 @@
 #include "engine/loaded_model.h"
 #include "engine/placement.h"
 #include "model/feature_names.h"
+#include "model/output_choice.h"
 
 conch_model *conch_model_retain(conch_model *model) {
   atomic_fetch_add_explicit(&model->references, 1, memory_order_relaxed);
@@ -107,6 +108,8 @@ static conch_status load(conch_model *model, const conch_model_files *files,
   conch_status status = conch_config_validate(model->config);
   if (status)
     return files->config_path ? conch_status_wrap(status, "%s", files->config_path) : status;
+  CONCH_TRY(conch_outputs_choose(model->config, NULL, &model->arena, &model->default_outputs,
+                                 &model->default_output_count));
   model->decoupled = conch_config_is_decoupled(model->config);
   if (runtime->options.callers) model->config->dynamic_batching = NULL;
   CONCH_TRY(conch_status_wrap(read_labels(model, files), "label_filename"));

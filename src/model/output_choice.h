@@ -4,7 +4,7 @@
 
 #include "model/config.h"
 
-// The config's parameter that holds such a list, for commands whose user gives none.
+// The config's parameter that holds such a list, for requests that name no output.
 #define CONCH_DEFAULT_OUTPUTS "default_outputs"
 
 // Gives the outputs' numbers, in the config's order. Without a `list` (NULL) they are the config's

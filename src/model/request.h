@@ -74,7 +74,7 @@ struct conch_request {
   conch_text id;
   conch_column *inputs;
   size_t input_count;
-  conch_wanted_output *outputs;  // none: all of the model's
+  conch_wanted_output *outputs;  // none: the model's default ones, usually all
   size_t output_count;
   conch_parameter *parameters;  // for the back end
   size_t parameter_count;
