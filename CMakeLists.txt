@@ -6,6 +6,7 @@ option(CONCH_WERROR "Treat warnings as errors" OFF)
 set(CONCH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/compiler.cmake)
+include(cmake/kernels.cmake)
 include(cmake/layers.cmake)
 
 find_package(Threads REQUIRED)

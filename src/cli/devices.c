@@ -18,7 +18,7 @@ static conch_status print_cpu(void) {
 
 static void print_device(conch_device_kind kind) {
   conch_device device;
-  conch_status status = conch_device_open(kind, &device);
+  conch_status status = conch_device_open(kind, 0, &device);
   printf("%-8s%s\n", conch_device_kind_name(kind), status ? conch_status_message(status) : "found");
   conch_status_free(status);
 }

@@ -20,7 +20,7 @@ static conch_status choose_device(const conch_model *model,
           ? conch_fail(CONCH_UNAVAILABLE,
                        "no cuda device: '%s' needs its GPU build, CUDA's libraries and a GPU",
                        model->backend->name)
-          : conch_device_open(kind, out_device);
+          : conch_device_open(kind, 0, out_device);
   if (options->device_chosen) return status;
   return conch_status_wrap(status,
                            "instance_group '%.*s' has KIND_GPU (--device cpu overrides that)",
@@ -76,6 +76,7 @@ static conch_status open_group(conch_model *model, const conch_config_instance_g
   CONCH_TRY(choose_device(model, group, &device));
   for (size_t i = 0; i < instances_of(group); i++) {
     if (group->gpus_count) device.index = group->gpus[i % group->gpus_count];
+    device.pool = model->runtime->host.pool;
     conch_instance *instance = &model->instances[model->instance_count];
     *instance = (conch_instance){.model = model, .device = device};
     CONCH_TRY(model->backend->open(model->state, &instance->device, &instance->state));

@@ -1,0 +1,57 @@
+# Builds each NAME.kernel.c for every CPU level, for OpenCL and for CUDA. See docs/kernels.md.
+find_program(CONCH_NVCC nvcc HINTS /usr/local/cuda/bin)
+option(CONCH_PTX "Compile kernels to PTX where nvcc is installed" ON)
+
+set(CONCH_VECTOR_BYTES_avx2 32)
+set(CONCH_VECTOR_BYTES_avx512 64)
+set(CONCH_KERNELS ${PROJECT_BINARY_DIR}/kernels)
+
+# Expands includes and macros here, so that a driver's compiler gets one plain text.
+function(conch_expand_kernel source target output)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_C_COMPILER} -E -P -undef -nostdinc -x c -DKERNEL_FOR_${target}
+            -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/tests
+            -MD -MT ${output} -MF ${output}.d ${source} -o ${output}
+    DEPENDS ${source} DEPFILE ${output}.d VERBATIM)
+endfunction()
+
+# Adds all that to `target`, for the kernel files among its sources.
+function(conch_add_kernels target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.kernel\\.c$")
+  foreach(source IN LISTS sources)
+    get_filename_component(source ${source} ABSOLUTE)
+    get_filename_component(name ${source} NAME_WE)
+    set(stem ${CONCH_KERNELS}/${name})
+    set_source_files_properties(${source} PROPERTIES
+                                COMPILE_DEFINITIONS KERNEL_PROGRAM=conch_program_${name})
+
+    if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+      foreach(level avx2 avx512)
+        file(RELATIVE_PATH included ${CONCH_KERNELS} ${source})
+        file(CONFIGURE OUTPUT ${stem}_${level}.c CONTENT "#include \"${included}\"\n")
+        set_source_files_properties(${stem}_${level}.c PROPERTIES
+          COMPILE_OPTIONS "${CONCH_FLAGS_${level}}"
+          COMPILE_DEFINITIONS "KERNEL_LEVEL=kernel_${level};KERNEL_VECTOR_BYTES=${CONCH_VECTOR_BYTES_${level}}")
+        target_sources(${target} PRIVATE ${stem}_${level}.c)
+      endforeach()
+    endif()
+
+    conch_expand_kernel(${source} OPENCL ${stem}.cl)
+    conch_expand_kernel(${source} CUDA ${stem}.cu)
+    if(CONCH_PTX AND CONCH_NVCC)
+      add_custom_command(
+        OUTPUT ${stem}.ptx
+        COMMAND ${CONCH_NVCC} -ptx -arch=compute_75 -std=c++20 -fmad=false -ftz=false -prec-div=true
+                -prec-sqrt=true -diag-suppress=177,550 ${stem}.cu -o ${stem}.ptx
+        DEPENDS ${stem}.cu VERBATIM)
+    else()
+      add_custom_command(OUTPUT ${stem}.ptx COMMAND ${CMAKE_COMMAND} -E copy /dev/null ${stem}.ptx)
+    endif()
+    configure_file(${PROJECT_SOURCE_DIR}/cmake/program.c.in ${stem}_program.c @ONLY)
+    set_source_files_properties(${stem}_program.c PROPERTIES
+                                OBJECT_DEPENDS "${stem}.cl;${stem}.cu;${stem}.ptx")
+    target_sources(${target} PRIVATE ${stem}_program.c)
+  endforeach()
+endfunction()
