@@ -8,27 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum {
-  CONCH_ECAL_BARREL_CRYSTALS = 61200,
-  CONCH_ECAL_ENDCAP_CRYSTALS = 14648,
-  CONCH_ECAL_CRYSTALS = CONCH_ECAL_BARREL_CRYSTALS + CONCH_ECAL_ENDCAP_CRYSTALS,
-  CONCH_ECAL_BARREL_UNITS = 2448,  // trigger towers
-  CONCH_ECAL_ENDCAP_UNITS = 624,   // supercrystals
-  CONCH_ECAL_UNITS = CONCH_ECAL_BARREL_UNITS + CONCH_ECAL_ENDCAP_UNITS,
-  CONCH_ECAL_UNIT_CRYSTALS = 25,  // at most
-  CONCH_ECAL_BARREL_RINGS = 17,
-  CONCH_ECAL_RINGS = 28,
-  CONCH_ECAL_TOWERS_PER_RING = 72,
-  // Rings 27 and 28 have towers twice as wide, so their even places hold no crystal.
-  CONCH_ECAL_TOWERS = 2 * CONCH_ECAL_RINGS * CONCH_ECAL_TOWERS_PER_RING,
-  CONCH_ECAL_LASER_REGIONS = 92,
-};
-
-typedef enum conch_ecal_part {
-  CONCH_ECAL_BARREL,
-  CONCH_ECAL_ENDCAP,
-  CONCH_ECAL_PARTS,
-} conch_ecal_part;
+#include "detector/ecal_constants.h"
 
 // In the barrel x is ieta, which has z's sign, and y is iphi. In an endcap they are ix and iy.
 typedef struct conch_ecal_cell {
