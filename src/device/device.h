@@ -23,7 +23,8 @@ typedef struct conch_device {
   conch_device_kind kind;
   int index;  // among the devices of its kind
   conch_cpu_level cpu_level;
-  conch_pool *pool;                // shares out the CPU's launches; NULL keeps them on one thread
+  bool automatic;    // nobody asked for it, so a back end may keep small batches on the CPU
+  conch_pool *pool;  // shares out the CPU's launches; NULL keeps them on one thread
   conch_accelerator *accelerator;  // NULL for the CPU, and where a back end has its own runtime
 } conch_device;
 

@@ -51,9 +51,8 @@ static conch_status check_shape(const conch_ticket *ticket, const conch_config_i
   return CONCH_OK;
 }
 
-static conch_status check_values(const conch_ticket *ticket, const conch_column *input) {
-  conch_status status = conch_column_on_host(input) ? conch_column_check(input)
-                                                    : conch_invalid("it is not in host memory");
+conch_status conch_admit_values(const conch_ticket *ticket, const conch_column *input) {
+  conch_status status = conch_column_check(input);
   if (!status) return CONCH_OK;
   return conch_status_wrap(status, "input '%.*s' for model '%.*s'", CONCH_SHOW(input->name),
                            MODEL_NAME(ticket));
@@ -75,7 +74,10 @@ static conch_status admit_inputs(conch_ticket *ticket) {
     }
     CONCH_TRY(check_type(ticket, declared, input));
     CONCH_TRY(check_shape(ticket, declared, input));
-    CONCH_TRY(check_values(ticket, input));
+    // Strings on a device are checked once they have come to the host.
+    if (conch_column_on_host(input) || input->type != CONCH_TYPE_BYTES)
+      CONCH_TRY(conch_admit_values(ticket, input));
+    ticket->has_device_inputs |= !conch_column_on_host(input);
     ticket->inputs[index] = input;
     ticket->bytes += input->size;
   }
@@ -116,7 +118,9 @@ static conch_status count_entries(conch_ticket *ticket) {
 static conch_status check_repeat(const conch_request *request, const conch_wanted_output *repeat) {
   const conch_wanted_output *first = request->outputs;
   while (!conch_text_equal(first->name, repeat->name)) first++;
-  if (first->destination == repeat->destination) return CONCH_OK;
+  if (first->destination == repeat->destination && first->buffer == repeat->buffer &&
+      first->start == repeat->start)
+    return CONCH_OK;
   return conch_invalid("output '%.*s' is listed twice, with different places for its values",
                        CONCH_SHOW(repeat->name));
 }

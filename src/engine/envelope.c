@@ -84,7 +84,8 @@ conch_status conch_output_share(conch_column *column, conch_arena *arena, conch_
 static const conch_wanted_output *destined(const conch_request *request, conch_text name) {
   for (size_t i = 0; i < request->output_count; i++) {
     const conch_wanted_output *wanted = &request->outputs[i];
-    if (wanted->destination && conch_text_equal(wanted->name, name)) return wanted;
+    if (conch_wanted_output_has_place(wanted) && conch_text_equal(wanted->name, name))
+      return wanted;
   }
   return NULL;
 }
@@ -92,7 +93,7 @@ static const conch_wanted_output *destined(const conch_request *request, conch_t
 // The output's destination if the back end can write there itself, else NULL.
 static void *direct_destination(const conch_request *request, const conch_column *output) {
   const conch_wanted_output *wanted = destined(request, output->name);
-  if (!wanted || output->size > wanted->capacity) return NULL;
+  if (!wanted || wanted->buffer || output->size > wanted->capacity) return NULL;
   uintptr_t start = (uintptr_t)wanted->destination;
   if (start % conch_dtype_size(output->type)) return NULL;
   for (size_t i = 0; i < request->input_count; i++) {
@@ -102,10 +103,45 @@ static void *direct_destination(const conch_request *request, const conch_column
   return wanted->destination;
 }
 
-conch_status conch_envelope_add(conch_envelope *envelope, size_t output, conch_column *column) {
+// Whether kernels can write the output straight to a destination in their device's memory.
+static bool suits_kernels(const conch_request *request, const conch_wanted_output *wanted,
+                          const conch_column *output, const conch_memory_ops *memory) {
+  if (!wanted->buffer || wanted->buffer->ops != memory || output->size > wanted->capacity ||
+      wanted->start % conch_dtype_size(output->type)) {
+    return false;
+  }
+  for (size_t i = 0; i < request->input_count; i++) {
+    const conch_column *input = &request->inputs[i];
+    if (input->buffer && input->buffer->handle == wanted->buffer->handle &&
+        wanted->start < input->start + input->size && input->start < wanted->start + output->size) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Gives the output a buffer of the writer's, if its consumer takes it there.
+static conch_status place_on_device(const conch_request *request, const conch_device *writer,
+                                    conch_column *output) {
+  const conch_memory_ops *memory = conch_device_memory(writer);
+  const conch_wanted_output *wanted = destined(request, output->name);
+  if (!memory || !output->size) return CONCH_OK;
+  output->data = NULL;
+  if (wanted && suits_kernels(request, wanted, output, memory)) {
+    output->buffer = conch_buffer_retain(wanted->buffer);
+    output->start = wanted->start;
+  } else if (!wanted && request->takes_memory == memory) {
+    return conch_device_allocate(writer, output->size, &output->buffer);
+  }
+  return CONCH_OK;
+}
+
+conch_status conch_envelope_add(conch_envelope *envelope, size_t output, conch_column *column,
+                                const conch_device *writer) {
   conch_response *response = &envelope->response;
   conch_column *place = &response->outputs[response->request->ticket->output_positions[output]];
   CONCH_TRY(adopt(column, &response->arena, place));
+  if (writer && !column->buffer) CONCH_TRY(place_on_device(response->request, writer, column));
   if (!column->buffer) {
     column->data = direct_destination(response->request, column);
     if (!column->data) column->data = conch_arena_alloc(&response->arena, column->size);
@@ -172,6 +208,37 @@ static conch_status move_output(conch_envelope *envelope, conch_column *output, 
   return CONCH_OK;
 }
 
+static conch_status send_to_device(conch_envelope *envelope, conch_column *output,
+                                   const conch_wanted_output *wanted) {
+  conch_buffer *buffer = wanted->buffer;
+  if (output->size) {
+    CONCH_TRY(
+        buffer->ops->write(buffer, wanted->start, output->size, output->data, &envelope->fence));
+  }
+  envelope->source = output->buffer;
+  output->data = NULL;
+  output->buffer = conch_buffer_retain(buffer);
+  output->start = wanted->start;
+  if (!envelope->fence) conch_envelope_end_wait(envelope);
+  return CONCH_OK;
+}
+
+static bool has_arrived(const conch_request *request, const conch_wanted_output *wanted,
+                        const conch_column *output) {
+  if (!wanted) return conch_column_on_host(output) || output->buffer->ops == request->takes_memory;
+  if (!wanted->buffer) return output->data == wanted->destination;
+  return output->buffer == wanted->buffer && output->start == wanted->start;
+}
+
+// From one device's buffer to another, the way leads through the host.
+static conch_status move_closer(conch_envelope *envelope, conch_column *output,
+                                const conch_wanted_output *wanted) {
+  if (wanted && !wanted->buffer) return move_output(envelope, output, wanted->destination);
+  if (wanted && conch_column_on_host(output)) return send_to_device(envelope, output, wanted);
+  void *copy = conch_arena_alloc(&envelope->response.arena, output->size);
+  return copy ? move_output(envelope, output, copy) : conch_out_of_memory();
+}
+
 conch_status conch_envelope_fetch_next(conch_envelope *envelope) {
   conch_response *response = &envelope->response;
   for (size_t i = 0; i < response->output_count && !envelope->fence; i++) {
@@ -181,14 +248,8 @@ conch_status conch_envelope_fetch_next(conch_envelope *envelope) {
       return conch_invalid("output '%.*s' has %zu bytes, but the memory given for it holds %zu",
                            CONCH_SHOW(output->name), output->size, wanted->capacity);
     }
-    if (wanted) {
-      if (output->data != wanted->destination)
-        CONCH_TRY(move_output(envelope, output, wanted->destination));
-    } else if (!conch_column_on_host(output) &&
-               output->buffer->ops != response->request->takes_memory) {
-      void *copy = conch_arena_alloc(&response->arena, output->size);
-      CONCH_TRY(copy ? move_output(envelope, output, copy) : conch_out_of_memory());
-    }
+    while (!envelope->fence && !has_arrived(response->request, wanted, output))
+      CONCH_TRY(move_closer(envelope, output, wanted));
   }
   return CONCH_OK;
 }

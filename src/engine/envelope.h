@@ -3,6 +3,7 @@
 
 #include "base/fence.h"
 #include "base/list.h"
+#include "device/device.h"
 #include "engine/ticket.h"
 
 typedef struct conch_envelope {
@@ -20,7 +21,9 @@ conch_envelope *conch_envelope_create(conch_ticket *ticket);
 
 // These keep what a back end passed to conch_work_output, named and typed, and set its `data` and
 // `size`: for one response, or for a whole batch, in counted memory that its responses will share.
-conch_status conch_envelope_add(conch_envelope *envelope, size_t output, conch_column *column);
+// `writer` is the device of conch_work_device_output, or NULL.
+conch_status conch_envelope_add(conch_envelope *envelope, size_t output, conch_column *column,
+                                const conch_device *writer);
 conch_status conch_output_share(conch_column *column, conch_arena *arena, conch_column *out_kept);
 
 // Leaves just the wanted outputs, taking those it lacks from the item's share of `batch_outputs`,
@@ -28,7 +31,7 @@ conch_status conch_output_share(conch_column *column, conch_arena *arena, conch_
 conch_status conch_envelope_seal(conch_envelope *envelope, const conch_column *batch_outputs,
                                  const conch_work_item *item);
 
-// Brings the outputs to the host, and to their destinations. If one has to be waited for, this sets
+// Brings the outputs to the host, or to their destinations. If one has to be waited for, this sets
 // `fence`, and is called again afterwards.
 conch_status conch_envelope_fetch_next(conch_envelope *envelope);
 // Once `fence` has passed.

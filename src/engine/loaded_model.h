@@ -32,8 +32,9 @@ struct conch_model {
   bool has_config_file, decoupled;
   conch_hash hash;
   conch_origin origin;
-  conch_labels *labels;  // per output
+  conch_labels *labels;                           // per output
   size_t *default_outputs, default_output_count;  // for a request that names none
+  conch_device *group_devices;                    // the first of each instance group
   conch_instance *instances;
   size_t instance_count;
 

@@ -105,7 +105,7 @@ static void fence_reached(conch_fence_waiter *waiter, conch_status status) {
 static void post(conch_outbox *outbox, conch_envelope *envelope, conch_fence *fence) {
   outbox->draft = NULL;
   envelope->fence = conch_fence_retain(fence);
-  envelope->response.origin.device = conch_device_kind_name(outbox->work->instance->device.kind);
+  envelope->response.origin.device = conch_device_kind_name(outbox->work->work.ran_on);
   if (outbox->emitted) {
     pthread_mutex_lock(&outbox->mutex);
     bool queued = outbox->sending;

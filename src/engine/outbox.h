@@ -11,6 +11,7 @@ typedef struct conch_outbox {
   conch_running_work *work;
   conch_ticket *ticket;
   const conch_work_item *item;
+  const conch_column **inputs;  // the ticket's, or their copies on the host
 
   // The back end's side.
   conch_envelope *draft;

@@ -2,40 +2,54 @@
 
 enum { MOST_INSTANCES = 4096 };
 
+static conch_status find_gpu(const conch_model *model, conch_device *out_device) {
+  if (!model->backend->finds_cuda) return conch_device_open_gpu(out_device);
+  *out_device = (conch_device){.kind = CONCH_DEVICE_CUDA};
+  if (model->backend->finds_cuda(&model->runtime->host)) return CONCH_OK;
+  return conch_fail(CONCH_UNAVAILABLE,
+                    "no cuda device: '%s' needs its GPU build, CUDA's libraries and a GPU",
+                    model->backend->name);
+}
+
+static conch_status open_device(const conch_model *model, conch_device_kind kind, int index,
+                                conch_device *out_device) {
+  if (!model->backend->finds_cuda || kind == CONCH_DEVICE_CPU)
+    return conch_device_open(kind, index, out_device);
+  if (kind == CONCH_DEVICE_CUDA) CONCH_TRY(find_gpu(model, out_device));
+  *out_device = (conch_device){.kind = kind, .index = index};
+  return CONCH_OK;
+}
+
+// The group's first device.
 static conch_status choose_device(const conch_model *model,
                                   const conch_config_instance_group *group,
                                   conch_device *out_device) {
   const conch_engine_options *options = &model->runtime->options;
-  conch_device_kind kind = options->device_chosen          ? options->device
-                           : group->kind == CONCH_KIND_GPU ? CONCH_DEVICE_CUDA
-                                                           : CONCH_DEVICE_CPU;
-  bool automatic = !options->device_chosen && group->kind == CONCH_KIND_AUTO;
-  bool looks_itself = model->backend->finds_cuda && (automatic || kind == CONCH_DEVICE_CUDA);
-  if (looks_itself && model->backend->finds_cuda(&model->runtime->host)) {
-    *out_device = (conch_device){.kind = CONCH_DEVICE_CUDA};
-    return CONCH_OK;
+  if (options->device_chosen) return open_device(model, options->device, 0, out_device);
+  if (group->kind == CONCH_KIND_GPU) {
+    return conch_status_wrap(find_gpu(model, out_device),
+                             "instance_group '%.*s' has KIND_GPU (--device cpu overrides that)",
+                             CONCH_SHOW(group->name));
   }
-  conch_status status =
-      looks_itself && !automatic
-          ? conch_fail(CONCH_UNAVAILABLE,
-                       "no cuda device: '%s' needs its GPU build, CUDA's libraries and a GPU",
-                       model->backend->name)
-          : conch_device_open(kind, 0, out_device);
-  if (options->device_chosen) return status;
-  return conch_status_wrap(status,
-                           "instance_group '%.*s' has KIND_GPU (--device cpu overrides that)",
-                           CONCH_SHOW(group->name));
+  if (group->kind == CONCH_KIND_AUTO) {
+    conch_status absence = find_gpu(model, out_device);
+    out_device->automatic = !absence;
+    if (!absence) return CONCH_OK;
+    conch_status_free(absence);
+  }
+  return conch_device_open(CONCH_DEVICE_CPU, 0, out_device);
 }
 
-static conch_status place_group(const conch_model *model, conch_config_instance_group *group) {
+static conch_status place_group(const conch_model *model, conch_config_instance_group *group,
+                                conch_device *out_device) {
   const conch_engine_options *options = &model->runtime->options;
-  conch_device device = {0};
-  CONCH_TRY(choose_device(model, group, &device));
-  bool on_cpu = device.kind == CONCH_DEVICE_CPU;
+  CONCH_TRY(choose_device(model, group, out_device));
+  bool on_cpu = out_device->kind == CONCH_DEVICE_CPU;
   if (on_cpu && group->kind != CONCH_KIND_CPU) group->gpus_count = 0;
   group->kind = on_cpu ? CONCH_KIND_CPU : CONCH_KIND_GPU;
   if (options->callers || !group->count) {
-    size_t usual = on_cpu && model->backend->instance_per_thread ? options->threads : 1;
+    bool per_thread = model->backend->instance_per_thread && (on_cpu || out_device->automatic);
+    size_t usual = per_thread ? options->threads : 1;
     group->count = (int32_t)CONCH_MIN(options->callers ? options->callers : usual, MOST_INSTANCES);
   }
   if (group->count > 0 && group->count <= MOST_INSTANCES) return CONCH_OK;
@@ -51,6 +65,8 @@ conch_status conch_place_instances(conch_model *model) {
     config->instance_group->name = config->name;
     config->instance_group_count = 1;
   }
+  model->group_devices = CONCH_ARENA_NEW(&model->arena, conch_device, config->instance_group_count);
+  if (!model->group_devices) return conch_out_of_memory();
   bool any_active = false;
   for (size_t i = 0; i < config->instance_group_count; i++) {
     conch_config_instance_group *group = &config->instance_group[i];
@@ -59,7 +75,7 @@ conch_status conch_place_instances(conch_model *model) {
           conch_text_of(conch_arena_printf(&model->arena, "%.*s_%zu", CONCH_SHOW(config->name), i));
       if (!group->name.data) return conch_out_of_memory();
     }
-    CONCH_TRY(place_group(model, group));
+    CONCH_TRY(place_group(model, group, &model->group_devices[i]));
     any_active |= !group->passive;
   }
   if (any_active) return CONCH_OK;
@@ -71,11 +87,16 @@ static size_t instances_of(const conch_config_instance_group *group) {
   return (size_t)group->count * CONCH_MAX(group->gpus_count, 1);
 }
 
-static conch_status open_group(conch_model *model, const conch_config_instance_group *group) {
-  conch_device device = {0};
-  CONCH_TRY(choose_device(model, group, &device));
+static conch_status open_group(conch_model *model, const conch_config_instance_group *group,
+                               const conch_device *first) {
   for (size_t i = 0; i < instances_of(group); i++) {
-    if (group->gpus_count) device.index = group->gpus[i % group->gpus_count];
+    conch_device device = *first;
+    if (group->gpus_count) {
+      CONCH_TRY(conch_status_wrap(
+          open_device(model, first->kind, group->gpus[i % group->gpus_count], &device),
+          "instance_group '%.*s'", CONCH_SHOW(group->name)));
+    }
+    device.automatic = first->automatic;
     device.pool = model->runtime->host.pool;
     conch_instance *instance = &model->instances[model->instance_count];
     *instance = (conch_instance){.model = model, .device = device};
@@ -96,6 +117,6 @@ conch_status conch_open_instances(conch_model *model) {
   model->instances = CONCH_ARENA_NEW(&model->arena, conch_instance, total);
   if (!model->instances) return conch_out_of_memory();
   for (size_t i = 0; i < config->instance_group_count; i++)
-    CONCH_TRY(open_group(model, &config->instance_group[i]));
+    CONCH_TRY(open_group(model, &config->instance_group[i], &model->group_devices[i]));
   return CONCH_OK;
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "engine/adapt.h"
 #include "engine/loaded_model.h"
+#include "engine/staging.h"
 
 static conch_running_work *running(const conch_work *work) {
   return CONCH_CONTAINER_OF(work, conch_running_work, work);
@@ -36,13 +37,13 @@ static bool wants(const conch_work *work, size_t output) {
 }
 
 static conch_status keep_output(conch_running_work *self, size_t request, size_t output,
-                                conch_column *column) {
+                                conch_column *column, const conch_device *writer) {
   conch_work *work = &self->work;
   const conch_model_config *config = self->instance->model->config;
   if (request != CONCH_WHOLE_BATCH || work->item_count == 1) {
     conch_envelope *draft =
         conch_outbox_draft(&self->outboxes[request == CONCH_WHOLE_BATCH ? 0 : request]);
-    return draft ? conch_envelope_add(draft, output, column) : conch_out_of_memory();
+    return draft ? conch_envelope_add(draft, output, column, writer) : conch_out_of_memory();
   }
   if (!self->outputs)
     self->outputs = CONCH_ARENA_NEW(&work->arena, conch_column, config->output_count);
@@ -51,7 +52,7 @@ static conch_status keep_output(conch_running_work *self, size_t request, size_t
 }
 
 static conch_status add_output(conch_work *work, size_t request, size_t output,
-                               conch_column *column) {
+                               conch_column *column, const conch_device *writer) {
   const conch_model_config *config = running(work)->instance->model->config;
   conch_column adapted = *column;
   adapted.name = config->output[output].name;
@@ -64,10 +65,14 @@ static conch_status add_output(conch_work *work, size_t request, size_t output,
                       CONCH_SHOW(adapted.name), conch_shape_show(adapted.shape, adapted.rank).text,
                       work->entries);
   }
-  CONCH_TRY(keep_output(running(work), request, output, &adapted));
+  CONCH_TRY(keep_output(running(work), request, output, &adapted, writer));
   column->type = adapted.type;
   column->data = adapted.data;
   column->size = adapted.size;
+  if (writer) {
+    column->buffer = adapted.buffer;
+    column->start = adapted.start;
+  }
   return CONCH_OK;
 }
 
@@ -142,7 +147,9 @@ static void then(conch_work *work, conch_fence *fence, conch_work_next *next) {
 }
 
 void conch_running_work_continue(conch_running_work *work) {
-  work->next(work->instance->state, &work->work, work->status);
+  conch_status status = work->status;
+  work->status = CONCH_OK;
+  work->next(work->instance->state, &work->work, status);
 }
 
 static int64_t wanted_until(const conch_ticket *ticket) {
@@ -186,6 +193,7 @@ conch_running_work *conch_running_work_create(conch_instance *instance, size_t c
   }
   self->work.items = self->items;
   self->work.ops = &ops;
+  self->work.ran_on = instance->device.kind;
   self->instance = instance;
   self->times.taken = self->times.started = now;
   atomic_init(&self->holds, count);
@@ -199,6 +207,7 @@ void conch_running_work_add(conch_running_work *work, conch_ticket *ticket) {
   conch_outbox *outbox = &work->outboxes[index];
   outbox->work = work;
   outbox->ticket = ticket;
+  outbox->inputs = ticket->inputs;
   outbox->item = &work->items[index];
 }
 
@@ -207,7 +216,7 @@ static conch_status join_input(conch_running_work *self, size_t input, conch_col
   const conch_column **parts =
       CONCH_ARENA_NEW(&work->arena, const conch_column *, work->item_count);
   if (!parts) return conch_out_of_memory();
-  for (size_t i = 0; i < work->item_count; i++) parts[i] = self->outboxes[i].ticket->inputs[input];
+  for (size_t i = 0; i < work->item_count; i++) parts[i] = self->outboxes[i].inputs[input];
   return conch_column_join(parts, work->item_count, &work->arena, out_joined);
 }
 
@@ -220,7 +229,7 @@ static conch_status gather_inputs(conch_running_work *self) {
   work->inputs = inputs;
   bool copied = false;
   for (size_t i = 0; i < config->input_count; i++) {
-    const conch_column *first = self->outboxes[0].ticket->inputs[i];
+    const conch_column *first = self->outboxes[0].inputs[i];
     if (!first) {
       inputs[i] = (conch_column){0};
     } else if (work->item_count == 1 &&
@@ -235,12 +244,29 @@ static conch_status gather_inputs(conch_running_work *self) {
   return conch_adapt_inputs(config, work, inputs);
 }
 
-void conch_running_work_start(conch_running_work *work) {
+static void start_back_end(conch_running_work *work, conch_status status) {
   conch_instance *instance = work->instance;
-  conch_status status = gather_inputs(work);
+  if (!status) status = gather_inputs(work);
   if (status) {
     finish(&work->work, CONCH_WHOLE_BATCH, status, NULL);
   } else {
     instance->model->backend->start(instance->state, &work->work);
+  }
+}
+
+static void start_staged(void *instance, conch_work *work, conch_status status) {
+  (void)instance;
+  running(work)->times.started = conch_now();
+  start_back_end(running(work), status ? status : conch_check_staged_inputs(running(work)));
+}
+
+void conch_running_work_start(conch_running_work *work) {
+  conch_fence *staged;
+  conch_status status = conch_stage_inputs(work, &staged);
+  if (staged) {
+    then(&work->work, staged, start_staged);
+    conch_fence_release(staged);
+  } else {
+    start_back_end(work, status);
   }
 }

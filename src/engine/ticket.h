@@ -22,6 +22,7 @@ struct conch_ticket {
   size_t wanted_count;
   int64_t entries;
   size_t bytes;
+  bool has_device_inputs;
 
   // Guarded by the scheduler's mutex.
   int64_t arrived, times_out;

@@ -53,6 +53,8 @@ typedef struct conch_model_traits {
   size_t works_in_flight;
   // An instance keeps something between requests, so a failed batch is not run again.
   bool stateful;
+  // A lone request's input may stay in the memory of the instance's device: see device_work.h.
+  bool takes_device_inputs;
 } conch_model_traits;
 
 typedef struct conch_backend {
@@ -64,7 +66,8 @@ typedef struct conch_backend {
 
   // Optional. Whether this back end should get a file that no config describes.
   bool (*claims)(const char *file);
-  // Optional. Whether it can reach CUDA devices through a runtime of its own.
+  // Optional, for a back end that reaches CUDA devices through a runtime of its own: whether it
+  // can.
   bool (*finds_cuda)(const conch_host *host);
 
   conch_status (*load)(const conch_model_source *source, const conch_host *host,

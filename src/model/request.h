@@ -39,11 +39,17 @@ typedef struct conch_parameter {
 
 typedef struct conch_wanted_output {
   conch_text name;
-  // Optional: host memory for the values, which then must fit in `capacity` bytes. A lone request's
-  // back end writes there directly, so after an error the contents are undefined.
-  void *destination;
+  // Optional: memory for the values, which then must fit in `capacity` bytes. A lone request's back
+  // end writes there directly, so after an error the contents are undefined.
+  void *destination;  // on the host
   size_t capacity;
+  conch_buffer *buffer;  // or in a device's buffer, from `start`
+  size_t start;
 } conch_wanted_output;
+
+static inline bool conch_wanted_output_has_place(const conch_wanted_output *wanted) {
+  return wanted->destination || wanted->buffer;
+}
 
 // Whether the submitting thread may run the model, which saves two hand-overs.
 typedef enum conch_lending {
@@ -72,7 +78,7 @@ struct conch_request {
 
   // What these point to must last until the final response. Values are never written to.
   conch_text id;
-  conch_column *inputs;
+  conch_column *inputs;  // on the host or a device
   size_t input_count;
   conch_wanted_output *outputs;  // none: the model's default ones, usually all
   size_t output_count;

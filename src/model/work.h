@@ -14,6 +14,7 @@
 #include "base/arena.h"
 #include "base/fence.h"
 #include "base/status.h"
+#include "device/device.h"
 #include "model/request.h"
 #include "tensor/column.h"
 
@@ -39,7 +40,8 @@ typedef void conch_work_next(void *instance, conch_work *work, conch_status stat
 // The engine's side of the functions below.
 typedef struct conch_work_ops {
   bool (*wants)(const conch_work *work, size_t output);
-  conch_status (*output)(conch_work *work, size_t request, size_t output, conch_column *column);
+  conch_status (*output)(conch_work *work, size_t request, size_t output, conch_column *column,
+                         const conch_device *writer);
   void (*emit)(conch_work *work, size_t request, conch_fence *fence);
   void (*finish)(conch_work *work, size_t request, conch_status status, conch_fence *fence);
   void (*then)(conch_work *work, conch_fence *fence, conch_work_next *next);
@@ -52,13 +54,16 @@ struct conch_work {
   conch_arena arena;  // the back end's, for what should last as long as the work
   void *state;        // the back end's
   // In the config's order, checked against it, and aligned for their type. They are on the host,
-  // and may end at the edge of readable memory. An absent optional input has CONCH_TYPE_INVALID.
-  // Each has its `reshape`. After them come the config's batch inputs, one per target name.
+  // unless the model `takes_device_inputs`, and may end at the edge of readable memory. An absent
+  // optional input has CONCH_TYPE_INVALID. Each has its `reshape`. After them come the config's
+  // batch inputs, one per target name.
   const conch_column *inputs;
   size_t input_count;
   const conch_work_item *items;
   size_t item_count;
   int64_t entries;  // at least 1; exactly 1 if the model has no batch dimension
+  // What its results say ran. It is the instance's device, unless the back end changes it.
+  conch_device_kind ran_on;
   const conch_work_ops *ops;
 };
 
@@ -75,7 +80,7 @@ static inline bool conch_work_wants(const conch_work *work, size_t output) {
 // The shape is the model's own: the engine undoes a `reshape`, and scatters a `batch_output`.
 static inline conch_status conch_work_output(conch_work *work, size_t request, size_t output,
                                              conch_column *column) {
-  return work->ops->output(work, request, output, column);
+  return work->ops->output(work, request, output, column, NULL);
 }
 
 // Sends one request a response that is not its last. Only for decoupled models.

@@ -141,7 +141,8 @@ const conch_output_form *conch_infer_form_of(const conch_response *response,
 
 bool conch_infer_is_in_shared_memory(const conch_response *response, size_t index) {
   size_t place = place_in_request(response, index);
-  return place < response->request->output_count && response->request->outputs[place].destination;
+  return place < response->request->output_count &&
+         conch_wanted_output_has_place(&response->request->outputs[place]);
 }
 
 bool conch_infer_wants_origin(const conch_response *response) {

@@ -13,9 +13,12 @@ typedef struct conch_buffer conch_buffer;
 typedef struct conch_memory_ops {
   const char *name;
   void (*destroy)(conch_buffer *buffer);
-  // Only for memory that the host cannot address. Starts a copy, and gives the fence of its end.
+  // Only for memory that the host cannot address. Each starts a copy, and gives the fence of its
+  // end, until which the host's memory must last.
   conch_status (*read)(conch_buffer *buffer, size_t start, size_t size, void *destination,
                        conch_fence **out_done);
+  conch_status (*write)(conch_buffer *buffer, size_t start, size_t size, const void *source,
+                        conch_fence **out_done);
 } conch_memory_ops;
 
 struct conch_buffer {

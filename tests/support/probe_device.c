@@ -83,7 +83,14 @@ static conch_status read_buffer(conch_buffer *buffer, size_t start, size_t size,
                           100 * CONCH_MICROSECOND, CONCH_OK, out_done);
 }
 
-const conch_memory_ops probe_memory = {"probe", destroy_buffer, read_buffer};
+static conch_status write_buffer(conch_buffer *buffer, size_t start, size_t size,
+                                 const void *source, conch_fence **out_done) {
+  probe_copy copy = {(char *)buffer->handle + start, source, size};
+  return probe_device_run(CONCH_CONTAINER_OF(buffer, device_buffer, buffer)->device, &copy, 1,
+                          100 * CONCH_MICROSECOND, CONCH_OK, out_done);
+}
+
+const conch_memory_ops probe_memory = {"probe", destroy_buffer, read_buffer, write_buffer};
 
 conch_buffer *probe_device_allocate(probe_device *device, size_t size) {
   device_buffer *self = conch_arena_create_owner(sizeof(*self));
