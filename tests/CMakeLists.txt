@@ -3,7 +3,7 @@ include_directories(.)
 
 # The test-only back end, and the program with it added.
 add_library(conch_test_support STATIC support/probe_backend.c support/probe_device.c
-                                      support/scratch.c)
+                                      support/scratch.c support/devices.c)
 target_link_libraries(conch_test_support PUBLIC conch_model)
 add_executable(conch-with-probe support/conch_with_probe.c)
 target_link_libraries(conch-with-probe PRIVATE conch_cli conch_test_support)
@@ -32,6 +32,10 @@ foreach(source IN LISTS test_sources)
   target_link_libraries(${layer}_${name} PRIVATE ${layer}_test_helpers)
   add_test(NAME ${layer}_${name} COMMAND ${layer}_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${layer}_${name} PROPERTIES TIMEOUT 300)
+  file(STRINGS ${source} uses_devices REGEX "include \"support/devices.h\"")
+  if(uses_devices)
+    set_tests_properties(${layer}_${name} PROPERTIES LABELS device)
+  endif()
 endforeach()
 
 file(GLOB_RECURSE extras CONFIGURE_DEPENDS extra.cmake)

@@ -4,7 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
+from support.devices import ACCELERATORS, cache_kernels
 from support.paths import ROOT, unavailable
+
+cache_kernels()
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +17,11 @@ def shared_data():
     if not folder.is_dir():
         unavailable(f"the public test data is not at {folder}")
     return folder
+
+
+@pytest.fixture(
+    scope="session", params=[pytest.param(name, marks=pytest.mark.device) for name in ACCELERATORS]
+)
+def accelerator(request):
+    """Each name for --device but the CPU's. A test that uses it is part of `make test-gpu`."""
+    return request.param

@@ -1,5 +1,6 @@
 #include "base/fence.h"
 
+#include <semaphore.h>
 #include <stdatomic.h>
 
 #include "base/blocks.h"
@@ -54,4 +55,28 @@ bool conch_fence_passed(conch_fence *fence, conch_fence_waiter *waiter, conch_st
   }
   *out_status = conch_status_copy(fence->status);
   return true;
+}
+
+typedef struct sleeper {
+  conch_fence_waiter waiter;
+  conch_status status;
+  sem_t woken;
+} sleeper;
+
+static void wake(conch_fence_waiter *waiter, conch_status status) {
+  sleeper *self = CONCH_CONTAINER_OF(waiter, sleeper, waiter);
+  self->status = status;
+  sem_post(&self->woken);
+}
+
+conch_status conch_fence_wait(conch_fence *fence) {
+  sleeper asleep = {{wake}};
+  sem_init(&asleep.woken, 0, 0);
+  conch_status status;
+  if (!conch_fence_passed(fence, &asleep.waiter, &status)) {
+    while (sem_wait(&asleep.woken) != 0) continue;
+    status = asleep.status;
+  }
+  sem_destroy(&asleep.woken);
+  return status;
 }

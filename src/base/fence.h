@@ -25,3 +25,5 @@ void conch_fence_signal(conch_fence *fence, conch_status status);
 // Whether the fence is signalled or NULL; `out_status` is then a copy of its status. If not, the
 // waiter will be called on the signalling thread.
 bool conch_fence_passed(conch_fence *fence, conch_fence_waiter *waiter, conch_status *out_status);
+// Blocks until then, and returns that copy. Never for an I/O thread, nor from a waiter.
+conch_status conch_fence_wait(conch_fence *fence);

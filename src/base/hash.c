@@ -49,6 +49,16 @@ static conch_status add_path(XXH3_state_t *state, const char *path, int depth, c
   return CONCH_OK;
 }
 
+static conch_hash hash_of(XXH128_hash_t digest) {
+  conch_hash hash;
+  snprintf(hash.hex, sizeof(hash.hex), "%016" PRIx64 "%016" PRIx64, digest.high64, digest.low64);
+  return hash;
+}
+
+conch_hash conch_hash_text(conch_text text) {
+  return hash_of(XXH3_128bits(text.data, text.size));
+}
+
 conch_status conch_hash_paths(const char *const *paths, size_t count, conch_hash *out_hash) {
   XXH3_state_t *state = XXH3_createState();
   if (!state) return conch_out_of_memory();
@@ -56,9 +66,7 @@ conch_status conch_hash_paths(const char *const *paths, size_t count, conch_hash
   conch_arena arena = {0};
   conch_status status = CONCH_OK;
   for (size_t i = 0; i < count && !status; i++) status = add_path(state, paths[i], 0, &arena);
-  XXH128_hash_t digest = XXH3_128bits_digest(state);
-  snprintf(out_hash->hex, sizeof(out_hash->hex), "%016" PRIx64 "%016" PRIx64, digest.high64,
-           digest.low64);
+  *out_hash = hash_of(XXH3_128bits_digest(state));
   conch_arena_clear(&arena);
   XXH3_freeState(state);
   return status;

@@ -16,11 +16,27 @@ static conch_status print_cpu(void) {
   return CONCH_OK;
 }
 
-static void print_device(conch_device_kind kind) {
+// A device is opened too, so that what it says has passed the known-answer kernel.
+static conch_status print_device(conch_device_kind kind, int index) {
+  conch_device_facts facts;
   conch_device device;
-  conch_status status = conch_device_open(kind, 0, &device);
-  printf("%-8s%s\n", conch_device_kind_name(kind), status ? conch_status_message(status) : "found");
+  CONCH_TRY(conch_device_describe(kind, index, &facts));
+  CONCH_TRY(conch_device_open(kind, index, &device));
+  printf("%-8s%d: %s, %.1f GiB, %s%s\n", conch_device_kind_name(kind), index, facts.name,
+         (double)facts.memory / (1 << 30), facts.driver,
+         facts.is_gpu ? "" : " (not a GPU: used only with --device opencl)");
+  return CONCH_OK;
+}
+
+static void print_failure(conch_device_kind kind, conch_status status) {
+  if (status) printf("%-8s%s\n", conch_device_kind_name(kind), conch_status_message(status));
   conch_status_free(status);
+}
+
+static void print_devices(conch_device_kind kind) {
+  int count;
+  print_failure(kind, conch_device_count(kind, &count));
+  for (int index = 0; index < count; index++) print_failure(kind, print_device(kind, index));
 }
 
 int conch_cli_devices(int argc, char **argv, const conch_backend *const *backends) {
@@ -33,7 +49,7 @@ int conch_cli_devices(int argc, char **argv, const conch_backend *const *backend
   conch_status status = conch_flags_parse(&line, argc, argv, &arena);
   conch_arena_clear(&arena);
   if (status || line.help_shown || (status = print_cpu())) return conch_cli_report(status);
-  print_device(CONCH_DEVICE_OPENCL);
-  print_device(CONCH_DEVICE_CUDA);
+  print_devices(CONCH_DEVICE_OPENCL);
+  print_devices(CONCH_DEVICE_CUDA);
   return 0;
 }

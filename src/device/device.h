@@ -32,6 +32,18 @@ typedef struct conch_device {
 const char *conch_device_kind_name(conch_device_kind kind);
 conch_status conch_device_kind_parse(conch_text name, conch_device_kind *out_kind);
 
+typedef struct conch_device_facts {
+  char name[256], driver[256];
+  size_t memory;  // in bytes
+  bool is_gpu;
+} conch_device_facts;
+
+// These load the kind's driver, but open no device. Finding none is an error that says why.
+// OpenCL's devices are numbered with GPUs first and CPUs last. Thread-safe.
+conch_status conch_device_count(conch_device_kind kind, int *out_count);
+conch_status conch_device_describe(conch_device_kind kind, int index,
+                                   conch_device_facts *out_facts);
+
 // A device that is absent, or fails the known-answer kernel, is an error, never a quiet run on the
 // CPU. The first call for a device may take seconds. Thread-safe.
 conch_status conch_device_open(conch_device_kind kind, int index, conch_device *out_device);

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
+#include "base/signals.h"
+
 // A handler can take no lock, so the guards are a fixed table. `start` is set last and cleared
 // first.
 struct conch_fault_guard {
@@ -52,6 +54,10 @@ static void install_handler(void) {
   struct sigaction current;
   sigaction(SIGBUS, NULL, &current);
   if ((current.sa_flags & SA_SIGINFO) && current.sa_sigaction == on_bus_error) return;
+  // A driver's handler gives way to the one that it displaced: chained to it, ours would loop.
+  static bool installed;
+  if (installed && conch_is_driver_handler(&current)) return;
+  installed = true;
   previous = current;
   struct sigaction ours = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_ONSTACK};
   sigaction(SIGBUS, &ours, NULL);

@@ -1,0 +1,25 @@
+// The devices that a test of kernels runs on. A test that includes this gets the label `device`,
+// and so is part of `make test-gpu`.
+#pragma once
+
+#include "device/queue.h"
+
+typedef struct test_device {
+  const char *name;  // "plain", "avx2", "avx512", "opencl" or "cuda"
+  conch_device device;
+} test_device;
+
+// Plain C first, then the CPU's other levels, then the kinds in CONCH_TEST_DEVICES: by default
+// "opencl". One that will not open ends the program. The list ends with a NULL name. No device has
+// a pool.
+const test_device *test_devices(void);
+
+#define EACH_DEVICE(each) for (const test_device *each = test_devices(); (each)->name; (each)++)
+
+// Keeps compiled kernels in the build folder. test_devices does this too.
+void test_cache_kernels(void);
+
+// Blocks until the fence, which may be NULL, has passed. Releases it, and returns its status.
+conch_status test_await(conch_fence *fence);
+// Ends the queue, and blocks until its results are on the host.
+conch_status test_finish(conch_device_queue *queue);
