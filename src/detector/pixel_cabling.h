@@ -6,14 +6,6 @@
 
 #include "detector/pixel_geometry.h"
 
-enum {
-  CONCH_PIXEL_FIRST_FED = 1200,  // a FED is a readout board
-  CONCH_PIXEL_LAST_FED = 1338,
-  CONCH_PIXEL_FEDS = CONCH_PIXEL_LAST_FED - CONCH_PIXEL_FIRST_FED + 1,
-  CONCH_PIXEL_LINKS = 48,  // of a FED, counted from 1
-  CONCH_PIXEL_ROCS = 8,    // chips on a link, counted from 1
-};
-
 typedef struct conch_pixel_chip {
   uint16_t module;
   uint8_t number;  // in the module

@@ -24,6 +24,14 @@ enum {
   CONCH_PIXEL_CHIP_COLUMNS = 52,
 };
 
+enum {
+  CONCH_PIXEL_FIRST_FED = 1200,  // a FED is a readout board
+  CONCH_PIXEL_LAST_FED = 1338,
+  CONCH_PIXEL_FEDS = CONCH_PIXEL_LAST_FED - CONCH_PIXEL_FIRST_FED + 1,
+  CONCH_PIXEL_LINKS = 48,  // of a FED, counted from 1
+  CONCH_PIXEL_ROCS = 8,    // chips on a link, counted from 1
+};
+
 #define CONCH_PIXEL_PITCH_X 0.01
 #define CONCH_PIXEL_PITCH_Y 0.015
 #define CONCH_PIXEL_HALF_WIDTH 0.81

@@ -1,0 +1,26 @@
+#include "backends/pixel/outputs.h"
+
+const conch_event_tensor conch_pixel_outputs[CONCH_PIXEL_OUTPUTS] = {
+    [CONCH_PIXEL_ERROR_CODE] = {"PixelError_code", CONCH_TYPE_UINT8},
+    [CONCH_PIXEL_ERROR_COUNT] = {"PixelError_count", CONCH_TYPE_UINT32},
+    [CONCH_PIXEL_EVENT_REPEATS] = {"Event_pixelRepeats", CONCH_TYPE_UINT32, .per_event = true},
+    [CONCH_PIXEL_DIGI_MODULE] = {"PixelDigi_module", CONCH_TYPE_UINT16, .optional = true},
+    [CONCH_PIXEL_DIGI_ROW] = {"PixelDigi_row", CONCH_TYPE_UINT16, .optional = true},
+    [CONCH_PIXEL_DIGI_COLUMN] = {"PixelDigi_col", CONCH_TYPE_UINT16, .optional = true},
+    [CONCH_PIXEL_DIGI_CHARGE] = {"PixelDigi_charge", CONCH_TYPE_UINT32, .optional = true},
+    [CONCH_PIXEL_DIGI_HIT] = {"PixelDigi_hit", CONCH_TYPE_INT32, .optional = true},
+    [CONCH_PIXEL_HIT_X] = {"PixelHit_x", CONCH_TYPE_FP32},
+    [CONCH_PIXEL_HIT_Y] = {"PixelHit_y", CONCH_TYPE_FP32},
+    [CONCH_PIXEL_HIT_Z] = {"PixelHit_z", CONCH_TYPE_FP32},
+    [CONCH_PIXEL_HIT_R] = {"PixelHit_r", CONCH_TYPE_FP32, .optional = true},
+    [CONCH_PIXEL_HIT_LOCAL_X] = {"PixelHit_localX", CONCH_TYPE_FP32, .optional = true},
+    [CONCH_PIXEL_HIT_LOCAL_Y] = {"PixelHit_localY", CONCH_TYPE_FP32, .optional = true},
+    [CONCH_PIXEL_HIT_VAR_X] = {"PixelHit_varX", CONCH_TYPE_FP32, .optional = true},
+    [CONCH_PIXEL_HIT_VAR_Y] = {"PixelHit_varY", CONCH_TYPE_FP32, .optional = true},
+    [CONCH_PIXEL_HIT_IPHI] = {"PixelHit_iphi", CONCH_TYPE_INT16, .optional = true},
+    [CONCH_PIXEL_HIT_SIZE_X] = {"PixelHit_sizeX", CONCH_TYPE_INT16, .optional = true},
+    [CONCH_PIXEL_HIT_SIZE_Y] = {"PixelHit_sizeY", CONCH_TYPE_INT16, .optional = true},
+    [CONCH_PIXEL_HIT_MODULE] = {"PixelHit_module", CONCH_TYPE_UINT16, .optional = true},
+    [CONCH_PIXEL_HIT_CHARGE] = {"PixelHit_charge", CONCH_TYPE_UINT32, .optional = true},
+    [CONCH_PIXEL_EVENT_FLAGS] = {"Event_pixelFlags", CONCH_TYPE_UINT32, .per_event = true},
+};

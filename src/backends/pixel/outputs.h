@@ -1,0 +1,33 @@
+// The outputs from raw words to hits. The tracking's follow them in the model's list.
+#pragma once
+
+#include "detector/event_tensors.h"
+
+// In the order of the stages that make them.
+enum {
+  CONCH_PIXEL_ERROR_CODE,
+  CONCH_PIXEL_ERROR_COUNT,
+  CONCH_PIXEL_EVENT_REPEATS,
+  CONCH_PIXEL_DIGI_MODULE,
+  CONCH_PIXEL_DIGI_ROW,
+  CONCH_PIXEL_DIGI_COLUMN,
+  CONCH_PIXEL_DIGI_CHARGE,
+  CONCH_PIXEL_DIGI_HIT,
+  CONCH_PIXEL_HIT_X,
+  CONCH_PIXEL_HIT_Y,
+  CONCH_PIXEL_HIT_Z,
+  CONCH_PIXEL_HIT_R,
+  CONCH_PIXEL_HIT_LOCAL_X,
+  CONCH_PIXEL_HIT_LOCAL_Y,
+  CONCH_PIXEL_HIT_VAR_X,
+  CONCH_PIXEL_HIT_VAR_Y,
+  CONCH_PIXEL_HIT_IPHI,
+  CONCH_PIXEL_HIT_SIZE_X,
+  CONCH_PIXEL_HIT_SIZE_Y,
+  CONCH_PIXEL_HIT_MODULE,
+  CONCH_PIXEL_HIT_CHARGE,
+  CONCH_PIXEL_EVENT_FLAGS,
+  CONCH_PIXEL_OUTPUTS,
+};
+
+extern const conch_event_tensor conch_pixel_outputs[CONCH_PIXEL_OUTPUTS];

@@ -1,0 +1,253 @@
+// From sorted digis to clusters and hits.
+//
+// A cluster is a tree of digis whose root is its first. No cluster reaches across an empty column,
+// so each stretch of occupied columns is one thread's alone, and nothing here needs an atomic.
+#include "backends/pixel/digi.h"
+#include "device/dialect/group.h"
+
+// Finds the earlier digis that touch each one, X:    C
+//                                                    B X     rows rise upwards
+//                                                    A D
+// Neighbours in the order D, A, B, C touch each other, and B touches D. So one link is enough,
+// unless C is there, B is not, and A or D is. A digi without a link gets itself.
+KERNEL(link_pixel_digis, IN(u32, pixels), IN(u32, slots), OUT(u32, parents), OUT(u32, bridges)) {
+  enum { TO_A = PIXEL_COLUMN_STEP + 1, TO_B = TO_A - 1, TO_C = TO_A - 2, TO_D = 1 };
+  EACH_VECTOR(i, live) {
+    vu32 pixel = load_vu32(pixels + i, LANES), slot = load_vu32(slots + i, LANES);
+    vu32 to_b = splat_vu32(0), to_c = to_b, to_lower = to_b;
+    mask32 looking = (pixel != PIXEL_HOLE) & (lane_numbers() < live);
+    for (u32 back = 1; any_32(looking); back++) {
+      vu32 gap = pixel - load_vu32(pixels + i - back, LANES), here = splat_vu32(back);
+      looking &= (slot == load_vu32(slots + i - back, LANES));
+      gap = select_vu32(looking, gap, splat_vu32(TO_A + 1));
+      to_b = select_vu32(gap == TO_B, here, to_b);
+      to_c = select_vu32(gap == TO_C, here, to_c);
+      to_lower = select_vu32((gap == TO_A) | (gap == TO_D), here, to_lower);
+      looking = gap < TO_A;
+    }
+    vu32 own = i + lane_numbers(), to_side = select_vu32(to_lower != 0, to_lower, to_c);
+    store_vu32(parents + i, live, own - select_vu32(to_b != 0, to_b, to_side));
+    store_vu32(bridges + i, live,
+               own - select_vu32((to_b == 0) & (to_lower != 0), to_c, splat_vu32(0)));
+  }
+}
+
+FUNCTION bool begins_stretch(const GLOBAL u32 *pixels, const GLOBAL u32 *slots, u32 i) {
+  return pixels[i] == PIXEL_HOLE || slots[i] != slots[i - 1] ||
+         pixels[i] / PIXEL_COLUMN_STEP > pixels[i - 1] / PIXEL_COLUMN_STEP + 1;
+}
+
+// The whole of each stretch that begins from `first` up to `end`.
+FUNCTION group_run stretches_of(const GLOBAL u32 *pixels, const GLOBAL u32 *slots, u32 count,
+                                u32 first, u32 end) {
+  group_run run = {first, end};
+  while (run.first < end && !begins_stretch(pixels, slots, run.first)) run.first++;
+  while (run.first < end && run.end < count && !begins_stretch(pixels, slots, run.end)) run.end++;
+  return run;
+}
+
+// Halves the path on its way.
+FUNCTION u32 find_root(GLOBAL u32 *parents, u32 i) {
+  while (parents[i] != i) {
+    parents[i] = parents[parents[i]];
+    i = parents[i];
+  }
+  return i;
+}
+
+// Makes each digi's parent its root. A root's total is its cluster's charge; all others are 0.
+KERNEL(join_pixel_clusters, IN(u32, pixels), IN(u32, slots), IN(u32, charges), IN(u32, bridges),
+       VALUE(u32, count), OUT(u32, parents), OUT(u32, totals)) {
+  group_run run = stretches_of(pixels, slots, count, first_item, end_item);
+  for (u32 i = run.first; i < run.end; i++) {
+    if (bridges[i] == i) continue;
+    u32 a = find_root(parents, i), b = find_root(parents, bridges[i]);
+    parents[max_u32(a, b)] = min_u32(a, b);
+  }
+  for (u32 i = run.first; i < run.end; i++) {
+    u32 root = parents[parents[i]];
+    parents[i] = root;
+    totals[i] = 0;
+    totals[root] = add_saturating(totals[root], charges[i]);
+  }
+}
+
+KERNEL(cut_pixel_clusters, IN(u32, slots), IN(u32, totals), VALUE(pixel_calibration, calibration),
+       OUT(u32, is_hit)) {
+  EACH_VECTOR(i, live) {
+    vu32 module = (load_vu32(slots + i, live) - 1) % CONCH_PIXEL_MODULES;
+    vu32 threshold = select_vu32(module < CONCH_PIXEL_INNERMOST_MODULES,
+                                 splat_vu32((u32)calibration.cluster_threshold[0]),
+                                 splat_vu32((u32)calibration.cluster_threshold[1]));
+    store_vu32(is_hit + i, live, (vu32)(load_vu32(totals + i, live) > threshold) & 1);
+  }
+}
+
+FUNCTION pixel_edge push_edge(pixel_edge edge, u32 reach, u32 charge) {
+  edge.charge =
+      (edge.charge & -(u32)(reach <= edge.reach)) + (charge & -(u32)(reach >= edge.reach));
+  edge.reach = max_u32(edge.reach, reach);
+  return edge;
+}
+
+// `numbers` counts the hits before each digi. The outlines start as zeros.
+KERNEL(outline_pixel_clusters, IN(u32, pixels), IN(u32, slots), IN(u32, charges), IN(u32, roots),
+       IN(u32, numbers), VALUE(u32, count), OUT(pixel_outline, outlines), OUT(u32, hit_roots)) {
+  group_run run = stretches_of(pixels, slots, count, first_item, end_item);
+  for (u32 i = run.first; i < run.end; i++) {
+    u32 root = roots[i], hit = numbers[root], charge = charges[i];
+    if (numbers[root + 1] == hit) continue;
+    u32 row = pixels[i] % PIXEL_COLUMN_STEP, column = pixels[i] / PIXEL_COLUMN_STEP;
+    GLOBAL pixel_outline *to = &outlines[hit];
+    to->low_row = push_edge(to->low_row, CONCH_PIXEL_ROWS - 1 - row, charge);
+    to->high_row = push_edge(to->high_row, row, charge);
+    to->low_column = push_edge(to->low_column, CONCH_PIXEL_COLUMNS - 1 - column, charge);
+    to->high_column = push_edge(to->high_column, column, charge);
+    hit_roots[hit] = root;
+  }
+}
+
+// Each digi's hit, by its number in the event, or -1.
+KERNEL(list_pixel_digi_hits, IN(u32, charges), IN(u32, slots), IN(u32, roots), IN(u32, hit_numbers),
+       IN(u32, digi_numbers), IN(u32, slot_starts), OUT(i32, out_hit)) {
+  EACH_ITEM(i) {
+    if (!charges[i]) continue;
+    u32 hit = hit_numbers[roots[i]];
+    u32 first = hit_numbers[slot_starts[pixel_slot(pixel_slot_event(slots[i]), 0)]];
+    out_hit[digi_numbers[i]] = hit_numbers[roots[i] + 1] == hit ? -1 : (i32)(hit - first);
+  }
+}
+
+// A cluster along one axis of its module.
+typedef struct extent {
+  vi32 low, high;  // its first and last row or column
+  vf32 low_charge, high_charge;
+  vi32 inner_low, inner_high;  // where the first ends and the last begins, in pitches
+  vi32 big_ends;               // how many of those two are big
+  mask32 at_edge;
+} extent;
+
+FUNCTION extent extent_of(const GLOBAL pixel_edge *low_then_high, vu32 hits, i32 pixels) {
+  const GLOBAL i32 *fields = (const GLOBAL i32 *)low_then_high;
+  vu32 at = hits * (u32)(sizeof(pixel_outline) / sizeof(i32));
+  extent along;
+  along.low = pixels - 1 - gather_vi32(fields, at);
+  along.low_charge = CONVERT(vf32, gather_vi32(fields + 1, at));
+  along.high = gather_vi32(fields + 2, at);
+  along.high_charge = CONVERT(vf32, gather_vi32(fields + 3, at));
+  along.at_edge = (along.low == 0) | (along.high == pixels - 1);
+  return along;
+}
+
+FUNCTION vi32 row_start(vi32 row) {
+  return row + ((row >= CONCH_PIXEL_CHIP_ROWS) & 1) + ((row > CONCH_PIXEL_CHIP_ROWS) & 1);
+}
+
+FUNCTION vi32 column_start(vi32 column) {
+  vi32 chip = column / CONCH_PIXEL_CHIP_COLUMNS;
+  return column + 2 * chip + ((column > chip * CONCH_PIXEL_CHIP_COLUMNS) & 1);
+}
+
+// A big pixel is two pitches wide.
+#define MEASURE(along, start)             \
+  along.inner_low = start(along.low + 1); \
+  along.inner_high = start(along.high);   \
+  along.big_ends = along.inner_low - start(along.low) + start(along.high + 1) - along.inner_high - 2
+
+// Reads a float of each lane's module.
+#define OF_MODULE(field) \
+  gather_vf32(&modules->field, module *(u32)(sizeof(conch_pixel_module) / sizeof(f32)))
+
+// The middle of the cluster, moved by the balance of the charge at its two ends. The particle is
+// taken to come from the origin.
+FUNCTION vf32 position_of(extent along, const GLOBAL conch_pixel_module *modules, vu32 module,
+                          u32 axis, vf32 depth_of_origin) {
+  f32 pitch = axis ? (f32)CONCH_PIXEL_PITCH_Y : (f32)CONCH_PIXEL_PITCH_X;
+  f32 half = axis ? (f32)CONCH_PIXEL_HALF_LENGTH : (f32)CONCH_PIXEL_HALF_WIDTH;
+  vf32 thickness = select_vf32(module < CONCH_PIXEL_BARREL_MODULES,
+                               splat_vf32((f32)CONCH_PIXEL_BARREL_THICKNESS),
+                               splat_vf32((f32)CONCH_PIXEL_DISK_THICKNESS));
+  vf32 drift = OF_MODULE(lorentz_width[axis]);
+  vf32 middle =
+      0.5f * drift + 0.5f * pitch * CONVERT(vf32, along.inner_low + along.inner_high) - half;
+  vf32 slope = (OF_MODULE(origin[axis]) - middle) / depth_of_origin;
+  vf32 predicted = abs_vf32(thickness * slope - drift);
+  vf32 width = select_vf32((along.high == along.low + 1) & (predicted <= pitch), predicted,
+                           0.5f * pitch * CONVERT(vf32, 2 + along.big_ends));
+  return middle + 0.5f * width * (along.high_charge - along.low_charge) /
+                      (along.high_charge + along.low_charge);
+}
+
+FUNCTION vi32 size_of(extent along) {
+  vf32 imbalance = 8.0f * abs_vf32(along.low_charge - along.high_charge) /
+                   (along.low_charge + along.high_charge);
+  vi32 size = 8 * (along.inner_high + 2 - along.inner_low + along.big_ends);
+  size = min_vi32(size - CONVERT(vi32, imbalance), splat_vi32(1023));
+  return select_vi32(along.at_edge, -size, size);
+}
+
+FUNCTION vf32 variance_of(extent along, const GLOBAL conch_pixel_module *modules, vu32 module,
+                          u32 axis) {
+  vi32 kind = select_vi32(along.low == along.high, 1 + (along.big_ends >> 1), splat_vi32(0));
+  vf32 error = gather_vf32(modules->errors[axis],
+                           module * (u32)(sizeof(conch_pixel_module) / sizeof(f32)) + (vu32)kind);
+  error = select_vf32(along.at_edge, splat_vf32(axis ? 0.0085f : 0.005f), error);
+  return error * error;
+}
+
+// CMS's polynomial, in which 32768 stands for pi.
+FUNCTION vi32 azimuth_of(vf32 x, vf32 y) {
+  vf32 sum = abs_vf32(x) + abs_vf32(y);
+  vf32 t = (abs_vf32(x) - abs_vf32(y)) / select_vf32(sum > 0.0f, sum, splat_vf32(1.0f));
+  t = select_vf32(x < 0.0f, -t, t);
+  vf32 square = t * t;
+  vf32 turn = t * (-10422.177734375f +
+                   square * (3349.97412109375f +
+                             square * (-1525.589599609375f + square * 406.64190673828125f)));
+  vi32 azimuth = select_vi32(x < 0.0f, splat_vi32(24576), splat_vi32(8192)) + CONVERT(vi32, turn);
+  return select_vi32(y < 0.0f, -azimuth, azimuth);
+}
+
+FUNCTION void store_halves(GLOBAL i16 *to, u32 live, vi32 values) {
+  if (live == LANES) {
+    UNROLL for (u32 lane = 0; lane < LANES; lane++) to[lane] = (i16)LANE(values, lane);
+  } else {
+    for (u32 lane = 0; lane < live; lane++) to[lane] = (i16)LANE(values, lane);
+  }
+}
+
+#define GLOBAL_POSITION(k) \
+  (OF_MODULE(axes[0][k]) * local_x + OF_MODULE(axes[1][k]) * local_y + OF_MODULE(centre[k]))
+
+KERNEL(place_pixel_hits, IN(pixel_outline, outlines), IN(u32, hit_roots), IN(u32, slots),
+       IN(u32, totals), IN(conch_pixel_module, modules), IN(pixel_beam_spot, beam_spot),
+       OUT(f32, out_x), OUT(f32, out_y), OUT(f32, out_z), OUT(f32, out_r), OUT(f32, out_local_x),
+       OUT(f32, out_local_y), OUT(f32, out_var_x), OUT(f32, out_var_y), OUT(i16, out_iphi),
+       OUT(i16, out_size_x), OUT(i16, out_size_y), OUT(i16, out_module), OUT(u32, out_charge)) {
+  EACH_VECTOR(i, live) {
+    vu32 hits = i + min_vu32(lane_numbers(), splat_vu32(live - 1));
+    vu32 root = load_vu32(hit_roots + i, live);
+    vu32 module = (gather_vu32(slots, root) - 1) % CONCH_PIXEL_MODULES;
+    extent rows = extent_of(&outlines->low_row, hits, CONCH_PIXEL_ROWS);
+    extent columns = extent_of(&outlines->low_column, hits, CONCH_PIXEL_COLUMNS);
+    MEASURE(rows, row_start);
+    MEASURE(columns, column_start);
+    vf32 depth_of_origin = OF_MODULE(origin[2]);
+    vf32 local_x = position_of(rows, modules, module, 0, depth_of_origin);
+    vf32 local_y = position_of(columns, modules, module, 1, depth_of_origin);
+    vf32 x = GLOBAL_POSITION(0) - beam_spot->x, y = GLOBAL_POSITION(1) - beam_spot->y;
+    store_vf32(out_x + i, live, x);
+    store_vf32(out_y + i, live, y);
+    store_vf32(out_z + i, live, GLOBAL_POSITION(2) - beam_spot->z);
+    store_vf32(out_r + i, live, sqrt_vf32(x * x + y * y));
+    store_vf32(out_local_x + i, live, local_x);
+    store_vf32(out_local_y + i, live, local_y);
+    store_vf32(out_var_x + i, live, variance_of(rows, modules, module, 0));
+    store_vf32(out_var_y + i, live, variance_of(columns, modules, module, 1));
+    store_halves(out_iphi + i, live, azimuth_of(x, y));
+    store_halves(out_size_x + i, live, size_of(rows));
+    store_halves(out_size_y + i, live, size_of(columns));
+    store_halves(out_module + i, live, (vi32)module);
+    store_vu32(out_charge + i, live, gather_vu32(totals, root));
+  }
+}
