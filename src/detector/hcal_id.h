@@ -8,12 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum {
-  CONCH_HCAL_BARREL_CHANNELS = 9072,
-  CONCH_HCAL_CHANNELS = 15840,
-  CONCH_HCAL_RINGS = 29,
-  CONCH_HCAL_DEPTHS = 7,
-};
+#include "detector/hcal_constants.h"
 
 typedef enum conch_hcal_part { CONCH_HCAL_BARREL = 1, CONCH_HCAL_ENDCAP = 2 } conch_hcal_part;
 

@@ -5,6 +5,7 @@
 
 #include "base/macros.h"
 #include "detector/hcal_sipm_shapes.h"
+#include "device/dialect/math.h"
 
 enum { BINS = CONCH_HCAL_SHAPE_BINS };
 
@@ -17,27 +18,17 @@ static void convolve(double series[BINS], const double *other, int other_count) 
   }
 }
 
-// Scintillator, drift in the photodiode and preamplifier. The exponentials are running products, so
-// that their bits do not depend on the C library.
+// Scintillator, drift in the photodiode and preamplifier.
 static void hpd_series(double out_series[BINS]) {
-  double fast = 2, medium = 0.7, slow = 0.32;
-  for (int j = 0; j < 174; j++) {
-    out_series[j] = fast + medium + slow;
-    fast *= 0.8824969025845955;    // exp(-1 / 8)
-    medium *= 0.9487294800164372;  // exp(-1 / 19)
-    slow *= 0.9664461553696273;    // exp(-1 / 29.3)
-  }
+  for (int j = 0; j < 174; j++)
+    out_series[j] = 2 * exp_f64(-j / 8.0) + 0.7 * exp_f64(-j / 19.0) + 0.32 * exp_f64(-j / 29.3);
   static const double drift[] = {1, 1.25, 1.5, 1.75};
   convolve(out_series, drift, CONCH_COUNT_OF(drift));
 
-  const double decay = 0.9877302162356105;  // exp(-1 / 81)
-  double preamplifier[36], gaussian = 1, ratio = decay;
-  for (size_t j = 0; j < CONCH_COUNT_OF(preamplifier); j++) {
-    preamplifier[j] = (double)j * gaussian;
-    gaussian *= ratio;
-    ratio *= decay * decay;
-  }
-  convolve(out_series, preamplifier, CONCH_COUNT_OF(preamplifier));
+  enum { PREAMPLIFIER_BINS = 36 };
+  double preamplifier[PREAMPLIFIER_BINS];
+  for (int j = 0; j < PREAMPLIFIER_BINS; j++) preamplifier[j] = j * exp_f64(-j * j / 81.0);
+  convolve(out_series, preamplifier, PREAMPLIFIER_BINS);
 }
 
 bool conch_hcal_shape_init(int number, conch_hcal_shape *out_shape) {
@@ -61,8 +52,8 @@ static double charge_in(const conch_hcal_shape *shape, int first, int count) {
   return shape->before[CONCH_MIN(first + count, BINS)] - shape->before[CONCH_MIN(first, BINS)];
 }
 
-// CMS's interpolation, kept as it is: it treats the first bin apart, and so is not quite
-// continuous.
+// CMS's interpolation. It treats the first bin apart; as that is next to empty in every shape, the
+// share is linear in the delay between whole nanoseconds.
 double conch_hcal_share(const conch_hcal_shape *shape, double delay, int slice) {
   double start = 92.5 + delay;  // on a grid where the sample of interest begins at 100 ns
   int whole = (int)ceil(start);
@@ -79,5 +70,5 @@ double conch_hcal_share(const conch_hcal_shape *shape, double delay, int slice) 
 }
 
 double conch_hcal_slew_delay(conch_hcal_slew slew, double charge) {
-  return fmin(fmax(slew.at_one_fc + slew.slope * log(fmax(charge, 1)), 0), slew.most);
+  return fmin(fmax(slew.at_one_fc + slew.slope * log_f64(fmax(charge, 1)), 0), slew.most);
 }

@@ -3,11 +3,9 @@
 
 #include <stdbool.h>
 
-enum {
-  CONCH_HCAL_SLICES = 8,  // that reconstruction uses: the last of a digi's 8 or 10
-  CONCH_HCAL_SOI = 3,     // the sample of interest among those, where an in-time pulse peaks
-  CONCH_HCAL_SHAPE_BINS = 256,
-};
+#include "detector/hcal_constants.h"
+
+enum { CONCH_HCAL_SHAPE_BINS = 256 };
 
 // CMS's numbers for its shapes.
 enum { CONCH_HCAL_SHAPE_HPD = 105, CONCH_HCAL_SHAPE_SIPM_DATA = 207, CONCH_HCAL_SHAPE_SIPM = 208 };

@@ -4,9 +4,9 @@
 
 #include <stdint.h>
 
-typedef enum conch_qie_chip { CONCH_QIE8 = 8, CONCH_QIE11 = 11 } conch_qie_chip;
+#include "detector/hcal_constants.h"
 
-enum { CONCH_QIE_RANGES = 4, CONCH_QIE_CAPACITORS = 4 };
+typedef enum conch_qie_chip { CONCH_QIE8 = 8, CONCH_QIE11 = 11 } conch_qie_chip;
 
 // A code's range is `code >> bits`, and a chip has `CONCH_QIE_RANGES << bits` codes.
 static inline int conch_qie_mantissa_bits(conch_qie_chip chip) {

@@ -85,9 +85,8 @@ FUNCTION void load_model(const fit_job *job, vu32 crystal, vu32 part, vu32 gain,
   model->covariance_place = gather_vu32(job->covariance_places, crystal);
   gather_rows_vf32(job->templates, gather_vu32(job->template_places, crystal),
                    CONCH_ECAL_TEMPLATE_SAMPLES, model->pulse);
-  UNROLL for (u32 lane = 0; lane < LANES; lane++)
-    prefetch_row(job->covariances + LANE(model->covariance_place, lane),
-                 ECAL_COVARIANCE_VALUES * sizeof(f32));
+  UNROLL for (u32 lane = 0; lane < LANES; lane++) prefetch_row(
+      job->covariances + LANE(model->covariance_place, lane), ECAL_COVARIANCE_VALUES * sizeof(f32));
 
   vu32 place = gain * (u32)CONCH_ECAL_CRYSTALS + crystal;
   vf32 width = gather_vf32(job->gains, place) * gather_vf32(job->widths, place);
@@ -121,7 +120,8 @@ FUNCTION vf32 plain_amplitude(const pulse_fit *fit, digi_summary digi, vu32 outc
   vf32 saturated = select_vf32(digi.saturates_at_peak, splat_vf32(CONCH_ECAL_ADC_MAX * 12), peak);
   vf32 amplitude = select_vf32(outcome == (u32)ECAL_OUTCOME_SATURATED, saturated,
                                peak / fit->model.pulse[CONCH_ECAL_TEMPLATE_PEAK]);
-  mask32 has_none = (outcome == (u32)ECAL_OUTCOME_DROPPED) | (outcome == (u32)ECAL_OUTCOME_ZERO_WIDTH);
+  mask32 has_none =
+      (outcome == (u32)ECAL_OUTCOME_DROPPED) | (outcome == (u32)ECAL_OUTCOME_ZERO_WIDTH);
   return select_vf32(has_none, splat_vf32(0.0f), finite_or_zero(amplitude));
 }
 
@@ -190,7 +190,8 @@ FUNCTION void store_best(const fit_job *job, const pulse_fit *fit, mask32 fitted
     job->chi2[item] = LANE(fit->chi2, lane);
     if (!job->wants_out_of_time) continue;
     EACH_PULSE(p) {
-      if (p != FIT_IN_TIME) job->out_of_time[(u64)item * FIT_SIZE + p] = LANE(fit->amplitudes[p], lane);
+      if (p != FIT_IN_TIME)
+        job->out_of_time[(u64)item * FIT_SIZE + p] = LANE(fit->amplitudes[p], lane);
     }
   }
 }

@@ -58,6 +58,6 @@ FUNCTION void gather_rows_vf32(const GLOBAL f32 *table, vu32 starts, u32 count, 
 FUNCTION void prefetch_row(const GLOBAL void *row, u32 size) {
 #if ON_CPU
   UNROLL for (u32 at = 0; at < size + 63; at += 64)
-    __builtin_prefetch((const char *)row + min_u32(at, size - 1));
+      __builtin_prefetch((const char *)row + min_u32(at, size - 1));
 #endif
 }

@@ -1,0 +1,143 @@
+#include "backends/hcal/backend.h"
+
+#include "backends/hcal/digis.h"
+#include "backends/hcal/options.h"
+#include "backends/hcal/records.h"
+#include "base/memory.h"
+#include "detector/event_frame.h"
+
+enum { MAX_BATCH_SIZE = 64 };
+enum { FITS_PER_PART = 512 };  // enough that draining the lanes at a part's end costs little
+
+typedef struct hcal_model {
+  conch_event_frame frame;
+  hcal_options options;
+} hcal_model;
+
+static const conch_event_tensor inputs[] = {
+    [CONCH_HCAL_DIGI_ID] = {"HcalDigi_id", CONCH_TYPE_UINT32},
+    [CONCH_HCAL_DIGI_ADC] = {"HcalDigi_adc", CONCH_TYPE_UINT8, .width = -1},
+    [CONCH_HCAL_DIGI_CAPID] = {"HcalDigi_capid", CONCH_TYPE_INT8, .optional = true},
+    [CONCH_HCAL_DIGI_SOI] = {"HcalDigi_soi", CONCH_TYPE_INT8, .optional = true},
+};
+
+enum { ID, ENERGY, TIME, CHI2, ENERGY_M0, TIME_M0, FLAGS, INVALID, REPEATED };
+#define COUNT_OF_OUTCOME(outcome) (REPEATED + (outcome))  // of any but HCAL_OUTCOME_FITTED
+#define COUNT(name) \
+  { "HcalCount_" name, CONCH_TYPE_UINT32, .per_event = true }
+
+static const conch_event_tensor outputs[] = {
+    [ID] = {"HcalHit_id", CONCH_TYPE_UINT32},
+    [ENERGY] = {"HcalHit_energy", CONCH_TYPE_FP32},
+    [TIME] = {"HcalHit_time", CONCH_TYPE_FP32},
+    [CHI2] = {"HcalHit_chi2", CONCH_TYPE_FP32},
+    [ENERGY_M0] = {"HcalHit_energyM0", CONCH_TYPE_FP32},
+    [TIME_M0] = {"HcalHit_timeM0", CONCH_TYPE_FP32},
+    [FLAGS] = {"HcalHit_flags", CONCH_TYPE_UINT32},
+    [INVALID] = COUNT("invalidId"),
+    [REPEATED] = COUNT("repeatedId"),
+    [COUNT_OF_OUTCOME(HCAL_OUTCOME_BAD_SOI)] = COUNT("badSoi"),
+    [COUNT_OF_OUTCOME(HCAL_OUTCOME_BAD_STATUS)] = COUNT("badStatus"),
+    [COUNT_OF_OUTCOME(HCAL_OUTCOME_BELOW_THRESHOLD)] = COUNT("belowThreshold"),
+    [COUNT_OF_OUTCOME(HCAL_OUTCOME_NOT_FACTORED)] = COUNT("notFactored"),
+};
+
+// What the first step leaves for the second.
+typedef struct fitted_part {
+  conch_hcal_digis digis;
+  uint8_t *outcomes;
+} fitted_part;
+
+static void copy_output(conch_event_part *part, size_t output, const uint32_t *offsets,
+                        const uint32_t *values) {
+  void *destination = conch_part_host_output(part, output, offsets);
+  size_t count = offsets ? offsets[part->events] : part->events;
+  if (destination) memcpy(destination, values, count * sizeof(*values));
+}
+
+static conch_status fit_digis(conch_event_part *part) {
+  fitted_part *fitted = part->state = CONCH_ARENA_NEW(&part->arena, fitted_part, 1);
+  if (!fitted) return conch_out_of_memory();
+  CONCH_TRY(conch_hcal_sort_digis(part, &fitted->digis));
+  const conch_hcal_digis *digis = &fitted->digis;
+  const uint32_t *offsets = digis->offsets;
+  size_t hits = offsets[part->events], size = hits * sizeof(uint32_t);
+  if (!(fitted->outcomes = conch_arena_alloc(&part->arena, hits))) return conch_out_of_memory();
+  copy_output(part, ID, offsets, digis->ids);
+  copy_output(part, INVALID, NULL, digis->invalid);
+  copy_output(part, REPEATED, NULL, digis->repeated);
+
+  conch_device_queue *queue = part->queue;
+  const conch_device_span *records = part->conditions;
+  CONCH_LAUNCH(queue, hcal_mahi, conch_items(hits, FITS_PER_PART),
+               conch_enqueue_upload(queue, digis->headers, size),
+               conch_enqueue_upload(queue, digis->early_codes, size),
+               conch_enqueue_upload(queue, digis->late_codes, size), records[CONCH_HCAL_CHIPS],
+               records[CONCH_HCAL_QIE], records[CONCH_HCAL_PEDESTALS], records[CONCH_HCAL_GAINS],
+               records[CONCH_HCAL_RESPONSES], records[CONCH_HCAL_SENSORS],
+               records[CONCH_HCAL_PULSE_SHAPES], records[CONCH_HCAL_STATUSES],
+               ((const hcal_model *)part->model)->options, conch_part_result(part, ENERGY, offsets),
+               conch_part_result(part, TIME, offsets), conch_part_result(part, CHI2, offsets),
+               conch_part_result(part, ENERGY_M0, offsets),
+               conch_part_result(part, TIME_M0, offsets), conch_part_result(part, FLAGS, offsets),
+               conch_device_queue_result(queue, fitted->outcomes, hits));
+  return CONCH_OK;
+}
+
+static void count_outcomes(conch_event_part *part) {
+  const fitted_part *fitted = part->state;
+  const uint32_t *offsets = fitted->digis.offsets;
+  uint32_t *wanted[HCAL_OUTCOMES] = {0};
+  for (size_t outcome = HCAL_OUTCOME_FITTED + 1; outcome < HCAL_OUTCOMES; outcome++)
+    wanted[outcome] = conch_part_host_output(part, COUNT_OF_OUTCOME(outcome), NULL);
+  for (size_t event = 0; event < part->events; event++) {
+    uint32_t counts[HCAL_OUTCOMES] = {0};
+    for (uint32_t hit = offsets[event]; hit < offsets[event + 1]; hit++)
+      counts[fitted->outcomes[hit]]++;
+    for (size_t outcome = 0; outcome < HCAL_OUTCOMES; outcome++) {
+      if (wanted[outcome]) wanted[outcome][event] = counts[outcome];
+    }
+  }
+}
+
+static conch_status step(conch_event_part *part, bool *out_done) {
+  if (part->step == 0) return fit_digis(part);
+  count_outcomes(part);
+  *out_done = true;
+  return CONCH_OK;
+}
+
+CONCH_PROGRAM(mahi);
+
+static conch_status prepare(const conch_device *device) {
+  return conch_device_prepare(device, &conch_program_mahi);
+}
+
+static void unload(void *loaded) {
+  hcal_model *model = loaded;
+  conch_event_frame_clear(&model->frame);
+  conch_free(model);
+}
+
+static conch_status load(const conch_model_source *source, const conch_host *host,
+                         conch_model_traits *out_traits, void **out_model) {
+  static const conch_event_chain chain = {
+      {inputs, outputs, CONCH_COUNT_OF(inputs), CONCH_COUNT_OF(outputs), MAX_BATCH_SIZE},
+      conch_hcal_records,
+      CONCH_HCAL_RECORDS,
+      prepare,
+      step};
+  hcal_model *model = conch_calloc(1, sizeof(*model));
+  if (!model) return conch_out_of_memory();
+  conch_status status = conch_hcal_read_options(source->config, host->logger, &model->options);
+  if (!status) status = conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
+  if (status) {
+    unload(model);
+    return status;
+  }
+  *out_model = model;
+  return CONCH_OK;
+}
+
+const conch_backend conch_hcal_backend = {
+    .name = "hcal", .load = load, .unload = unload, CONCH_EVENT_FRAME_METHODS};
