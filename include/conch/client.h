@@ -70,6 +70,9 @@ CONCH_API void conch_client_options_set_compression(conch_client_options *option
  * default is where that becomes faster; SIZE_MAX turns it off. */
 CONCH_API void conch_client_options_set_shared_memory_threshold(conch_client_options *options,
                                                                 size_t bytes);
+/* The GPU whose memory conch_batch_cuda_input and conch_batch_cuda_output give. The default is 0.
+ */
+CONCH_API void conch_client_options_set_cuda_device(conch_client_options *options, unsigned device);
 /* Hears of what a call survived, such as a lost server. It must not use the client. */
 CONCH_API void conch_client_options_set_warning_handler(
     conch_client_options *options, void (*warn)(void *context, const char *message), void *context);
@@ -135,6 +138,17 @@ CONCH_API conch_error *conch_batch_borrow_input(conch_batch *batch, const char *
 CONCH_API conch_error *conch_batch_input_strings(conch_batch *batch, const char *name, size_t item,
                                                  const int64_t *shape, size_t rank,
                                                  const char *const *strings, const size_t *sizes);
+
+/* Room in a GPU's memory, in its primary context, for the values of all items, end to end. A server
+ * on the same GPU uses them where they lie; otherwise they are copied through the host. The room
+ * lasts until the reset. Work that writes an input must be complete before the run. An output's
+ * room is asked for before the run, with the shape that every item must then have, and is filled
+ * when the run returns. */
+CONCH_API conch_error *conch_batch_cuda_input(conch_batch *batch, const char *name, conch_type type,
+                                              const int64_t *shape, size_t rank, void **out_values);
+CONCH_API conch_error *conch_batch_cuda_output(conch_batch *batch, const char *name,
+                                               conch_type type, const int64_t *shape, size_t rank,
+                                               void **out_values);
 
 /* Pads every dimension that varies in this input with zeros, at the end, to at least `length`. */
 CONCH_API conch_error *conch_batch_set_minimum_length(conch_batch *batch, const char *name,

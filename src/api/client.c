@@ -73,6 +73,10 @@ void conch_client_options_set_shared_memory_threshold(conch_client_options *opti
   if (is_sound(options)) options->shared_memory_threshold = bytes;
 }
 
+void conch_client_options_set_cuda_device(conch_client_options *options, unsigned device) {
+  if (options) options->gpu = (int)CONCH_MIN(device, INT32_MAX);
+}
+
 void conch_client_options_set_warning_handler(conch_client_options *options,
                                               void (*warn)(void *context, const char *message),
                                               void *context) {

@@ -71,52 +71,54 @@ static conch_status check_type(const target *tensor, conch_type type, bool as_st
 
 // Inputs.
 
-typedef struct input_target {
+typedef struct shaped_target {
   size_t index;
   const int64_t *shape;
   size_t count;  // of the elements of all the items meant
-} input_target;
+} shaped_target;
 
-static conch_status check_shape(const conch_signature *input, const int64_t *shape, size_t rank,
+static conch_status check_shape(const target *tensor, const int64_t *shape, size_t rank,
                                 size_t items, size_t *out_count) {
-  bool fits = rank == input->rank;
+  const conch_signature *signature = tensor->signature;
+  bool fits = rank == signature->rank;
   int64_t whole[CONCH_MAX_RANK] = {(int64_t)items}, count;
   for (size_t axis = 0; fits && axis < rank; axis++) {
-    fits = input->shape[axis] < 0 || input->shape[axis] == shape[axis];
+    fits = signature->shape[axis] < 0 || signature->shape[axis] == shape[axis];
     whole[1 + axis] = shape[axis];
   }
   if (fits && conch_shape_count(whole, 1 + rank, &count)) {
     *out_count = (size_t)count;
     return CONCH_OK;
   }
-  conch_shape_text expected = conch_shape_show(input->shape, input->rank);
-  if (shape == input->shape) {
-    return conch_invalid("input '%s' needs a shape that fits %s", input->name.data, expected.text);
+  conch_shape_text expected = conch_shape_show(signature->shape, signature->rank);
+  if (shape == signature->shape) {
+    return conch_invalid("%s '%s' needs a shape that fits %s", tensor->kind, signature->name.data,
+                         expected.text);
   }
-  return conch_invalid("input '%s' has the shape %s, and cannot have %s", input->name.data,
-                       expected.text,
+  return conch_invalid("%s '%s' has the shape %s, and cannot have %s", tensor->kind,
+                       signature->name.data, expected.text,
                        conch_shape_show(shape, CONCH_MIN(rank, (size_t)CONCH_MAX_RANK)).text);
 }
 
-static conch_status find_input(const conch_batch *batch, const char *name, size_t item,
-                               conch_type type, bool as_strings, const int64_t *shape, size_t rank,
-                               input_target *out_input) {
+static conch_status find_shaped(const conch_batch *batch, bool input, const char *name, size_t item,
+                                conch_type type, bool as_strings, const int64_t *shape, size_t rank,
+                                shaped_target *out_shaped) {
   target tensor;
-  CONCH_TRY(find(batch, true, name, item, &tensor));
+  CONCH_TRY(find(batch, input, name, item, &tensor));
   CONCH_TRY(check_type(&tensor, type, as_strings));
-  *out_input = (input_target){tensor.index, shape ? shape : tensor.signature->shape};
+  *out_shaped = (shaped_target){tensor.index, shape ? shape : tensor.signature->shape};
   bool all = item == CONCH_ALL_ITEMS;
   conch_status status =
-      check_shape(tensor.signature, out_input->shape, shape ? rank : tensor.signature->rank,
-                  all ? batch->size : 1, &out_input->count);
+      check_shape(&tensor, out_shaped->shape, shape ? rank : tensor.signature->rank,
+                  all ? batch->size : 1, &out_shaped->count);
   return status && !all ? conch_status_wrap(status, "item %zu", item) : status;
 }
 
 conch_error *conch_batch_input(conch_batch *batch, const char *name, size_t item, conch_type type,
                                const int64_t *shape, size_t rank, void **out_values) {
   *out_values = NULL;
-  input_target input;
-  CONCH_TRY(find_input(batch, name, item, type, false, shape, rank, &input));
+  shaped_target input;
+  CONCH_TRY(find_shaped(batch, true, name, item, type, false, shape, rank, &input));
   size_t size = input.count * conch_dtype_size((conch_dtype)type);
   char *values = conch_store_take(&batch->given, batch->client, size);
   if (!values) return conch_out_of_memory();
@@ -128,8 +130,8 @@ conch_error *conch_batch_input(conch_batch *batch, const char *name, size_t item
 conch_error *conch_batch_borrow_input(conch_batch *batch, const char *name, size_t item,
                                       conch_type type, const int64_t *shape, size_t rank,
                                       const void *values) {
-  input_target input;
-  CONCH_TRY(find_input(batch, name, item, type, false, shape, rank, &input));
+  shaped_target input;
+  CONCH_TRY(find_shaped(batch, true, name, item, type, false, shape, rank, &input));
   size_t size = input.count * conch_dtype_size((conch_dtype)type);
   if (size && !values) return conch_invalid("the values of input '%s' are NULL", name);
   return conch_batch_put(batch, input.index, item, input.shape, (conch_text){values, size});
@@ -138,8 +140,8 @@ conch_error *conch_batch_borrow_input(conch_batch *batch, const char *name, size
 conch_error *conch_batch_input_strings(conch_batch *batch, const char *name, size_t item,
                                        const int64_t *shape, size_t rank,
                                        const char *const *strings, const size_t *sizes) {
-  input_target input;
-  CONCH_TRY(find_input(batch, name, item, CONCH_STRING, true, shape, rank, &input));
+  shaped_target input;
+  CONCH_TRY(find_shaped(batch, true, name, item, CONCH_STRING, true, shape, rank, &input));
   size_t total = 0;
   for (size_t i = 0; i < input.count; i++) {
     bool present = strings && (strings[i] || (sizes && !sizes[i]));
@@ -156,6 +158,24 @@ conch_error *conch_batch_input_strings(conch_batch *batch, const char *name, siz
     if (size) end = mempcpy(end, strings[i], size);
   }
   return conch_batch_put(batch, input.index, item, input.shape, (conch_text){values, total});
+}
+
+conch_error *conch_batch_cuda_input(conch_batch *batch, const char *name, conch_type type,
+                                    const int64_t *shape, size_t rank, void **out_values) {
+  *out_values = NULL;
+  shaped_target input;
+  CONCH_TRY(find_shaped(batch, true, name, CONCH_ALL_ITEMS, type, false, shape, rank, &input));
+  return conch_batch_put_on_gpu(batch, input.index, input.shape,
+                                input.count * conch_dtype_size((conch_dtype)type), out_values);
+}
+
+conch_error *conch_batch_cuda_output(conch_batch *batch, const char *name, conch_type type,
+                                     const int64_t *shape, size_t rank, void **out_values) {
+  *out_values = NULL;
+  shaped_target output;
+  CONCH_TRY(find_shaped(batch, false, name, CONCH_ALL_ITEMS, type, false, shape, rank, &output));
+  return conch_batch_want_on_gpu(batch, output.index, output.shape,
+                                 output.count * conch_dtype_size((conch_dtype)type), out_values);
 }
 
 conch_error *conch_batch_set_minimum_length(conch_batch *batch, const char *name, int64_t length) {
@@ -207,6 +227,7 @@ conch_error *conch_batch_output(conch_batch *batch, const char *name, size_t ite
   conch_item view;
   CONCH_TRY(find(batch, false, name, item, &tensor));
   CONCH_TRY(check_type(&tensor, type, false));
+  if (batch->has_run) CONCH_TRY(conch_gpu_room_fetch(&batch->gpu_outputs[tensor.index]));
   CONCH_TRY(conch_batch_view(batch, tensor.index, item, &view));
   if (out_values) *out_values = view.data;
   if (out_count) *out_count = view.size / conch_dtype_size(tensor.signature->type);

@@ -5,7 +5,11 @@ conch_status conch_batch_open(conch_client *client, conch_batch **out_batch) {
   if (!batch) return conch_out_of_memory();
   batch->client = client;
   batch->inputs = CONCH_ARENA_NEW(&batch->arena, conch_batch_input_state, client->input_count);
-  if (batch->inputs) return CONCH_OK;
+  batch->gpu_inputs = CONCH_ARENA_NEW(&batch->arena, conch_gpu_room, conch_batch_gpu_rooms(batch));
+  if (batch->inputs && batch->gpu_inputs) {
+    batch->gpu_outputs = batch->gpu_inputs + client->input_count;
+    return CONCH_OK;
+  }
   conch_arena_destroy_owner(batch);
   *out_batch = NULL;
   return conch_out_of_memory();
@@ -16,6 +20,8 @@ void conch_batch_close(conch_batch *batch) {
   conch_batch_forget_results(batch);
   conch_store_clear(&batch->results, batch->client);
   conch_store_clear(&batch->given, batch->client);
+  for (size_t i = 0; i < conch_batch_gpu_rooms(batch); i++)
+    conch_gpu_room_clear(&batch->gpu_inputs[i], batch->client);
   conch_arena_destroy_owner(batch);
 }
 
@@ -32,6 +38,7 @@ void conch_batch_forget_results(conch_batch *batch) {
   batch->has_run = false;
   batch->part_at = NULL;
   batch->order = batch->place = NULL;
+  for (size_t i = 0; i < conch_batch_gpu_rooms(batch); i++) batch->gpu_inputs[i].mirrored = false;
   conch_store_reset(&batch->results, batch->client);
 }
 
@@ -41,6 +48,7 @@ void conch_batch_begin(conch_batch *batch, size_t size) {
   for (size_t i = 0; i < batch->client->input_count; i++) {
     batch->inputs[i] = (conch_batch_input_state){.minimum_length = batch->inputs[i].minimum_length};
   }
+  for (size_t i = 0; i < conch_batch_gpu_rooms(batch); i++) batch->gpu_inputs[i].shape = NULL;
   batch->parameters = NULL;
   batch->parameter_count = 0;
   batch->size = size;
@@ -83,6 +91,33 @@ conch_status conch_batch_put(conch_batch *batch, size_t input, size_t item, cons
     state->items[i] = (conch_item){shape, (char *)start.data, start.size - values.size};
   }
   return CONCH_OK;
+}
+
+static conch_status take_room(conch_batch *batch, conch_gpu_room *room,
+                              const conch_signature *signature, const int64_t *shape, size_t size,
+                              void **out_values) {
+  if (room->shape)
+    return conch_invalid("'%s' has room on the GPU already, until the reset", signature->name.data);
+  shape = conch_arena_copy(&batch->given.arena, shape, signature->rank * sizeof(*shape));
+  if (!shape) return conch_out_of_memory();
+  CONCH_TRY(conch_gpu_room_take(room, batch->client, size, out_values));
+  room->shape = shape;
+  return CONCH_OK;
+}
+
+conch_status conch_batch_put_on_gpu(conch_batch *batch, size_t input, const int64_t *shape,
+                                    size_t size, void **out_values) {
+  conch_gpu_room *room = &batch->gpu_inputs[input];
+  CONCH_TRY(take_room(batch, room, &batch->client->inputs[input], shape, size, out_values));
+  return conch_batch_put(batch, input, CONCH_ALL_ITEMS, shape,
+                         (conch_text){room->mirror->host, size});
+}
+
+conch_status conch_batch_want_on_gpu(conch_batch *batch, size_t output, const int64_t *shape,
+                                     size_t size, void **out_values) {
+  conch_batch_forget_results(batch);
+  return take_room(batch, &batch->gpu_outputs[output], &batch->client->outputs[output], shape, size,
+                   out_values);
 }
 
 conch_status conch_batch_put_parameter(conch_batch *batch, conch_parameter parameter) {
@@ -153,6 +188,38 @@ static conch_item view_item(const conch_batch *batch, size_t output, size_t item
   size_t size = offsets ? offsets[row + 1] - offsets[row] : column->size / part->count;
   return (conch_item){part->item_shapes[output],
                       (char *)column->data + (offsets ? offsets[row] : row * size), size};
+}
+
+static conch_status deliver_part(const conch_part *part, size_t output) {
+  conch_batch *batch = part->batch;
+  conch_gpu_room *room = &batch->gpu_outputs[output];
+  const conch_signature *signature = &batch->client->outputs[output];
+  const int64_t *shape = part->item_shapes[output];
+  if (memcmp(shape, room->shape, signature->rank * sizeof(*shape)) != 0) {
+    return conch_invalid("output '%s' has the shape %s, but its room on the GPU is for %s",
+                         signature->name.data, conch_shape_show(shape, signature->rank).text,
+                         conch_shape_show(room->shape, signature->rank).text);
+  }
+  const char *values = part->outputs[output].data;
+  if (conch_gpu_room_holds(room, values)) return CONCH_OK;
+  size_t size = room->size / batch->size, rows = batch->order ? 1 : part->count;
+  for (size_t row = 0; row < part->count; row += rows) {
+    size_t start = conch_batch_item_at(batch, part->first + row) * size;
+    memcpy((char *)room->mirror->host + start, values + row * size, rows * size);
+    CONCH_TRY(conch_gpu_room_write(room, start, rows * size));
+  }
+  return CONCH_OK;
+}
+
+void conch_batch_deliver_to_gpu(conch_batch *batch) {
+  for (size_t output = 0; output < batch->client->output_count; output++) {
+    if (!batch->gpu_outputs[output].shape || !batch->part_at) continue;
+    for (size_t at = 0; at < batch->size; at += batch->part_at[at]->count) {
+      conch_part *part = batch->part_at[at];
+      if (part->outputs && !part->status && (part->status = deliver_part(part, output)))
+        part->outputs = NULL;
+    }
+  }
 }
 
 static conch_status view_all(conch_batch *batch, size_t output, conch_item *out_view) {

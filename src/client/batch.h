@@ -5,6 +5,7 @@
 //   parts     |0 2|3|1 4|    one request each
 #pragma once
 
+#include "client/gpu_room.h"
 #include "client/store.h"
 
 // One item's values for one input or output.
@@ -47,6 +48,7 @@ struct conch_batch {
   conch_client *client;
   conch_batch_mode mode;
   atomic_bool running;
+  conch_gpu_room *gpu_inputs, *gpu_outputs;  // one for each; they lie end to end
 
   // Until the reset.
   conch_store given;
@@ -77,6 +79,10 @@ static inline conch_item conch_batch_get(const conch_batch *batch, size_t input,
   return values;
 }
 
+static inline size_t conch_batch_gpu_rooms(const conch_batch *batch) {
+  return batch->client->input_count + batch->client->output_count;
+}
+
 static inline size_t conch_batch_item_at(const conch_batch *batch, size_t position) {
   return batch->order ? batch->order[position] : position;
 }
@@ -85,6 +91,14 @@ static inline size_t conch_batch_item_at(const conch_batch *batch, size_t positi
 // reset.
 conch_status conch_batch_put(conch_batch *batch, size_t input, size_t item, const int64_t *shape,
                              conch_text values);
+// The same for all items, in room on the GPU; `size` is that of all.
+conch_status conch_batch_put_on_gpu(conch_batch *batch, size_t input, const int64_t *shape,
+                                    size_t size, void **out_values);
+// Room on the GPU that a run leaves an output in.
+conch_status conch_batch_want_on_gpu(conch_batch *batch, size_t output, const int64_t *shape,
+                                     size_t size, void **out_values);
+// After a run: sends there what came by the host. Items that cannot go fail.
+void conch_batch_deliver_to_gpu(conch_batch *batch);
 // Adds or replaces one. Its texts are copied.
 conch_status conch_batch_put_parameter(conch_batch *batch, conch_parameter parameter);
 bool conch_batch_is_sequence_step(const conch_batch *batch);

@@ -60,6 +60,8 @@ static void leave_shared_memory(conch_part *part) {
   conch_client *client = part->batch->client;
   conch_store_distrust(&part->batch->given);
   conch_store_distrust(&part->batch->results);
+  for (size_t i = 0; i < conch_batch_gpu_rooms(part->batch); i++)
+    part->batch->gpu_inputs[i].distrusted |= part->batch->gpu_inputs[i].remote != NULL;
   for (size_t i = 0; part->trip.done && i < client->output_count; i++) {
     client->guesses[i].misses += part->destinations[i].data != NULL;
   }
@@ -206,6 +208,7 @@ static conch_status run_claimed(conch_client *client, conch_batch *const *batche
     }
   }
   answer_parts(&self);
+  for (size_t i = 0; i < count; i++) conch_batch_deliver_to_gpu(batches[i]);
   conch_status status = CONCH_OK;
   for (size_t i = 0; i < count && !status; i++) {
     status = conch_batch_first_failure(batches[i]);

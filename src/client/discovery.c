@@ -6,7 +6,7 @@
 static conch_status list_models(conch_remote *remote, conch_arena *arena, conch_model_found *found,
                                 void *context) {
   conch_control_answer answer = {0};
-  CONCH_TRY(conch_remote_ask(remote, (conch_call){CONCH_REPOSITORY_INDEX}, 0, arena, &answer));
+  CONCH_TRY(conch_remote_ask(remote, (conch_call){CONCH_REPOSITORY_INDEX}, arena, &answer));
   for (size_t i = 0; i < answer.index.models_count; i++) {
     const conch_model_listing *listing = &answer.index.models[i];
     int64_t version;

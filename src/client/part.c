@@ -55,20 +55,51 @@ static conch_client_span share_input(conch_batch *batch, const conch_column *inp
   return conch_store_locate(&batch->results, client, copy, input->size);
 }
 
-static void share_tensors(conch_part *part, conch_client_span *inputs, conch_client_span *outputs) {
+// Has the input's values on the host, unless the server can read them on the GPU.
+static conch_status place_input(conch_part *part, const conch_column *input, bool may_share,
+                                conch_client_span *out_span) {
   conch_batch *batch = part->batch;
-  for (size_t i = 0; i < part->input_count; i++) {
-    inputs[i] = share_input(batch, &part->inputs[i]);
-    part->shared |= inputs[i].region != NULL;
+  for (size_t i = 0; i < batch->client->input_count; i++) {
+    conch_gpu_room *room = &batch->gpu_inputs[i];
+    if (!conch_gpu_room_holds(room, input->data)) continue;
+    if (may_share) *out_span = conch_gpu_room_locate(room, batch->client, input->data, input->size);
+    if (out_span->region) return CONCH_OK;
+    CONCH_TRY(conch_gpu_room_fetch(room));
   }
-  for (size_t i = 0; i < batch->client->output_count; i++) {
-    size_t size = expected_size(part, i);
-    char *room = conch_store_take_shared(&batch->results, batch->client, size);
-    if (room) outputs[i] = conch_store_locate(&batch->results, batch->client, room, size);
-    if (!outputs[i].region) continue;
-    part->destinations[i] = (conch_text){room, size};
-    part->shared = true;
+  if (may_share) *out_span = share_input(batch, input);
+  return CONCH_OK;
+}
+
+static conch_client_span share_output(conch_part *part, size_t index) {
+  conch_batch *batch = part->batch;
+  conch_gpu_room *gpu = &batch->gpu_outputs[index];
+  conch_client_span span = {0};
+  char *room = NULL;
+  if (gpu->shape && !batch->order) {
+    size_t item_size = gpu->size / batch->size;
+    room = (char *)gpu->mirror->host + part->first * item_size;
+    span = conch_gpu_room_locate(gpu, batch->client, room, part->count * item_size);
   }
+  if (!span.region) {
+    size_t size = expected_size(part, index);
+    room = conch_store_take_shared(&batch->results, batch->client, size);
+    if (room) span = conch_store_locate(&batch->results, batch->client, room, size);
+  }
+  if (span.region) part->destinations[index] = (conch_text){room, span.size};
+  return span;
+}
+
+static conch_status place_tensors(conch_part *part, conch_client_span *spans) {
+  part->shared = false;
+  for (size_t i = 0; i < part->input_count; i++, spans++) {
+    CONCH_TRY(place_input(part, &part->inputs[i], !part->by_socket, spans));
+    part->shared |= spans->region != NULL;
+  }
+  for (size_t i = 0; !part->by_socket && i < part->batch->client->output_count; i++, spans++) {
+    *spans = share_output(part, i);
+    part->shared |= spans->region != NULL;
+  }
+  return CONCH_OK;
 }
 
 conch_status conch_part_write(conch_part *part, const conch_remote *remote) {
@@ -79,8 +110,7 @@ conch_status conch_part_write(conch_part *part, const conch_remote *remote) {
       CONCH_ARENA_NEW(arena, conch_client_span, part->input_count + client->output_count);
   part->destinations = CONCH_ARENA_NEW(arena, conch_text, client->output_count);
   if (!spans || !part->destinations) return conch_out_of_memory();
-  part->shared = false;
-  if (!part->by_socket) share_tensors(part, spans, spans + part->input_count);
+  CONCH_TRY(place_tensors(part, spans));
 
   conch_client_request request = describe(part);
   request.input_spans = spans;
@@ -216,6 +246,8 @@ conch_status conch_part_read(conch_part *part, const conch_remote *remote) {
 
 conch_status conch_part_run_here(conch_part *part, int64_t deadline) {
   CONCH_TRY(conch_part_assemble(part));
+  for (size_t i = 0; i < part->batch->client->input_count; i++)
+    CONCH_TRY(conch_gpu_room_fetch(&part->batch->gpu_inputs[i]));
   conch_request *local = conch_request_create();
   if (!local) return conch_out_of_memory();
   local->deadline = deadline;

@@ -227,6 +227,7 @@ static conch_status gather(const conch_part *part, size_t input, const int64_t *
                            conch_column *column) {
   conch_batch *batch = part->batch;
   size_t rank = batch->client->inputs[input].rank;
+  CONCH_TRY(conch_gpu_room_fetch(&batch->gpu_inputs[input]));
   char *end = column->data = conch_store_take(&batch->results, batch->client, column->size);
   if (!end) return conch_out_of_memory();
   for (size_t row = 0; column->size && row < part->count; row++) {

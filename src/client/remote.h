@@ -16,8 +16,9 @@ typedef struct conch_remote {
   // be another process, so each acquaintance has a new number.
   uint64_t acquaintance;
   bool tells_origin;
-  conch_bytes stale_regions;  // names, each with its NUL, to unregister at the next meeting
-  size_t unshareable_size;    // regions this large have failed; 0 if all do
+  // By kind: names, each with its NUL, to unregister at the next meeting.
+  conch_bytes stale_regions[2];
+  size_t unshareable_size;  // regions this large have failed; 0 if all do
 
   // After a failure it is passed over until then, while there is somewhere else to go.
   int64_t rests_until;
@@ -37,11 +38,12 @@ void conch_remote_check_idle(conch_remote *self);
 void conch_remote_exchange(conch_remote *self, const conch_list *trips, int64_t deadline);
 
 // One call of protocol/client_control.h. The answer lies in `arena`.
-conch_status conch_remote_ask(conch_remote *self, conch_call call, size_t region_size,
-                              conch_arena *arena, conch_control_answer *out_answer);
+conch_status conch_remote_ask(conch_remote *self, conch_call call, conch_arena *arena,
+                              conch_control_answer *out_answer);
 
+conch_status conch_remote_register(conch_remote *self, const conch_region_facts *region);
 // Now, or if the server is lost, when it is next met: it may only have been slow.
-void conch_remote_unregister(conch_remote *self, const char *region);
+void conch_remote_unregister(conch_remote *self, conch_region_kind kind, const char *region);
 
 // Asks what the server can do, and for the config of the model, which lies in `arena`.
 conch_status conch_remote_meet(conch_remote *self, conch_text model, conch_arena *arena,

@@ -37,6 +37,7 @@ typedef struct conch_client_options {
   unsigned attempts;
   conch_compression compression;
   size_t shared_memory_threshold;
+  int gpu;  // of the batches' CUDA memory
   void (*warn)(void *context, const char *message);
   void *warn_context;
 

@@ -23,11 +23,8 @@ static conch_status share(conch_remote *remote, size_t size, conch_buffer **out_
     remote->unshareable_size = size;
     return status;
   }
-  conch_arena arena = {0};
-  conch_call call = {CONCH_SYSTEM_MEMORY_REGISTER,
-                     conch_text_of(conch_shared_memory_key(*out_memory))};
-  status = conch_remote_ask(remote, call, size, &arena, &(conch_control_answer){0});
-  conch_arena_clear(&arena);
+  conch_text key = conch_text_of(conch_shared_memory_key(*out_memory));
+  status = conch_remote_register(remote, &(conch_region_facts){key, key, .byte_size = size});
   conch_shared_memory_unlink(*out_memory);
   if (!status) return CONCH_OK;
   remote->unshareable_size = 0;
@@ -97,7 +94,8 @@ static void drop_regions(region **first, conch_client *client) {
   for (region *each; (each = *first);) {
     *first = each->older;
     pthread_mutex_lock(&client->mutex);
-    conch_remote_unregister(each->remote, conch_shared_memory_key(each->memory));
+    conch_remote_unregister(each->remote, CONCH_REGION_SYSTEM,
+                            conch_shared_memory_key(each->memory));
     pthread_mutex_unlock(&client->mutex);
     conch_buffer_release(each->memory);
     conch_free(each);

@@ -1,5 +1,8 @@
 #include "codec/json_reader.h"
 
+#include <limits.h>
+#include <openssl/evp.h>
+
 #include "codec/decimal.h"
 #include "codec/json_string.h"
 #include "codec/number.h"
@@ -164,6 +167,23 @@ CONCH_ALWAYS_INLINE bool scan_string(conch_json_reader *reader, const char *prob
 bool conch_json_read_string(conch_json_reader *reader, conch_text *out_string) {
   *out_string = (conch_text){0};
   return scan_string(reader, "expected a string", out_string);
+}
+
+bool conch_json_read_base64(conch_json_reader *reader, conch_text *out_bytes) {
+  conch_json_reader after = *reader;
+  conch_text text;
+  *out_bytes = (conch_text){0};
+  if (!conch_json_read_string(&after, &text)) return conch_json_read_string(reader, &text);
+  unsigned char *bytes = conch_arena_alloc(reader->arena, text.size);
+  if (!bytes) return fail_at(reader, reader->at, no_memory);
+  int size = text.size > INT_MAX
+                 ? -1
+                 : EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.size);
+  if (size < 0) return conch_json_reject(reader, "expected base64");
+  for (size_t i = 1; i <= 2 && size > 0 && text.data[text.size - i] == '='; i++) size--;
+  *out_bytes = (conch_text){(const char *)bytes, (size_t)size};
+  *reader = after;
+  return true;
 }
 
 // Objects and arrays.

@@ -78,6 +78,8 @@ static inline bool conch_json_next_item(conch_json_reader *reader) {
 
 // It points into the text unless it has escapes, and does not end in NUL.
 bool conch_json_read_string(conch_json_reader *reader, conch_text *out_string);
+// The bytes that a string stands for, in the arena.
+bool conch_json_read_base64(conch_json_reader *reader, conch_text *out_bytes);
 bool conch_json_read_bool(conch_json_reader *reader, bool *out_value);
 // These refuse a fraction, an exponent and what does not fit.
 bool conch_json_read_int64(conch_json_reader *reader, int64_t *out_value);

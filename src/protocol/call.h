@@ -40,6 +40,10 @@ typedef enum conch_method {
   CONCH_METHOD_COUNT,
 } conch_method;
 
+static inline bool conch_method_is_about_cuda(conch_method method) {
+  return method >= CONCH_CUDA_MEMORY_STATUS && method <= CONCH_CUDA_MEMORY_UNREGISTER;
+}
+
 typedef struct conch_call {
   conch_method method;
   conch_text name;  // of the model or region, decoded; empty if the path has none

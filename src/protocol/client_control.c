@@ -3,25 +3,36 @@
 #include "codec/number.h"
 #include "protocol/client_json.h"
 
-typedef struct registration {
-  conch_text name, key;
-  uint64_t byte_size;
-} registration;
+static void write_cuda_region_json(const conch_region_facts *region, conch_json_writer *json) {
+  conch_json_begin_object(json);
+  conch_json_key(json, "raw_handle");
+  conch_json_begin_object(json);
+  conch_json_key(json, "b64");
+  conch_json_write_base64(json, region->key);
+  conch_json_end_object(json);
+  conch_json_key(json, "device_id");
+  conch_json_write_int64(json, region->device_id);
+  conch_json_key(json, "byte_size");
+  conch_json_write_uint64(json, region->byte_size);
+  conch_json_end_object(json);
+}
 
-static CONCH_PROTO_MESSAGE(registration_message, registration,
-                           CONCH_PROTO_SINGLE(registration, 1, name, STRING),
-                           CONCH_PROTO_SINGLE(registration, 2, key, STRING),
-                           CONCH_PROTO_SINGLE(registration, 4, byte_size, UINT64));
+static void write_registration(const conch_region_facts *region, bool grpc, conch_bytes *out) {
+  bool cuda = region->kind == CONCH_REGION_CUDA;
+  if (grpc) {
+    conch_proto_encode(cuda ? &conch_cuda_registration_message : &conch_region_message, region,
+                       out);
+  } else if (cuda) {
+    write_cuda_region_json(region, &(conch_json_writer){out});
+  } else {
+    conch_proto_write_json(&conch_region_message, region, &(conch_json_writer){out});
+  }
+}
 
-conch_status conch_control_write(const conch_call *call, size_t region_size, bool grpc,
-                                 conch_bytes *out_bytes) {
-  if (call->method == CONCH_SYSTEM_MEMORY_REGISTER) {
-    registration region = {call->name, call->name, region_size};
-    if (grpc) {
-      conch_proto_encode(&registration_message, &region, out_bytes);
-    } else {
-      conch_proto_write_json(&registration_message, &region, &(conch_json_writer){out_bytes});
-    }
+conch_status conch_control_write(const conch_call *call, const conch_region_facts *region,
+                                 bool grpc, conch_bytes *out_bytes) {
+  if (region) {
+    write_registration(region, grpc, out_bytes);
   } else if (call->method == CONCH_REPOSITORY_INDEX) {
     if (grpc) {
       conch_proto_encode(&conch_index_query_message, &(conch_index_query){.ready = true},
@@ -65,6 +76,8 @@ const char *conch_grpc_path(conch_method method) {
   case CONCH_REPOSITORY_INDEX: return INFERENCE("RepositoryIndex");
   case CONCH_SYSTEM_MEMORY_REGISTER: return INFERENCE("SystemSharedMemoryRegister");
   case CONCH_SYSTEM_MEMORY_UNREGISTER: return INFERENCE("SystemSharedMemoryUnregister");
+  case CONCH_CUDA_MEMORY_REGISTER: return INFERENCE("CudaSharedMemoryRegister");
+  case CONCH_CUDA_MEMORY_UNREGISTER: return INFERENCE("CudaSharedMemoryUnregister");
   default: return INFERENCE("ModelInfer");
   }
 }

@@ -3,8 +3,7 @@
 //   CONCH_SERVER_METADATA           gives a conch_server_metadata
 //   CONCH_MODEL_CONFIG              gives a conch_config_reply
 //   CONCH_REPOSITORY_INDEX          gives a conch_repository_index of the ready versions
-//   CONCH_SYSTEM_MEMORY_REGISTER    of a whole object, whose key is also the region's name
-//   CONCH_SYSTEM_MEMORY_UNREGISTER
+//   CONCH_{SYSTEM,CUDA}_MEMORY_{REGISTER,UNREGISTER}
 #pragma once
 
 #include "protocol/call.h"
@@ -16,9 +15,9 @@ typedef union conch_control_answer {
   conch_repository_index index;
 } conch_control_answer;
 
-// Appends the body, or the message without its frame. `region_size` is only for a registration.
-conch_status conch_control_write(const conch_call *call, size_t region_size, bool grpc,
-                                 conch_bytes *out_bytes);
+// Appends the body, or the message without its frame. `region` is NULL but for a registration.
+conch_status conch_control_write(const conch_call *call, const conch_region_facts *region,
+                                 bool grpc, conch_bytes *out_bytes);
 
 // The answer points into `reply` and `arena`.
 conch_status conch_control_read(conch_method method, conch_text reply, bool grpc,

@@ -25,6 +25,8 @@ void conch_http_write_request_line(const conch_call *call, conch_bytes *out_byte
       [CONCH_REPOSITORY_INDEX] = {"POST /v2/repository/index", ""},
       [CONCH_SYSTEM_MEMORY_REGISTER] = {"POST /v2/systemsharedmemory/region/", "/register"},
       [CONCH_SYSTEM_MEMORY_UNREGISTER] = {"POST /v2/systemsharedmemory/region/", "/unregister"},
+      [CONCH_CUDA_MEMORY_REGISTER] = {"POST /v2/cudasharedmemory/region/", "/register"},
+      [CONCH_CUDA_MEMORY_UNREGISTER] = {"POST /v2/cudasharedmemory/region/", "/unregister"},
   };
   conch_bytes_append_text(out_bytes, conch_text_of(lines[call->method].start));
   write_segment(call->name, out_bytes);

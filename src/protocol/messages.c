@@ -93,3 +93,21 @@ static CONCH_PROTO_MESSAGE(region_entry, conch_region_entry,
                            CONCH_PROTO_CHILD(conch_region_entry, 2, value, conch_region_message));
 CONCH_PROTO_MESSAGE(conch_region_status_message, conch_region_status,
                     CONCH_PROTO_MAP(conch_region_status, 1, regions, region_entry));
+
+CONCH_PROTO_MESSAGE(conch_cuda_registration_message, conch_region_facts,
+                    CONCH_PROTO_SINGLE(conch_region_facts, 1, name, STRING),
+                    CONCH_PROTO_SINGLE(conch_region_facts, 2, key, BYTES),
+                    CONCH_PROTO_SINGLE(conch_region_facts, 3, device_id, INT64),
+                    CONCH_PROTO_SINGLE(conch_region_facts, 4, byte_size, UINT64));
+
+CONCH_PROTO_MESSAGE(conch_cuda_region_message, conch_region_facts,
+                    CONCH_PROTO_SINGLE(conch_region_facts, 1, name, STRING),
+                    CONCH_PROTO_SINGLE(conch_region_facts, 2, device_id, INT64),
+                    CONCH_PROTO_SINGLE(conch_region_facts, 3, byte_size, UINT64));
+
+static CONCH_PROTO_MESSAGE(cuda_region_entry, conch_region_entry,
+                           CONCH_PROTO_SINGLE(conch_region_entry, 1, key, STRING),
+                           CONCH_PROTO_CHILD(conch_region_entry, 2, value,
+                                             conch_cuda_region_message));
+CONCH_PROTO_MESSAGE(conch_cuda_region_status_message, conch_region_status,
+                    CONCH_PROTO_MAP(conch_region_status, 1, regions, cuda_region_entry));

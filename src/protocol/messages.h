@@ -101,9 +101,10 @@ typedef struct conch_statistics_reply {
 } conch_statistics_reply;
 extern const conch_proto_message conch_statistics_reply_message;
 
-// Shared memory. A region is described by the same message when registered and when listed.
+// Shared memory. A system region is described by the same message when registered and when listed.
 
-extern const conch_proto_message conch_region_message;
+extern const conch_proto_message conch_region_message, conch_cuda_registration_message,
+    conch_cuda_region_message;
 
 typedef struct conch_region_entry {
   conch_text key;
@@ -114,4 +115,4 @@ typedef struct conch_region_status {
   conch_region_entry *regions;
   size_t regions_count;
 } conch_region_status;
-extern const conch_proto_message conch_region_status_message;
+extern const conch_proto_message conch_region_status_message, conch_cuda_region_status_message;

@@ -1,10 +1,12 @@
 #include "protocol/regions.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/timer.h"
+#include "device/cuda/ipc.h"
 #include "tensor/shared_memory.h"
 
 #define SWEEP_INTERVAL (500 * CONCH_MILLISECOND)
@@ -42,7 +44,8 @@ static void drop_abandoned(conch_timer *timer) {
   pthread_rwlock_wrlock(&regions->lock);
   size_t kept = 0;
   for (size_t i = 0; i < regions->count; i++) {
-    if (conch_shared_memory_is_abandoned(regions->all[i].region)) {
+    if (regions->all[i].facts.kind == CONCH_REGION_SYSTEM &&
+        conch_shared_memory_is_abandoned(regions->all[i].region)) {
       forget(&regions->all[i]);
     } else {
       regions->all[kept++] = regions->all[i];
@@ -70,7 +73,8 @@ conch_status conch_regions_create(conch_regions **out_regions) {
 
 void conch_regions_destroy(conch_regions *regions) {
   if (!regions) return;
-  conch_regions_unregister(regions, (conch_text){0});
+  conch_regions_unregister(regions, CONCH_REGION_SYSTEM, (conch_text){0});
+  conch_regions_unregister(regions, CONCH_REGION_CUDA, (conch_text){0});
   conch_timer_cancel(regions->timers, &regions->sweep);
   conch_timers_destroy(regions->timers);
   pthread_rwlock_destroy(&regions->lock);
@@ -108,8 +112,24 @@ static conch_status insert(conch_regions *regions, registration entry) {
   return CONCH_OK;
 }
 
+static conch_status open_region(const conch_region_facts *facts, conch_buffer **out_region) {
+  if (facts->kind == CONCH_REGION_SYSTEM)
+    return conch_shared_memory_open(facts->key, facts->offset, facts->byte_size, out_region);
+  if (facts->device_id < 0 || facts->device_id > INT32_MAX)
+    return conch_invalid("'device_id' is %" PRId64 ", which is no GPU's", facts->device_id);
+  conch_device gpu;
+  conch_status status = conch_device_open(CONCH_DEVICE_CUDA, (int)facts->device_id, &gpu);
+  if (!status) status = conch_cuda_ipc_open(&gpu, facts->key.data, facts->byte_size, out_region);
+  return conch_status_wrap(status, "failed to register CUDA shared memory region '%.*s'",
+                           CONCH_SHOW(facts->name));
+}
+
 conch_status conch_regions_register(conch_regions *regions, const conch_region_facts *facts) {
   conch_text name = facts->name, key = facts->key;
+  if (facts->kind == CONCH_REGION_CUDA && key.size != CONCH_CUDA_HANDLE_SIZE) {
+    return conch_invalid("'raw_handle' has %zu bytes, but a CUDA IPC handle has %d", key.size,
+                         CONCH_CUDA_HANDLE_SIZE);
+  }
   if (!name.size || name.size > LONGEST_NAME || !key.size || key.size > LONGEST_NAME) {
     return conch_invalid("a region's name and key must each have from 1 to %d bytes", LONGEST_NAME);
   }
@@ -118,8 +138,7 @@ conch_status conch_regions_register(conch_regions *regions, const conch_region_f
   registration entry = {*facts};
   entry.facts.name.data = memcpy(texts, name.data, name.size);
   entry.facts.key.data = memcpy(texts + name.size, key.data, key.size);
-  conch_status status =
-      conch_shared_memory_open(key, facts->offset, facts->byte_size, &entry.region);
+  conch_status status = open_region(facts, &entry.region);
   if (!status) {
     pthread_rwlock_wrlock(&regions->lock);
     status = insert(regions, entry);
@@ -136,14 +155,19 @@ static void select_range(const conch_regions *regions, conch_text name, size_t *
   *out_count = name.size ? locate(regions, name, out_first) : regions->count;
 }
 
-void conch_regions_unregister(conch_regions *regions, conch_text name) {
+void conch_regions_unregister(conch_regions *regions, conch_region_kind kind, conch_text name) {
   pthread_rwlock_wrlock(&regions->lock);
   size_t first, count;
   select_range(regions, name, &first, &count);
-  for (size_t i = first; i < first + count; i++) forget(&regions->all[i]);
-  regions->count -= count;
-  for (size_t i = first; count && i < regions->count; i++)
-    regions->all[i] = regions->all[i + count];
+  size_t kept = first;
+  for (size_t i = first; i < regions->count; i++) {
+    if (i < first + count && regions->all[i].facts.kind == kind) {
+      forget(&regions->all[i]);
+    } else {
+      regions->all[kept++] = regions->all[i];
+    }
+  }
+  regions->count = kept;
   pthread_rwlock_unlock(&regions->lock);
 }
 
@@ -152,18 +176,22 @@ conch_status conch_regions_unknown(conch_text name) {
                     CONCH_SHOW(name));
 }
 
-conch_status conch_regions_list(conch_regions *regions, conch_text name, conch_arena *arena,
-                                conch_region_facts **out_facts, size_t *out_count) {
+conch_status conch_regions_list(conch_regions *regions, conch_region_kind kind, conch_text name,
+                                conch_arena *arena, conch_region_facts **out_facts,
+                                size_t *out_count) {
   pthread_rwlock_rdlock(&regions->lock);
-  size_t first;
-  select_range(regions, name, &first, out_count);
-  conch_region_facts *facts = *out_facts = CONCH_ARENA_NEW(arena, conch_region_facts, *out_count);
-  bool copied = facts != NULL;
-  for (size_t i = 0; copied && i < *out_count; i++) {
-    facts[i] = regions->all[first + i].facts;
-    facts[i].name = conch_arena_copy_text(arena, facts[i].name);
-    facts[i].key = conch_arena_copy_text(arena, facts[i].key);
-    copied = facts[i].name.data && facts[i].key.data;
+  size_t first, count;
+  select_range(regions, name, &first, &count);
+  *out_facts = CONCH_ARENA_NEW(arena, conch_region_facts, count);
+  *out_count = 0;
+  bool copied = *out_facts != NULL;
+  for (size_t i = first; copied && i < first + count; i++) {
+    conch_region_facts facts = regions->all[i].facts;
+    if (facts.kind != kind) continue;
+    facts.name = conch_arena_copy_text(arena, facts.name);
+    facts.key = conch_arena_copy_text(arena, facts.key);
+    copied = facts.name.data && facts.key.data;
+    (*out_facts)[(*out_count)++] = facts;
   }
   pthread_rwlock_unlock(&regions->lock);
   if (!copied) return conch_out_of_memory();

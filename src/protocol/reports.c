@@ -10,7 +10,7 @@ const conch_server_metadata *conch_report_server(void) {
       CONCH_LITERAL("model_repository"),   CONCH_LITERAL("parameters"),
       CONCH_LITERAL("schedule_policy"),    CONCH_LITERAL("statistics"),
       CONCH_LITERAL("classification"),     CONCH_LITERAL("system_shared_memory"),
-      CONCH_LITERAL("conch_origin"),
+      CONCH_LITERAL("cuda_shared_memory"), CONCH_LITERAL("conch_origin"),
   };
   // Clients check the name, NVIDIA's own examples among them, so it is the version that says conch.
   static const conch_server_metadata metadata = {CONCH_LITERAL("triton"),

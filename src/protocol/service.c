@@ -54,12 +54,18 @@ static bool is_ready(const conch_service *service, exchange *asked) {
   return found;
 }
 
+static conch_region_kind region_kind(const exchange *asked) {
+  return conch_method_is_about_cuda(asked->method) ? CONCH_REGION_CUDA : CONCH_REGION_SYSTEM;
+}
+
 static conch_status list_regions(conch_regions *regions, exchange *asked) {
-  asked->message = &conch_region_status_message;
+  conch_region_kind kind = region_kind(asked);
+  asked->message =
+      kind == CONCH_REGION_CUDA ? &conch_cuda_region_status_message : &conch_region_status_message;
   if (!regions) return asked->name.size ? conch_regions_unknown(asked->name) : CONCH_OK;
   conch_region_facts *facts;
   size_t count;
-  CONCH_TRY(conch_regions_list(regions, asked->name, &asked->arena, &facts, &count));
+  CONCH_TRY(conch_regions_list(regions, kind, asked->name, &asked->arena, &facts, &count));
   conch_region_entry *entries = CONCH_ARENA_NEW(&asked->arena, conch_region_entry, count);
   if (!entries) return conch_out_of_memory();
   for (size_t i = 0; i < count; i++) entries[i] = (conch_region_entry){facts[i].name, &facts[i]};
@@ -107,16 +113,18 @@ static conch_status answer(const conch_service *service, exchange *asked) {
     return conch_fail(CONCH_UNAVAILABLE,
                       "explicit model load / unload is not allowed in model control mode 'none'");
   // Clients list and unregister regions as a matter of course, even where they can have none.
-  case CONCH_SYSTEM_MEMORY_STATUS: return list_regions(service->regions, asked);
-  case CONCH_CUDA_MEMORY_STATUS: return list_regions(NULL, asked);
+  case CONCH_SYSTEM_MEMORY_STATUS:
+  case CONCH_CUDA_MEMORY_STATUS: return list_regions(service->regions, asked);
   case CONCH_SYSTEM_MEMORY_UNREGISTER:
-    if (service->regions) conch_regions_unregister(service->regions, asked->name);
+  case CONCH_CUDA_MEMORY_UNREGISTER:
+    if (service->regions)
+      conch_regions_unregister(service->regions, region_kind(asked), asked->name);
     return CONCH_OK;
-  case CONCH_CUDA_MEMORY_UNREGISTER: return CONCH_OK;
   case CONCH_SYSTEM_MEMORY_REGISTER:
+  case CONCH_CUDA_MEMORY_REGISTER:
+    asked->region.kind = region_kind(asked);
     return service->regions ? conch_regions_register(service->regions, &asked->region)
                             : conch_regions_forbidden();
-  case CONCH_CUDA_MEMORY_REGISTER: return unsupported("CUDA shared memory");
   case CONCH_MODEL_GENERATE: return unsupported("the generate routes");
   case CONCH_TRACE_SETTINGS: return unsupported("trace settings");
   case CONCH_LOG_SETTINGS: return unsupported("log settings");
@@ -140,14 +148,30 @@ static conch_status read_index_json(conch_text body, exchange *asked) {
   return conch_status_wrap(conch_json_finish(&json), "failed to parse the request's JSON");
 }
 
+// {"b64": "..."}
+static void read_handle_json(conch_json_reader *json, conch_text *out_handle) {
+  conch_json_enter_object(json);
+  for (conch_text key; conch_json_next_member(json, &key);) {
+    if (conch_text_is(key, "b64")) {
+      conch_json_read_base64(json, out_handle);
+    } else {
+      conch_json_skip(json);
+    }
+  }
+}
+
 static conch_status read_region_json(conch_text body, exchange *asked) {
   conch_region_facts *region = &asked->region;
   region->name = asked->name;
-  bool sized = false;
+  bool sized = false, cuda = region_kind(asked) == CONCH_REGION_CUDA;
   conch_json_reader json = conch_json_read(body, &asked->arena);
   conch_json_enter_object(&json);
   for (conch_text key; conch_json_next_member(&json, &key);) {
-    if (conch_text_is(key, "key")) {
+    if (cuda && conch_text_is(key, "raw_handle")) {
+      read_handle_json(&json, &region->key);
+    } else if (cuda && conch_text_is(key, "device_id")) {
+      conch_json_read_int64(&json, &region->device_id);
+    } else if (!cuda && conch_text_is(key, "key")) {
       conch_json_read_string(&json, &region->key);
     } else if (conch_text_is(key, "offset")) {
       conch_json_read_uint64(&json, &region->offset);
@@ -164,7 +188,10 @@ static conch_status read_region_json(conch_text body, exchange *asked) {
 static void write_regions_json(const conch_region_status *status, conch_json_writer *json) {
   conch_json_begin_array(json);
   for (size_t i = 0; i < status->regions_count; i++) {
-    conch_proto_write_json(&conch_region_message, status->regions[i].value, json);
+    const conch_region_facts *facts = status->regions[i].value;
+    conch_proto_write_json(
+        facts->kind == CONCH_REGION_CUDA ? &conch_cuda_region_message : &conch_region_message,
+        facts, json);
   }
   conch_json_end_array(json);
 }
@@ -191,7 +218,8 @@ static void write_index_json(const conch_repository_index *index, conch_json_wri
 static conch_status answer_http(const conch_service *service, exchange *asked, conch_text body,
                                 conch_bytes *out_body, int *out_http_status) {
   if (asked->method == CONCH_REPOSITORY_INDEX) CONCH_TRY(read_index_json(body, asked));
-  if (asked->method == CONCH_SYSTEM_MEMORY_REGISTER) CONCH_TRY(read_region_json(body, asked));
+  if (asked->method == CONCH_SYSTEM_MEMORY_REGISTER || asked->method == CONCH_CUDA_MEMORY_REGISTER)
+    CONCH_TRY(read_region_json(body, asked));
   CONCH_TRY(answer(service, asked));
   conch_json_writer json = {.out = out_body};
   if (asked->message == &conch_readiness_message) {
@@ -200,7 +228,8 @@ static conch_status answer_http(const conch_service *service, exchange *asked, c
     conch_proto_write_json(&conch_model_config_message, asked->answer.config.config, &json);
   } else if (asked->method == CONCH_REPOSITORY_INDEX) {
     write_index_json(&asked->answer.index, &json);
-  } else if (asked->message == &conch_region_status_message) {
+  } else if (asked->method == CONCH_SYSTEM_MEMORY_STATUS ||
+             asked->method == CONCH_CUDA_MEMORY_STATUS) {
     write_regions_json(&asked->answer.regions, &json);
   } else if (asked->message != &conch_proto_empty_message) {
     conch_proto_write_json(asked->message, &asked->answer, &json);
@@ -232,8 +261,12 @@ static conch_status read_question(conch_text message, exchange *asked) {
   if (asked->method == CONCH_SYSTEM_MEMORY_REGISTER) {
     return conch_proto_decode(&conch_region_message, message, &asked->arena, &asked->region);
   }
+  if (asked->method == CONCH_CUDA_MEMORY_REGISTER) {
+    return conch_proto_decode(&conch_cuda_registration_message, message, &asked->arena,
+                              &asked->region);
+  }
   bool about_region = asked->method == CONCH_SYSTEM_MEMORY_STATUS ||
-                      asked->method == CONCH_CUDA_MEMORY_STATUS ||
+                      conch_method_is_about_cuda(asked->method) ||
                       asked->method == CONCH_SYSTEM_MEMORY_UNREGISTER;
   bool about_model = asked->method == CONCH_MODEL_IS_READY ||
                      asked->method == CONCH_MODEL_METADATA || asked->method == CONCH_MODEL_CONFIG ||

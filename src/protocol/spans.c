@@ -45,13 +45,18 @@ static conch_status bind(conch_span *span, conch_regions *regions, conch_request
                          " + %" PRIu64 " is beyond its %zu bytes",
                          CONCH_SHOW(span->region_name), span->offset, span->size, available);
   }
-  char *start = (char *)span->region->host + span->offset;
+  char *host = span->region->host ? (char *)span->region->host + span->offset : NULL;
+  conch_buffer *on_device = host ? NULL : span->region;
+  size_t start = host ? 0 : span->offset;
   if (span->is_output) {
-    request->outputs[span->index].destination = start;
-    request->outputs[span->index].capacity = span->size;
+    conch_wanted_output *output = &request->outputs[span->index];
+    *output = (conch_wanted_output){output->name, host, span->size, on_device, start};
   } else {
-    request->inputs[span->index].data = start;
-    request->inputs[span->index].size = span->size;
+    conch_column *input = &request->inputs[span->index];
+    input->data = host;
+    input->size = span->size;
+    input->buffer = on_device;
+    input->start = start;
   }
   return CONCH_OK;
 }
@@ -70,7 +75,8 @@ conch_status conch_spans_bind(conch_spans *spans, conch_regions *regions, conch_
 }
 
 static bool holds_strings(const conch_span *span, const conch_request *request) {
-  return !span->is_output && request->inputs[span->index].type == CONCH_TYPE_BYTES;
+  return !span->is_output && span->region->host &&
+         request->inputs[span->index].type == CONCH_TYPE_BYTES;
 }
 
 size_t conch_spans_string_bytes(const conch_spans *spans, const conch_request *request) {
@@ -94,7 +100,8 @@ conch_status conch_spans_copy_strings(const conch_spans *spans, conch_request *r
 conch_status conch_spans_check(const conch_spans *spans) {
   for (size_t i = 0; i < spans->count; i++) {
     const conch_span *span = &spans->all[i];
-    if (!span->region || !conch_shared_memory_is_broken(span->region)) continue;
+    if (!span->region || !span->region->host || !conch_shared_memory_is_broken(span->region))
+      continue;
     return conch_invalid(
         "shared memory region '%.*s' has shrunk or run out of room; unregister it and make another",
         CONCH_SHOW(span->region_name));

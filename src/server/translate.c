@@ -27,7 +27,9 @@ static conch_text body_of(const conch_exchange *exchange) {
 }
 
 bool conch_translate_request_is_brief(const conch_exchange *exchange) {
-  if (exchange->refusal || !exchange->received) return true;
+  if (exchange->refusal) return true;
+  if (conch_method_is_about_cuda(exchange->call.method)) return false;  // the driver may block
+  if (!exchange->received) return true;
   if (exchange->body_encoding) return false;
   if (exchange->wire == CONCH_WIRE_GRPC) return exchange->received <= BRIEF_PROTOBUF;
   bool binary = conch_exchange_is_inference(exchange) && exchange->json_size != CONCH_HTTP_ABSENT;

@@ -74,13 +74,19 @@ static conch_status hand_over(mapped *self, conch_status status, conch_buffer **
   return status;
 }
 
-static conch_status make_object(mapped *self, size_t size) {
+conch_status conch_shared_memory_draw_key(char out_key[CONCH_SHARED_KEY_ROOM]) {
   uint64_t random[2];
   if (getrandom(random, sizeof(random), 0) != sizeof(random)) {
     return conch_fail_errno(errno, "cannot draw a key for shared memory");
   }
-  snprintf(self->name, sizeof(self->name), "/" OUR_PREFIX "%016" PRIx64 "%016" PRIx64, random[0],
+  snprintf(out_key, CONCH_SHARED_KEY_ROOM, OUR_PREFIX "%016" PRIx64 "%016" PRIx64, random[0],
            random[1]);
+  return CONCH_OK;
+}
+
+static conch_status make_object(mapped *self, size_t size) {
+  self->name[0] = '/';
+  CONCH_TRY(conch_shared_memory_draw_key(self->name + 1));
   self->file = shm_open(self->name, O_RDWR | O_CREAT | O_EXCL, 0600);
   if (self->file < 0) return conch_fail_errno(errno, "cannot make shared memory");
   self->linked = true;

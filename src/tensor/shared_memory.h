@@ -13,6 +13,11 @@
 #include "base/text.h"
 #include "tensor/buffer.h"
 
+enum { CONCH_SHARED_KEY_ROOM = 48 };
+
+// A name that nobody else will have drawn, ending in NUL.
+conch_status conch_shared_memory_draw_key(char out_key[CONCH_SHARED_KEY_ROOM]);
+
 // Makes an object under a random key, for this user only, and maps it. All its pages are reserved
 // now, so a full /dev/shm is an error here rather than a signal later.
 conch_status conch_shared_memory_create(size_t size, conch_buffer **out_region);

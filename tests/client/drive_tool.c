@@ -1,5 +1,6 @@
 // The public client behind a pipe, for driver.py. Each command is a line of words, which `input`
 // follows with bytes. Each answer is "CODE SIZE\n" and then a result or an error's message.
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -123,6 +124,48 @@ static conch_error *put_input(void) {
   return error;
 }
 
+// Copies as a user's own CUDA code would, in the primary context of GPU 0.
+static void cuda_copy(const char *function, void *to, const void *from, size_t size) {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context;
+  if (!driver || ((int (*)(void **, int))dlsym(driver, "cuDevicePrimaryCtxRetain"))(&context, 0) ||
+      ((int (*)(void *))dlsym(driver, "cuCtxSetCurrent"))(context) ||
+      ((int (*)(void *, const void *, size_t))dlsym(driver, function))(to, from, size) ||
+      ((int (*)(void))dlsym(driver, "cuCtxSynchronize"))()) {
+    abort();
+  }
+}
+
+// Fills the room with the bytes that follow, and answers with its address.
+static conch_error *take_cuda_room(void) {
+  bool input = !strcmp(word(), "input");
+  const char *name = word();
+  conch_type type = (conch_type)number();
+  size_t size = (size_t)number(), rank = (size_t)number();
+  int64_t shape[MOST_RANK];
+  for (size_t axis = 0; axis < rank; axis++) shape[axis] = number();
+  char *bytes = malloc(size + 1);
+  if (!bytes || fread(bytes, 1, size, stdin) != size) abort();
+  void *room;
+  conch_error *error = (input ? conch_batch_cuda_input : conch_batch_cuda_output)(
+      batch, name, type, shape, rank, &room);
+  if (!error && size) cuda_copy("cuMemcpyHtoD_v2", room, bytes, size);
+  fprintf(answer, "%p", room);
+  free(bytes);
+  return error;
+}
+
+static conch_error *read_cuda_room(void) {
+  void *room = NULL;
+  if (sscanf(word(), "%p", &room) != 1) abort();
+  size_t size = (size_t)number();
+  char *bytes = malloc(size + 1);
+  if (!bytes) abort();
+  if (size) cuda_copy("cuMemcpyDtoH_v2", bytes, room, size);
+  fwrite(bytes, 1, size, answer);
+  free(bytes);
+  return NULL;
+}
+
 static conch_error *run(void) {
   return conch_client_run(client, batches, (size_t)number());
 }
@@ -187,13 +230,22 @@ static conch_error *obey(const char *name) {
     const char *name;
     conch_error *(*run)(void);
   } commands[] = {
-      {"option", set_option},   {"discover", discover},
-      {"create", create},       {"batch", choose_batch},
-      {"reset", reset},         {"mode", set_mode},
-      {"minimum", set_minimum}, {"parameter", set_parameter},
-      {"input", put_input},     {"run", run},
-      {"start", start},         {"output", get_output},
-      {"origin", get_origin},   {"warnings", get_warnings},
+      {"option", set_option},
+      {"discover", discover},
+      {"create", create},
+      {"batch", choose_batch},
+      {"reset", reset},
+      {"mode", set_mode},
+      {"minimum", set_minimum},
+      {"parameter", set_parameter},
+      {"input", put_input},
+      {"run", run},
+      {"start", start},
+      {"output", get_output},
+      {"origin", get_origin},
+      {"warnings", get_warnings},
+      {"cuda_room", take_cuda_room},
+      {"cuda_read", read_cuda_room},
   };
   for (size_t i = 0; i < sizeof(commands) / sizeof(commands[0]); i++) {
     if (!strcmp(name, commands[i].name)) return commands[i].run();

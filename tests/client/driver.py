@@ -32,6 +32,10 @@ class ClientError(Exception):
         self.code = code
 
 
+def type_of(array):
+    return [t and np.dtype(t) == array.dtype for t in TYPES].index(True)
+
+
 def url(server, protocol):
     return f"{protocol}://{getattr(server, protocol)}"
 
@@ -118,8 +122,15 @@ class Client:
         strings = array.dtype == object
         data = b"".join(s + b"\0" for s in array.flat) if strings else array.tobytes()
         shape = array.shape[1:] if item == ALL else array.shape
-        type = [t and np.dtype(t) == array.dtype for t in TYPES].index(True)
-        self.ask("input", name, item, type, len(data), len(shape), *shape, data=data)
+        self.ask("input", name, item, type_of(array), len(data), len(shape), *shape, data=data)
+
+    def cuda_room(self, kind, name, array):
+        """Fills room on the GPU for an "input" or "output". Gives a function that reads it."""
+        words = [kind, name, type_of(array), array.nbytes, array.ndim - 1, *array.shape[1:]]
+        address = self.ask("cuda_room", *words, data=array.tobytes()).decode()
+        return lambda: np.frombuffer(
+            self.ask("cuda_read", address, array.nbytes), array.dtype
+        ).reshape(array.shape)
 
     def get(self, name, item):
         type = self.output_types[name]

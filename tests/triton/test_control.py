@@ -63,10 +63,10 @@ def test_readiness_need_not_be_strict():
 def test_server_metadata(client):
     metadata = as_message(client.get_server_metadata(), service_pb2.ServerMetadataResponse)
     assert metadata.name == "triton" and metadata.version.endswith("+conch")
-    assert {"binary_tensor_data", "classification", "system_shared_memory"} <= set(
+    assert {"binary_tensor_data", "system_shared_memory", "cuda_shared_memory"} <= set(
         metadata.extensions
     )
-    assert not {"sequence", "cuda_shared_memory"} & set(metadata.extensions)
+    assert "sequence" not in metadata.extensions
 
 
 def test_model_metadata(http_client, grpc_client):
@@ -179,7 +179,6 @@ def test_there_are_no_shared_regions(http_client, grpc_client, kind):
 @pytest.mark.parametrize(
     ("method", "arguments"),
     [
-        ("register_cuda_shared_memory", ["region", b"AAAA", 0, 16]),
         ("get_trace_settings", []),
         ("get_log_settings", []),
     ],
