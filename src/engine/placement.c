@@ -40,10 +40,24 @@ static conch_status choose_device(const conch_model *model,
   return conch_device_open(CONCH_DEVICE_CPU, 0, out_device);
 }
 
-static conch_status place_group(const conch_model *model, conch_config_instance_group *group,
+// As in Triton, KIND_GPU without a list means every GPU.
+static conch_status list_gpus(conch_model *model, conch_config_instance_group *group) {
+  int count;
+  CONCH_TRY(conch_device_count(CONCH_DEVICE_CUDA, &count));
+  group->gpus = CONCH_ARENA_NEW(&model->arena, int32_t, (size_t)count);
+  if (!group->gpus) return conch_out_of_memory();
+  for (int i = 0; i < count; i++) group->gpus[group->gpus_count++] = i;
+  return CONCH_OK;
+}
+
+static conch_status place_group(conch_model *model, conch_config_instance_group *group,
                                 conch_device *out_device) {
   const conch_engine_options *options = &model->runtime->options;
   CONCH_TRY(choose_device(model, group, out_device));
+  if (group->kind == CONCH_KIND_GPU && !group->gpus_count && !options->device_chosen &&
+      out_device->accelerator && out_device->kind == CONCH_DEVICE_CUDA) {
+    CONCH_TRY(list_gpus(model, group));
+  }
   bool on_cpu = out_device->kind == CONCH_DEVICE_CPU;
   if (on_cpu && group->kind != CONCH_KIND_CPU) group->gpus_count = 0;
   group->kind = on_cpu ? CONCH_KIND_CPU : CONCH_KIND_GPU;
