@@ -13,6 +13,7 @@ static const struct {
 } commands[] = {
     {"serve", conch_cli_serve, "Serve a model repository over Triton's HTTP and gRPC protocols"},
     {"run", conch_cli_run, "Run a file through a model"},
+    {"compare", conch_cli_compare, "Compare two results, or a model's on two devices"},
     {"bench", conch_cli_bench, "Measure a model's throughput and latency"},
     {"devices", conch_cli_devices, "Show the CPU level and the devices found"},
 };

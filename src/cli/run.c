@@ -1,4 +1,6 @@
 // conch run MODEL INPUT [-o OUTPUT]
+#include "cli/run.h"
+
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -72,8 +74,17 @@ static conch_status describe_run(const conch_target *target, conch_text devices,
   return conch_bytes_status(out);
 }
 
-static conch_status stream(const conch_target *target, conch_reader *reader, conch_writer *writer) {
+conch_status conch_run_load(conch_target *target, const char *model) {
+  // The pipeline's threads make their own batches, so a batcher could only delay the last one.
+  conch_engine_options *engine = &target->common.engine;
+  engine->callers = engine->threads ? engine->threads : conch_cpu_count();
+  return conch_target_load(target, model);
+}
+
+conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
+                              conch_writer *writer, bool show_progress) {
   conch_bytes devices = {0}, meta = {0};
+  progress = conch_progress_start(show_progress);
   conch_status status = conch_pipeline_run(target, reader, writer, &progress, &devices);
   if (!status) status = describe_run(target, conch_bytes_text(&devices), &meta);
   if (!status) status = conch_writer_finish(writer, conch_bytes_text(&meta));
@@ -83,7 +94,7 @@ static conch_status stream(const conch_target *target, conch_reader *reader, con
   return status;
 }
 
-static bool same_regular_file(const char *input, const char *output) {
+bool conch_run_would_overwrite(const char *input, const char *output) {
   struct stat a, b;
   return !(strcmp(input, "-") ? stat(input, &a) : fstat(STDIN_FILENO, &a)) &&
          !(strcmp(output, "-") ? stat(output, &b) : fstat(STDOUT_FILENO, &b)) &&
@@ -92,17 +103,14 @@ static bool same_regular_file(const char *input, const char *output) {
 
 static conch_status run(conch_target *target, const char *model, const char *input,
                         const char *output, conch_file_format format) {
-  if (same_regular_file(input, output) || same_regular_file(model, output)) {
+  if (conch_run_would_overwrite(input, output) || conch_run_would_overwrite(model, output)) {
     return conch_invalid("%s: the output would overwrite the input or the model", output);
   }
   bool to_terminal = !strcmp(output, "-") && isatty(STDOUT_FILENO);
   if (to_terminal && format >= CONCH_FILE_NPY) {
     return conch_invalid("binary output is not for a terminal; give -o FILE");
   }
-  // The pipeline's threads make their own batches, so a batcher could only delay the last one.
-  conch_engine_options *engine = &target->common.engine;
-  engine->callers = engine->threads ? engine->threads : conch_cpu_count();
-  CONCH_TRY(conch_target_load(target, model));
+  CONCH_TRY(conch_run_load(target, model));
   conch_reader *reader = NULL;
   conch_writer *writer = NULL;
   handle_signals();
@@ -112,8 +120,7 @@ static conch_status run(conch_target *target, const char *model, const char *inp
   }
   if (!status) {
     atomic_store(&partial_path, conch_writer_partial_path(writer));
-    progress = conch_progress_start(!to_terminal);
-    status = stream(target, reader, writer);
+    status = conch_run_stream(target, reader, writer, !to_terminal);
     atomic_store(&partial_path, NULL);
   }
   conch_writer_close(writer);

@@ -209,6 +209,16 @@ static conch_status take(conch_reader *reader, conch_file_batch *batch, bool *ou
   return CONCH_OK;
 }
 
+static conch_status list_contents(conch_reader *reader) {
+  const numpy_state *state = reader->state;
+  conch_tensor_spec *specs =
+      CONCH_ARENA_NEW(&reader->arena, conch_tensor_spec, state->tensor_count);
+  if (!specs) return conch_out_of_memory();
+  for (size_t i = 0; i < state->tensor_count; i++) specs[i] = state->tensors[i].spec;
+  reader->contents = (conch_file_contents){specs, state->tensor_count, state->archive != NULL};
+  return CONCH_OK;
+}
+
 static conch_status open_npy(conch_reader *reader) {
   numpy_state *state = reader->state;
   const conch_tensor_spec *spec = NULL;
@@ -221,7 +231,7 @@ static conch_status open_npy(conch_reader *reader) {
   CONCH_TRY(conch_npy_array_start(&only->values));
   CONCH_TRY(plan_rectangular(reader, only, spec));
   state->entries = only->entries;
-  return CONCH_OK;
+  return list_contents(reader);
 }
 
 static conch_text array_name(const conch_zip_member *member) {
@@ -355,7 +365,9 @@ static conch_status open_npz(conch_reader *reader) {
   for (size_t i = 0; !wanted && i < state->member_count; i++) {
     if (is_tensor(&state->members[i])) CONCH_TRY(add_tensor(reader, &state->members[i], NULL));
   }
-  return state->tensor_count ? read_meta(reader) : conch_invalid("has none of the tensors wanted");
+  if (!state->tensor_count) return conch_invalid("has none of the tensors wanted");
+  CONCH_TRY(list_contents(reader));
+  return read_meta(reader);
 }
 
 static void close_arrays(conch_reader *reader) {

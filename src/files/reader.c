@@ -75,6 +75,7 @@ static conch_status choose_text_format(conch_reader *reader) {
   if (!reader->options.tensor_count) {
     reader->options.tensors = &rows;
     reader->options.tensor_count = 1;
+    reader->contents = (conch_file_contents){&rows, 1, .text = true};
   }
   conch_text head;
   CONCH_TRY(conch_source_decode_text(&reader->source));
@@ -108,33 +109,45 @@ static conch_status choose_format(conch_reader *reader) {
   return reader->format ? CONCH_OK : choose_text_format(reader);
 }
 
-static conch_status start(conch_reader *reader, const char *path) {
+static conch_status start(conch_reader *reader, const char *path, const conch_region *region) {
   if (!reader->options.batch_bytes) reader->options.batch_bytes = DEFAULT_BATCH_BYTES;
   for (size_t i = 0; i < reader->options.tensor_count; i++) {
     if (reader->options.tensors[i].rank >= CONCH_MAX_RANK) {
       return conch_invalid("entries may have at most %d axes", CONCH_MAX_RANK - 1);
     }
   }
-  CONCH_TRY(conch_source_open(path, &reader->interrupted, &reader->source));
+  CONCH_TRY(region ? conch_source_open_region(*region, &reader->source)
+                   : conch_source_open(path, &reader->interrupted, &reader->source));
   CONCH_TRY(choose_format(reader));
   reader->state = conch_arena_calloc(&reader->arena, 1, reader->format->state_size);
   return reader->state ? reader->format->open(reader) : conch_out_of_memory();
 }
 
-conch_status conch_reader_open(const char *path, const conch_read_options *options,
-                               conch_reader **out_reader) {
+static conch_status create(const char *path, const conch_region *region,
+                           const conch_read_options *options, conch_reader **out_reader) {
   conch_reader *reader = conch_arena_create_owner(sizeof(*reader));
   if (!reader) return conch_out_of_memory();
   const char *name = strcmp(path, "-") ? path : "standard input";
   reader->options = *options;
   reader->name = conch_arena_printf(&reader->arena, "%s", name);
-  conch_status status = reader->name ? start(reader, path) : conch_out_of_memory();
+  conch_status status = reader->name ? start(reader, path, region) : conch_out_of_memory();
   if (status) {
     conch_reader_close(reader);
     return conch_status_wrap(status, "%s", name);
   }
   *out_reader = reader;
   return CONCH_OK;
+}
+
+conch_status conch_reader_open(const char *path, const conch_read_options *options,
+                               conch_reader **out_reader) {
+  return create(path, NULL, options, out_reader);
+}
+
+conch_status conch_reader_open_region(conch_region region, const char *name,
+                                      const conch_read_options *options,
+                                      conch_reader **out_reader) {
+  return create(name, &region, options, out_reader);
 }
 
 void conch_reader_close(conch_reader *reader) {
@@ -179,4 +192,8 @@ void conch_reader_interrupt(conch_reader *reader) {
 
 conch_text conch_reader_meta(const conch_reader *reader) {
   return reader->meta;
+}
+
+conch_file_contents conch_reader_contents(const conch_reader *reader) {
+  return reader->contents;
 }

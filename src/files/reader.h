@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/log.h"
+#include "files/source.h"
 #include "files/spec.h"
 
 typedef struct conch_reader conch_reader;
@@ -44,8 +45,19 @@ typedef struct conch_file_batch {
   void *undecoded;  // the reader's
 } conch_file_batch;
 
+// What a reader that was opened without tensors found.
+typedef struct conch_file_contents {
+  const conch_tensor_spec *tensors;  // the columns of every batch
+  size_t tensor_count;
+  bool named;  // else there is one tensor, and the file does not name it
+  bool text;   // so the types are the reader's choice
+} conch_file_contents;
+
 conch_status conch_reader_open(const char *path, const conch_read_options *options,
                                conch_reader **out_reader);
+// The same for bytes that may be read more than once. The region must outlive the reader.
+conch_status conch_reader_open_region(conch_region region, const char *name,
+                                      const conch_read_options *options, conch_reader **out_reader);
 void conch_reader_close(conch_reader *reader);
 
 // Replaces `batch` with the next one, which has at least one entry; at the end it has none.
@@ -61,3 +73,5 @@ double conch_reader_progress(const conch_reader *reader);
 void conch_reader_interrupt(conch_reader *reader);
 // The `_meta` of an .npz file, or nothing.
 conch_text conch_reader_meta(const conch_reader *reader);
+
+conch_file_contents conch_reader_contents(const conch_reader *reader);

@@ -25,6 +25,7 @@ struct conch_reader {
   const conch_reader_format *format;
   void *state;  // the format's, zeroed at first
   conch_text meta;
+  conch_file_contents contents;
   _Atomic double progress;  // the format's to keep, if it takes `source` away
   atomic_bool interrupted;
 };

@@ -33,7 +33,8 @@ static conch_status start(conch_writer *writer, const char *path, const conch_te
   if (!writer->name || !writer->tensors) return conch_out_of_memory();
   if (!writer->tensor_count) return conch_invalid("there are no tensors to write");
   for (size_t i = 0; i < writer->tensor_count; i++) writer->tensors[i].spec = &specs[i];
-  CONCH_TRY(conch_sink_open(path, &writer->sink));
+  CONCH_TRY(path ? conch_sink_open(path, &writer->sink)
+                 : conch_sink_open_scratch(NULL, &writer->sink));
   writer->state = conch_arena_calloc(&writer->arena, 1, writer->format->state_size);
   if (!writer->state) return conch_out_of_memory();
   return writer->format->open ? writer->format->open(writer) : CONCH_OK;
@@ -44,7 +45,7 @@ conch_status conch_writer_open(const char *path, conch_file_format format,
                                conch_writer **out_writer) {
   conch_writer *writer = conch_arena_create_owner(sizeof(*writer));
   if (!writer) return conch_out_of_memory();
-  const char *name = strcmp(path, "-") ? path : "standard output";
+  const char *name = !path ? "the results" : strcmp(path, "-") ? path : "standard output";
   writer->name = conch_arena_printf(&writer->arena, "%s", name);
   writer->kind = format;
   writer->tensor_count = tensor_count;
@@ -147,6 +148,10 @@ conch_status conch_writer_finish(conch_writer *writer, conch_text meta) {
   if (!status && writer->format->finish) status = writer->format->finish(writer, meta);
   if (!status) status = conch_sink_commit(writer->sink);
   return conch_status_wrap(status, "%s", writer->name);
+}
+
+conch_status conch_writer_region(conch_writer *writer, conch_region *out_region) {
+  return conch_sink_region(writer->sink, out_region);
 }
 
 const char *conch_writer_partial_path(const conch_writer *writer) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "files/source.h"
 #include "files/spec.h"
 
 typedef struct conch_writer conch_writer;
@@ -25,7 +26,7 @@ extern const char *const conch_file_format_names[];
 // By the extension; CSV if that is .txt or there is none. False for any other.
 bool conch_file_format_of_path(const char *path, conch_file_format *out_format);
 
-// The specs must outlive the writer.
+// The specs must outlive the writer. Without a path, the file is a nameless one in TMPDIR.
 conch_status conch_writer_open(const char *path, conch_file_format format,
                                const conch_tensor_spec *tensors, size_t tensor_count,
                                conch_writer **out_writer);
@@ -43,6 +44,9 @@ conch_status conch_writer_append(conch_writer *writer, const conch_column *colum
 
 // `meta`, if not empty, becomes the `_meta` of an .npz file.
 conch_status conch_writer_finish(conch_writer *writer, conch_text meta);
+
+// The finished file, if it has no path. It lasts as long as the writer.
+conch_status conch_writer_region(conch_writer *writer, conch_region *out_region);
 
 // What a signal handler should remove, or NULL.
 const char *conch_writer_partial_path(const conch_writer *writer);

@@ -1,6 +1,6 @@
 #include "model/output_choice.h"
 
-static bool matches(conch_text name, conch_text pattern) {
+bool conch_name_fits(conch_text name, conch_text pattern) {
   if (conch_text_ends_with(pattern, "*")) {
     pattern.size--;
     name.size = CONCH_MIN(name.size, pattern.size);
@@ -13,7 +13,7 @@ static conch_status mark(const conch_model_config *config, conch_text list, size
     conch_text pattern = conch_text_trim(conch_text_cut(&list, ','));
     bool found = false;
     for (size_t i = 0; i < config->output_count; i++) {
-      if (matches(config->output[i].name, pattern)) marks[i] = found = true;
+      if (conch_name_fits(config->output[i].name, pattern)) marks[i] = found = true;
     }
     if (!found) return conch_invalid("the model has no output '%.*s'", CONCH_SHOW(pattern));
   } while (list.size);

@@ -7,6 +7,9 @@
 // The config's parameter that holds such a list, for requests that name no output.
 #define CONCH_DEFAULT_OUTPUTS "default_outputs"
 
+// Whether `name` is what one item of such a list stands for.
+bool conch_name_fits(conch_text name, conch_text pattern);
+
 // Gives the outputs' numbers, in the config's order. Without a `list` (NULL) they are the config's
 // default ones, or else all. An item of the list that matches nothing is an error.
 conch_status conch_outputs_choose(const conch_model_config *config, const char *list,

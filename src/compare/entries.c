@@ -1,0 +1,145 @@
+#include "compare/entries.h"
+
+#include "compare/matching.h"
+#include "compare/trigger.h"
+#include "compare/values.h"
+
+static conch_status note_unmatched(conch_plan *plan, const conch_collection *collection,
+                                   const conch_span entries[CONCH_SIDES], int side, size_t row) {
+  conch_arena *arena = &plan->findings->arena;
+  conch_example *example;
+  collection->findings->unmatched[side]++;
+  CONCH_TRY(conch_examples_add(&collection->findings->first_unmatched[side],
+                               plan->options->examples, arena, &example));
+  if (!example) return CONCH_OK;
+  CONCH_TRY(conch_plan_locate(plan, entries, 0, &example->place));
+  example->place.index = conch_arena_copy(arena, &(int64_t){(int64_t)row}, sizeof(int64_t));
+  example->place.rank = 1;
+  if (!example->place.index) return conch_out_of_memory();
+  return conch_name_member(collection, side, row, arena, &example->place);
+}
+
+static conch_status count_members(conch_plan *plan, const conch_collection *collection,
+                                  const conch_span entries[CONCH_SIDES]) {
+  conch_matches *findings = collection->findings;
+  if (!collection->partners[CONCH_A]) {
+    findings->matched += (int64_t)collection->rows[CONCH_A];
+    return CONCH_OK;
+  }
+  bool reordered = false;
+  for (int side = 0; side < CONCH_SIDES; side++) {
+    int64_t last = -1;
+    for (size_t row = 0; row < collection->rows[side]; row++) {
+      int64_t partner = collection->partners[side][row];
+      if (partner < 0) {
+        CONCH_TRY(note_unmatched(plan, collection, entries, side, row));
+        continue;
+      }
+      findings->matched += side == CONCH_A;
+      reordered |= partner < last;
+      last = partner;
+    }
+  }
+  findings->reordered += reordered;
+  return CONCH_OK;
+}
+
+static bool same_from_axis(const conch_values *a, const conch_values *b, size_t axis) {
+  return a->rank == b->rank && axis <= a->rank &&
+         !memcmp(a->shape + axis, b->shape + axis, (a->rank - axis) * sizeof(*a->shape));
+}
+
+static bool same_but_for_ones(const conch_values *a, const conch_values *b) {
+  for (size_t i = 0, j = 0;; i++, j++) {
+    while (i < a->rank && a->shape[i] == 1) i++;
+    while (j < b->rank && b->shape[j] == 1) j++;
+    if (i == a->rank || j == b->rank) return i == a->rank && j == b->rank;
+    if (a->shape[i] != b->shape[j]) return false;
+  }
+}
+
+// Entries of different shapes still have their values compared where these line up.
+static conch_status compare_by_position(const conch_paired_values *paired) {
+  const conch_values *a = &paired->values[CONCH_A], *b = &paired->values[CONCH_B];
+  bool alike = paired->plan->shapeless ? a->count == b->count : same_from_axis(a, b, 0);
+  if (!alike) CONCH_TRY(conch_note_misshapen(paired));
+  if (!alike && !same_from_axis(a, b, 1) && !same_but_for_ones(a, b)) return CONCH_OK;
+  return conch_compare_values(paired, 0, 0, CONCH_MIN(a->count, b->count));
+}
+
+static conch_status compare_members(const conch_paired_values *paired) {
+  const conch_collection *members = paired->members;
+  const int64_t *partners = members->partners[CONCH_A];
+  size_t rows = members->rows[CONCH_A], width = conch_values_width(&paired->values[CONCH_A]);
+  if (!partners) return conch_compare_values(paired, 0, 0, rows * width);
+  for (size_t first = 0, end = 1; first < rows; first = end++) {
+    if (partners[first] < 0) continue;
+    while (end < rows && partners[end] == partners[end - 1] + 1) end++;
+    CONCH_TRY(conch_compare_values(paired, first * width, (size_t)partners[first] * width,
+                                   (end - first) * width));
+  }
+  return CONCH_OK;
+}
+
+// A tensor may bear a collection's name without having a row for each member.
+static bool has_row_per_member(const conch_paired_values *paired) {
+  const conch_collection *collection = paired->pair->collection;
+  const conch_values *a = &paired->values[CONCH_A], *b = &paired->values[CONCH_B];
+  return collection && conch_values_rows(a) == collection->rows[CONCH_A] &&
+         conch_values_rows(b) == collection->rows[CONCH_B] && same_from_axis(a, b, 1);
+}
+
+static conch_status compare_tensor(conch_plan *plan, const conch_tensor_pair *pair,
+                                   const conch_span spans[CONCH_SIDES], int64_t count) {
+  conch_paired_values paired = {plan, pair, spans, count};
+  for (int side = 0; side < CONCH_SIDES; side++) {
+    CONCH_TRY(conch_span_values(&spans[side], pair->columns[side], count, &plan->scratch,
+                                &paired.values[side]));
+  }
+  if (pair == plan->trigger_results) return conch_trigger_compare(&paired);
+  if (has_row_per_member(&paired)) paired.members = pair->collection;
+  return paired.members ? compare_members(&paired) : compare_by_position(&paired);
+}
+
+// Whether the tensor's values in many entries can be taken as one run.
+static bool is_flat(const conch_plan *plan, const conch_tensor_pair *pair,
+                    const conch_span spans[CONCH_SIDES]) {
+  const conch_column *a = &spans[CONCH_A].columns[pair->columns[CONCH_A]];
+  const conch_column *b = &spans[CONCH_B].columns[pair->columns[CONCH_B]];
+  if (pair->collection || pair->indices_of || pair == plan->trigger_results ||
+      conch_column_is_ragged(a) || conch_column_is_ragged(b)) {
+    return false;
+  }
+  int64_t a_width = 0, b_width = 0;
+  conch_shape_count(a->shape + 1, a->rank - 1, &a_width);
+  conch_shape_count(b->shape + 1, b->rank - 1, &b_width);
+  return a_width == b_width;
+}
+
+static conch_status compare_entry(conch_plan *plan, const conch_span entries[CONCH_SIDES]) {
+  for (size_t i = 0; i < plan->findings->collection_count; i++) {
+    CONCH_TRY(conch_match_members(plan, &plan->collections[i], entries));
+    CONCH_TRY(count_members(plan, &plan->collections[i], entries));
+  }
+  for (size_t i = 0; i < plan->pair_count; i++) {
+    if (!plan->pairs[i].flat) CONCH_TRY(compare_tensor(plan, &plan->pairs[i], entries, 1));
+  }
+  conch_arena_clear(&plan->scratch);
+  return CONCH_OK;
+}
+
+conch_status conch_compare_entries(conch_plan *plan, const conch_span spans[CONCH_SIDES],
+                                   int64_t count) {
+  bool all_flat = true;
+  for (size_t i = 0; i < plan->pair_count; i++) {
+    all_flat &= plan->pairs[i].flat = is_flat(plan, &plan->pairs[i], spans);
+    if (plan->pairs[i].flat) CONCH_TRY(compare_tensor(plan, &plan->pairs[i], spans, count));
+  }
+  conch_arena_clear(&plan->scratch);
+  conch_span entries[] = {spans[CONCH_A], spans[CONCH_B]};
+  for (int64_t i = 0; !all_flat && i < count; i++) {
+    CONCH_TRY(compare_entry(plan, entries));
+    for (int side = 0; side < CONCH_SIDES; side++) conch_span_advance(&entries[side], 1);
+  }
+  return CONCH_OK;
+}
