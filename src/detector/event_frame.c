@@ -25,6 +25,7 @@ struct journey {
   const instance *on;
   conch_event_part part;
   conch_conditions_span *span;  // the part's
+  size_t most_events;           // in a part
   size_t records_placed;
   conch_buffer *arriving;  // the conditions whose fence is pending
   stage *next;             // NULL at the end
@@ -81,6 +82,16 @@ static conch_status fence_step(journey *self, conch_fence **out_fence) {
   return conch_device_queue_end(queue, out_fence);
 }
 
+// Gives up a part that is too much at once, and goes back to its first event with shorter ones.
+static conch_status halve_part(journey *self, conch_fence **out_fence) {
+  conch_device_queue *queue = self->part.queue;
+  self->most_events = (self->part.events + 1) / 2;
+  self->part.events = 0;
+  self->part.queue = NULL;
+  self->next = begin_part;
+  return conch_device_queue_end(queue, out_fence);
+}
+
 static conch_status run_step(journey *self, conch_fence **out_fence) {
   self->done = false;
   conch_status status = self->on->frame->chain.step(&self->part, &self->done);
@@ -88,7 +99,11 @@ static conch_status run_step(journey *self, conch_fence **out_fence) {
   *out_fence = self->part.awaited;
   self->part.awaited = NULL;
   self->next = fence_step;
-  return status;
+  bool too_much = status && conch_status_code(status) == CONCH_RESOURCE_EXHAUSTED;
+  if (!too_much || self->part.events == 1 || self->part.has_outputs) return status;
+  conch_status_free(status);
+  self->next = halve_part;
+  return CONCH_OK;
 }
 
 static conch_status place_record(journey *self, conch_fence **out_fence) {
@@ -122,7 +137,7 @@ static conch_status begin_part(journey *self, conch_fence **out_fence) {
   if (!is_wanted(part->batch->work)) return conch_cancelled();
   bool on_cpu = self->on->device.kind == CONCH_DEVICE_CPU;
   size_t left = self->span->first_event + self->span->events - part->first_event - part->events;
-  CONCH_TRY(conch_part_advance(part, CONCH_MIN(left, on_cpu ? CPU_PART_EVENTS : DEVICE_PART_EVENTS),
+  CONCH_TRY(conch_part_advance(part, CONCH_MIN(left, self->most_events),
                                on_cpu ? CPU_PART_BYTES : DEVICE_PART_BYTES));
   self->records_placed = 0;
   self->next = place_record;
@@ -160,6 +175,7 @@ static conch_status set_out(const instance *on, conch_work *work) {
   conch_events *batch;
   CONCH_TRY(conch_events_begin(on->frame->layout, work, &batch));
   *self = (journey){on, {on->frame, .batch = batch}, .next = begin_part};
+  self->most_events = on->device.kind == CONCH_DEVICE_CPU ? CPU_PART_EVENTS : DEVICE_PART_EVENTS;
   work->state = self;
   return conch_conditions_cut(on->frame->conditions, batch, &work->arena, &self->span,
                               &(size_t){0});

@@ -16,6 +16,7 @@ typedef struct conch_event_chain {
   conch_status (*prepare)(const conch_device *device);
   // Queues work until it needs something on the host. Unless it says that it is done, it is called
   // again once the downloads and results are there. Parts run in several threads at once.
+  // Several events that get CONCH_RESOURCE_EXHAUSTED before any output are run again, in halves.
   conch_status (*step)(conch_event_part *part, bool *out_done);
 } conch_event_chain;
 

@@ -117,6 +117,7 @@ static conch_status add_piece(const conch_event_part *part, size_t output, const
 
 void *conch_part_host_output(conch_event_part *part, size_t output, const uint32_t *offsets) {
   void *values = NULL;
+  part->has_outputs = true;
   if (conch_part_wants(part, output))
     conch_device_queue_fail(part->queue, add_piece(part, output, offsets, &values));
   return values;

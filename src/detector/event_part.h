@@ -27,6 +27,7 @@ typedef struct conch_event_part {
 
   const conch_events *batch;
   size_t first_event;
+  bool has_outputs;
   struct conch_event_pieces *pieces;  // by output: what the parts have given, if they are several
 } conch_event_part;
 
