@@ -4,6 +4,7 @@
 // so each stretch of occupied columns is one thread's alone, and nothing here needs an atomic.
 #include "backends/pixel/digi.h"
 #include "device/dialect/group.h"
+#include "device/dialect/rows.h"
 
 // Finds the earlier digis that touch each one, X:    C
 //                                                    B X     rows rise upwards
@@ -118,61 +119,54 @@ KERNEL(list_pixel_digi_hits, IN(u32, charges), IN(u32, slots), IN(u32, roots), I
   }
 }
 
-// A cluster along one axis of its module.
+// A cluster along one axis of its module: 0 for x and the rows, 1 for y and the columns.
 typedef struct extent {
-  vi32 low, high;  // its first and last row or column
+  vi32 span;  // from its first row or column to its last
   vf32 low_charge, high_charge;
   vi32 inner_low, inner_high;  // where the first ends and the last begins, in pitches
   vi32 big_ends;               // how many of those two are big
   mask32 at_edge;
 } extent;
 
-FUNCTION extent extent_of(const GLOBAL pixel_edge *low_then_high, vu32 hits, i32 pixels) {
-  const GLOBAL i32 *fields = (const GLOBAL i32 *)low_then_high;
-  vu32 at = hits * (u32)(sizeof(pixel_outline) / sizeof(i32));
+// Where a row or a column begins, in pitches.
+FUNCTION vi32 start_of(vi32 pixel, u32 axis) {
+  if (!axis)
+    return pixel + ((pixel >= CONCH_PIXEL_CHIP_ROWS) & 1) + ((pixel > CONCH_PIXEL_CHIP_ROWS) & 1);
+  vi32 chip = pixel / CONCH_PIXEL_CHIP_COLUMNS;
+  return pixel + 2 * chip + ((pixel > chip * CONCH_PIXEL_CHIP_COLUMNS) & 1);
+}
+
+FUNCTION extent extent_of(const GLOBAL pixel_outline *outlines, vu32 hits, u32 axis) {
+  vf32 edges[4];  // the bits of two pixel_edges
+  gather_rows_vf32((const GLOBAL f32 *)outlines, 8 * hits + 4 * axis, 4, edges);
+  i32 last = axis ? CONCH_PIXEL_COLUMNS - 1 : CONCH_PIXEL_ROWS - 1;
+  vi32 low = last - (vi32)bits_of_vf32(edges[0]), high = (vi32)bits_of_vf32(edges[2]);
   extent along;
-  along.low = pixels - 1 - gather_vi32(fields, at);
-  along.low_charge = CONVERT(vf32, gather_vi32(fields + 1, at));
-  along.high = gather_vi32(fields + 2, at);
-  along.high_charge = CONVERT(vf32, gather_vi32(fields + 3, at));
-  along.at_edge = (along.low == 0) | (along.high == pixels - 1);
+  along.span = high - low;
+  along.low_charge = CONVERT(vf32, (vi32)bits_of_vf32(edges[1]));
+  along.high_charge = CONVERT(vf32, (vi32)bits_of_vf32(edges[3]));
+  along.inner_low = start_of(low + 1, axis);
+  along.inner_high = start_of(high, axis);
+  along.big_ends =
+      (along.inner_low - start_of(low, axis)) + (start_of(high + 1, axis) - along.inner_high) - 2;
+  along.at_edge = (low == 0) | (high == last);
   return along;
 }
 
-FUNCTION vi32 row_start(vi32 row) {
-  return row + ((row >= CONCH_PIXEL_CHIP_ROWS) & 1) + ((row > CONCH_PIXEL_CHIP_ROWS) & 1);
-}
-
-FUNCTION vi32 column_start(vi32 column) {
-  vi32 chip = column / CONCH_PIXEL_CHIP_COLUMNS;
-  return column + 2 * chip + ((column > chip * CONCH_PIXEL_CHIP_COLUMNS) & 1);
-}
-
-// A big pixel is two pitches wide.
-#define MEASURE(along, start)             \
-  along.inner_low = start(along.low + 1); \
-  along.inner_high = start(along.high);   \
-  along.big_ends = along.inner_low - start(along.low) + start(along.high + 1) - along.inner_high - 2
-
-// Reads a float of each lane's module.
-#define OF_MODULE(field) \
-  gather_vf32(&modules->field, module *(u32)(sizeof(conch_pixel_module) / sizeof(f32)))
+// A conch_pixel_module, as a row of floats.
+enum { CENTRE = 0, AXES = 3, DRIFTS = 12, ERRORS = 14, ORIGIN = 20, MODULE_FLOATS = ORIGIN + 3 };
 
 // The middle of the cluster, moved by the balance of the charge at its two ends. The particle is
 // taken to come from the origin.
-FUNCTION vf32 position_of(extent along, const GLOBAL conch_pixel_module *modules, vu32 module,
-                          u32 axis, vf32 depth_of_origin) {
+FUNCTION vf32 position_of(extent along, const vf32 *module, vf32 thickness, u32 axis) {
   f32 pitch = axis ? (f32)CONCH_PIXEL_PITCH_Y : (f32)CONCH_PIXEL_PITCH_X;
-  f32 half = axis ? (f32)CONCH_PIXEL_HALF_LENGTH : (f32)CONCH_PIXEL_HALF_WIDTH;
-  vf32 thickness = select_vf32(module < CONCH_PIXEL_BARREL_MODULES,
-                               splat_vf32((f32)CONCH_PIXEL_BARREL_THICKNESS),
-                               splat_vf32((f32)CONCH_PIXEL_DISK_THICKNESS));
-  vf32 drift = OF_MODULE(lorentz_width[axis]);
+  f32 half_size = axis ? (f32)CONCH_PIXEL_HALF_LENGTH : (f32)CONCH_PIXEL_HALF_WIDTH;
+  vf32 drift = module[DRIFTS + axis];
   vf32 middle =
-      0.5f * drift + 0.5f * pitch * CONVERT(vf32, along.inner_low + along.inner_high) - half;
-  vf32 slope = (OF_MODULE(origin[axis]) - middle) / depth_of_origin;
+      0.5f * drift + 0.5f * pitch * CONVERT(vf32, along.inner_low + along.inner_high) - half_size;
+  vf32 slope = (module[ORIGIN + axis] - middle) / module[ORIGIN + 2];
   vf32 predicted = abs_vf32(thickness * slope - drift);
-  vf32 width = select_vf32((along.high == along.low + 1) & (predicted <= pitch), predicted,
+  vf32 width = select_vf32((along.span == 1) & (predicted <= pitch), predicted,
                            0.5f * pitch * CONVERT(vf32, 2 + along.big_ends));
   return middle + 0.5f * width * (along.high_charge - along.low_charge) /
                       (along.high_charge + along.low_charge);
@@ -186,11 +180,10 @@ FUNCTION vi32 size_of(extent along) {
   return select_vi32(along.at_edge, -size, size);
 }
 
-FUNCTION vf32 variance_of(extent along, const GLOBAL conch_pixel_module *modules, vu32 module,
-                          u32 axis) {
-  vi32 kind = select_vi32(along.low == along.high, 1 + (along.big_ends >> 1), splat_vi32(0));
-  vf32 error = gather_vf32(modules->errors[axis],
-                           module * (u32)(sizeof(conch_pixel_module) / sizeof(f32)) + (vu32)kind);
+FUNCTION vf32 variance_of(extent along, const vf32 *module, u32 axis) {
+  const vf32 *errors = module + ERRORS + 3 * axis;
+  vf32 error =
+      select_vf32(along.span > 0, errors[0], select_vf32(along.big_ends > 0, errors[2], errors[1]));
   error = select_vf32(along.at_edge, splat_vf32(axis ? 0.0085f : 0.005f), error);
   return error * error;
 }
@@ -216,8 +209,9 @@ FUNCTION void store_halves(GLOBAL i16 *to, u32 live, vi32 values) {
   }
 }
 
-#define GLOBAL_POSITION(k) \
-  (OF_MODULE(axes[0][k]) * local_x + OF_MODULE(axes[1][k]) * local_y + OF_MODULE(centre[k]))
+FUNCTION vf32 global_of(const vf32 *module, vf32 local_x, vf32 local_y, u32 axis) {
+  return module[AXES + axis] * local_x + module[AXES + 3 + axis] * local_y + module[CENTRE + axis];
+}
 
 KERNEL(place_pixel_hits, IN(pixel_outline, outlines), IN(u32, hit_roots), IN(u32, slots),
        IN(u32, totals), IN(conch_pixel_module, modules), IN(pixel_beam_spot, beam_spot),
@@ -227,27 +221,29 @@ KERNEL(place_pixel_hits, IN(pixel_outline, outlines), IN(u32, hit_roots), IN(u32
   EACH_VECTOR(i, live) {
     vu32 hits = i + min_vu32(lane_numbers(), splat_vu32(live - 1));
     vu32 root = load_vu32(hit_roots + i, live);
-    vu32 module = (gather_vu32(slots, root) - 1) % CONCH_PIXEL_MODULES;
-    extent rows = extent_of(&outlines->low_row, hits, CONCH_PIXEL_ROWS);
-    extent columns = extent_of(&outlines->low_column, hits, CONCH_PIXEL_COLUMNS);
-    MEASURE(rows, row_start);
-    MEASURE(columns, column_start);
-    vf32 depth_of_origin = OF_MODULE(origin[2]);
-    vf32 local_x = position_of(rows, modules, module, 0, depth_of_origin);
-    vf32 local_y = position_of(columns, modules, module, 1, depth_of_origin);
-    vf32 x = GLOBAL_POSITION(0) - beam_spot->x, y = GLOBAL_POSITION(1) - beam_spot->y;
+    vu32 number = (gather_vu32(slots, root) - 1) % CONCH_PIXEL_MODULES;
+    vf32 module[MODULE_FLOATS];
+    gather_rows_vf32((const GLOBAL f32 *)modules, number * MODULE_FLOATS, MODULE_FLOATS, module);
+    vf32 thickness = select_vf32(number < CONCH_PIXEL_BARREL_MODULES,
+                                 splat_vf32((f32)CONCH_PIXEL_BARREL_THICKNESS),
+                                 splat_vf32((f32)CONCH_PIXEL_DISK_THICKNESS));
+    extent rows = extent_of(outlines, hits, 0), columns = extent_of(outlines, hits, 1);
+    vf32 local_x = position_of(rows, module, thickness, 0);
+    vf32 local_y = position_of(columns, module, thickness, 1);
+    vf32 x = global_of(module, local_x, local_y, 0) - beam_spot->x;
+    vf32 y = global_of(module, local_x, local_y, 1) - beam_spot->y;
     store_vf32(out_x + i, live, x);
     store_vf32(out_y + i, live, y);
-    store_vf32(out_z + i, live, GLOBAL_POSITION(2) - beam_spot->z);
+    store_vf32(out_z + i, live, global_of(module, local_x, local_y, 2) - beam_spot->z);
     store_vf32(out_r + i, live, sqrt_vf32(x * x + y * y));
     store_vf32(out_local_x + i, live, local_x);
     store_vf32(out_local_y + i, live, local_y);
-    store_vf32(out_var_x + i, live, variance_of(rows, modules, module, 0));
-    store_vf32(out_var_y + i, live, variance_of(columns, modules, module, 1));
+    store_vf32(out_var_x + i, live, variance_of(rows, module, 0));
+    store_vf32(out_var_y + i, live, variance_of(columns, module, 1));
     store_halves(out_iphi + i, live, azimuth_of(x, y));
     store_halves(out_size_x + i, live, size_of(rows));
     store_halves(out_size_y + i, live, size_of(columns));
-    store_halves(out_module + i, live, (vi32)module);
+    store_halves(out_module + i, live, (vi32)number);
     store_vu32(out_charge + i, live, gather_vu32(totals, root));
   }
 }
