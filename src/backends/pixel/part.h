@@ -15,6 +15,7 @@ enum {
   CONCH_PIXEL_TOO_MANY_DOUBLETS = 1 << 2,
   CONCH_PIXEL_TOO_MANY_CONNECTIONS = 1 << 3,
   CONCH_PIXEL_TOO_MANY_TUPLES = 1 << 4,
+  CONCH_PIXEL_TOO_MANY_TRACKS = 1 << 5,
 };
 
 // The values of one output tensor, for a part's events end to end.
