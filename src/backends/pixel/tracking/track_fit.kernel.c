@@ -7,6 +7,7 @@
 #include "backends/pixel/tracking/records.h"
 #include "device/dialect/kernel.h"
 #include "device/dialect/math.h"
+#include "device/dialect/rows.h"
 
 typedef struct xy {
   vf64 x, y;
@@ -223,18 +224,17 @@ FUNCTION void add_error(circle_change change, vf64 variance, vf64 *covariance) {
   }
 }
 
-FUNCTION void find_circle_covariance(u32 count, const frame *seen, const circle_fit *fit,
-                                     vf64 *out_covariance) {
+FUNCTION void add_circle_errors(u32 count, const frame *seen, const circle_fit *fit,
+                                vf64 *covariance) {
   vf64 zero = splat_vf64(0), one = splat_vf64(1);
-  EACH_BELOW(i, 6) out_covariance[i] = zero;
   EACH_BELOW(k, count + 1) {
     const vf64 *mode = fit->solved.mode[k];
     add_error(change_at_beam(seen, fit, mode[0], k ? mode[1] : zero, k == count ? one : zero),
-              fit->solved.spread[k], out_covariance);
+              fit->solved.spread[k], covariance);
   }
   circle_change kick = {{one, zero, zero}};
   add_error(shift_change(&fit->to_beam, kick, xy_of(zero, zero)),
-            (1.0 + seen->slope * seen->slope) * seen->scattering[0], out_covariance);
+            (1.0 + seen->slope * seen->slope) * seen->scattering[0], covariance);
 }
 
 typedef struct fit_inputs {
@@ -255,15 +255,12 @@ FUNCTION void gather_hit(const fit_inputs *in, vu32 tuples, u32 place, measured_
   out->z = CONVERT(vf64, gather_vf32(in->z, hit));
   out->variance[0] = CONVERT(vf64, gather_vf32(in->var_x, hit));
   out->variance[1] = CONVERT(vf64, gather_vf32(in->var_y, hit));
-  vu32 module = gather_u16(in->module_of_hit, hit);
+  vf32 axes[6];
+  vu32 rows = gather_u16(in->module_of_hit, hit) * (u32)(sizeof(conch_pixel_module) / sizeof(f32));
+  gather_rows_vf32(in->modules->axes[0], rows, 6, axes);
   EACH_BELOW(axis, 2) {
-    vf32 parts[3];
-    EACH_BELOW(i, 3) {
-      parts[i] = splat_vf32(0);
-      EACH_BELOW(lane, LANES) LANE(parts[i], lane) = in->modules[LANE(module, lane)].axes[axis][i];
-    }
-    out->axis[axis] = xy_of(CONVERT(vf64, parts[0]), CONVERT(vf64, parts[1]));
-    out->axis_z[axis] = CONVERT(vf64, parts[2]);
+    out->axis[axis] = xy_of(CONVERT(vf64, axes[3 * axis]), CONVERT(vf64, axes[3 * axis + 1]));
+    out->axis_z[axis] = CONVERT(vf64, axes[3 * axis + 2]);
   }
 }
 
@@ -290,7 +287,8 @@ FUNCTION void fit_hits(u32 count, const fit_inputs *in, vu32 tuples, bool with_c
   out->helix[4] = line.zip;
   out->chi2 = (line.chi2 + bend.solved.chi2) * (1.0 / (2 * count - 5));
   EACH_BELOW(i, 3) out->line_covariance[i] = line.covariance[i];
-  if (with_covariance) find_circle_covariance(count, &seen, &bend, out->circle_covariance);
+  EACH_BELOW(i, 6) out->circle_covariance[i] = splat_vf64(0);
+  if (with_covariance) add_circle_errors(count, &seen, &bend, out->circle_covariance);
 }
 
 FUNCTION f32 output_of(vf64 value, u32 lane) {
