@@ -14,6 +14,7 @@ static const struct {
     {"serve", conch_cli_serve, "Serve a model repository over Triton's HTTP and gRPC protocols"},
     {"run", conch_cli_run, "Run a file through a model"},
     {"compare", conch_cli_compare, "Compare two results, or a model's on two devices"},
+    {"simulate", conch_cli_simulate, "Write simulated detector events with their truth"},
     {"bench", conch_cli_bench, "Measure a model's throughput and latency"},
     {"devices", conch_cli_devices, "Show the CPU level and the devices found"},
 };

@@ -1,41 +1,15 @@
 // conch run MODEL INPUT [-o OUTPUT]
 #include "cli/run.h"
 
-#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/interruption.h"
 #include "cli/pipeline.h"
 #include "codec/json_writer.h"
-#include "files/sink.h"
 
 enum { META_FORMAT_VERSION = 1 };
-
-// All that the signal handler needs.
-static conch_progress progress;
-static _Atomic(const char *) partial_path;
-
-static void die_of(int signal_number) {
-  const char *path = atomic_load(&partial_path);
-  if (path) unlink(path);
-  conch_progress_erase(&progress);
-  signal(signal_number, SIG_DFL);
-  raise(signal_number);
-}
-
-static void handle_signals(void) {
-  static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
-  for (size_t i = 0; i < CONCH_COUNT_OF(fatal); i++) {
-    struct sigaction action;
-    sigaction(fatal[i], NULL, &action);
-    if (action.sa_handler == SIG_IGN) continue;  // as under nohup
-    sigaction(fatal[i], &(struct sigaction){.sa_handler = die_of}, NULL);
-  }
-  // These two come back from `write` as errors instead.
-  signal(SIGPIPE, SIG_IGN);
-  signal(SIGXFSZ, SIG_IGN);
-}
 
 // There is no time stamp, so that equal runs give equal bytes.
 static conch_status describe_run(const conch_target *target, conch_text devices, conch_bytes *out) {
@@ -84,11 +58,11 @@ conch_status conch_run_load(conch_target *target, const char *model) {
 conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
                               conch_writer *writer, bool show_progress) {
   conch_bytes devices = {0}, meta = {0};
-  progress = conch_progress_start(show_progress);
-  conch_status status = conch_pipeline_run(target, reader, writer, &progress, &devices);
+  conch_progress *progress = conch_interruption_watch(writer, show_progress);
+  conch_status status = conch_pipeline_run(target, reader, writer, progress, &devices);
   if (!status) status = describe_run(target, conch_bytes_text(&devices), &meta);
   if (!status) status = conch_writer_finish(writer, conch_bytes_text(&meta));
-  conch_progress_erase(&progress);
+  conch_interruption_watch(NULL, false);
   conch_bytes_clear(&devices);
   conch_bytes_clear(&meta);
   return status;
@@ -113,16 +87,12 @@ static conch_status run(conch_target *target, const char *model, const char *inp
   CONCH_TRY(conch_run_load(target, model));
   conch_reader *reader = NULL;
   conch_writer *writer = NULL;
-  handle_signals();
+  conch_interruption_handle();
   conch_status status = conch_reader_open(input, &target->reading, &reader);
   if (!status) {
     status = conch_writer_open(output, format, target->outputs, target->output_count, &writer);
   }
-  if (!status) {
-    atomic_store(&partial_path, conch_writer_partial_path(writer));
-    status = conch_run_stream(target, reader, writer, !to_terminal);
-    atomic_store(&partial_path, NULL);
-  }
+  if (!status) status = conch_run_stream(target, reader, writer, !to_terminal);
   conch_writer_close(writer);
   conch_reader_close(reader);
   return status;
@@ -143,8 +113,8 @@ static conch_status parse_and_run(conch_target *target, int argc, char **argv) {
       .summary =
           "Runs a file through a model. MODEL is a model's folder, a bare model file, or a name in "
           "--model-repository. INPUT is .npy, .npz, CSV, JSON or .raw, gzipped or not; - is "
-          "standard "
-          "input. The layout of a CSV file is found from its content, so its flags are seldom "
+          "standard input. The layout of a CSV file is found from its content, so its flags are "
+          "seldom "
           "needed.",
       .tables = (const conch_flag *const[]){flags, target->common.flags, target->flags, NULL},
       .operands = (const char *const[]){"MODEL", "INPUT", NULL}};
@@ -163,7 +133,5 @@ int conch_cli_run(int argc, char **argv, const conch_backend *const *backends) {
   conch_target_init(&target, backends);
   conch_status status = parse_and_run(&target, argc, argv);
   conch_target_close(&target);
-  // As in `conch run ... | head`. Like any filter, conch then ends without a word.
-  if (conch_sink_pipe_closed(status)) die_of(SIGPIPE);
-  return conch_cli_report(status);
+  return conch_interruption_report(status);
 }

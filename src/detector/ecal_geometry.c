@@ -251,8 +251,9 @@ int conch_ecal_unit_crystals(int32_t unit, int32_t out_crystals[CONCH_ECAL_UNIT_
   return count;
 }
 
-static const double barrel_radius = 129, barrel_eta_step = 0.0174;
-static const double endcap_z = 321, endcap_pitch = 2.99;
+static const double barrel_radius = CONCH_ECAL_BARREL_RADIUS;
+static const double barrel_eta_step = CONCH_ECAL_BARREL_ETA_STEP;
+static const double endcap_z = CONCH_ECAL_ENDCAP_Z, endcap_pitch = CONCH_ECAL_ENDCAP_PITCH;
 static const double degree = M_PI / 180;
 
 conch_ecal_position conch_ecal_ideal_position(int32_t crystal) {

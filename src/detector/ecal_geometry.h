@@ -47,6 +47,12 @@ int32_t conch_ecal_tower(uint32_t id);
 uint32_t conch_ecal_tower_id(int32_t tower);
 int conch_ecal_tower_ring(int32_t tower);
 
+// The ideal detector's sizes, in cm but for the step.
+#define CONCH_ECAL_BARREL_RADIUS 129.0
+#define CONCH_ECAL_BARREL_ETA_STEP 0.0174
+#define CONCH_ECAL_ENDCAP_Z 321.0
+#define CONCH_ECAL_ENDCAP_PITCH 2.99
+
 // The ideal detector: a cylinder, two flat grids, and towers and laser regions cut along lines of
 // eta and phi. The barrel's towers are exact; conditions can replace the rest.
 conch_ecal_position conch_ecal_ideal_position(int32_t crystal);

@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/status.h"
+#include "detector/simulate/settings.h"
 
 // The solenoid's 3.8 T, as pT over radius. Seen from +z, a positive particle turns clockwise.
 #define CONCH_FIELD_GEV_PER_CM 0.0114256972711507f
@@ -13,6 +14,7 @@
 // The Particle Data Group's numbers; the antiparticle's is the negative.
 enum {
   CONCH_PDG_ELECTRON = 11,
+  CONCH_PDG_GLUON = 21,  // stands for a jet
   CONCH_PDG_PHOTON = 22,
   CONCH_PDG_NEUTRAL_KAON = 130,
   CONCH_PDG_PION = 211,
@@ -32,4 +34,9 @@ typedef struct conch_particles {
   conch_collision *collisions;  // the signal's comes first
   conch_particle *particles;    // by collision; truth refers to a particle by its place here
   size_t collision_count, particle_count;
+  conch_particle *signals;  // the electrons, photons and whole jets, or the pions
+  size_t signal_count;
 } conch_particles;
+
+conch_status conch_particles_generate(const conch_simulation_settings *settings, uint64_t number,
+                                      conch_arena *arena, conch_particles *out_particles);

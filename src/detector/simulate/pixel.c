@@ -31,11 +31,15 @@ enum {
 };
 
 static const conch_event_tensor tensors[TENSORS] = {
-    {"PixelRaw", CONCH_TYPE_UINT8},          {"SimPixel_module", CONCH_TYPE_UINT16},
-    {"SimPixel_row", CONCH_TYPE_UINT16},     {"SimPixel_col", CONCH_TYPE_UINT16},
-    {"SimPixel_particle", CONCH_TYPE_INT32}, {"SimHit_module", CONCH_TYPE_UINT16},
-    {"SimHit_localX", CONCH_TYPE_FP32},      {"SimHit_localY", CONCH_TYPE_FP32},
-    {"SimHit_particle", CONCH_TYPE_INT32},
+    {"PixelRaw", CONCH_TYPE_UINT8},
+    {"SimPixel_module", CONCH_TYPE_UINT16, .optional = true},
+    {"SimPixel_row", CONCH_TYPE_UINT16, .optional = true},
+    {"SimPixel_col", CONCH_TYPE_UINT16, .optional = true},
+    {"SimPixel_particle", CONCH_TYPE_INT32, .optional = true},
+    {"SimHit_module", CONCH_TYPE_UINT16, .optional = true},
+    {"SimHit_localX", CONCH_TYPE_FP32, .optional = true},
+    {"SimHit_localY", CONCH_TYPE_FP32, .optional = true},
+    {"SimHit_particle", CONCH_TYPE_INT32, .optional = true},
 };
 
 typedef struct wired_chip {
@@ -63,7 +67,9 @@ static void wire_chips(const conch_pixel_cabling *cabling, detector *self) {
   }
 }
 
-static conch_status prepare(conch_arena *arena, const void **out_shared) {
+static conch_status prepare(const conch_simulation_settings *settings, conch_arena *arena,
+                            const void **out_shared) {
+  (void)settings;
   detector *self = CONCH_ARENA_NEW(arena, detector, 1);
   conch_pixel_cabling *cabling = CONCH_ARENA_NEW(arena, conch_pixel_cabling, 1);
   if (!self || !cabling) return conch_out_of_memory();

@@ -1,5 +1,6 @@
 // Random numbers that are the same on every machine: xoshiro256++ (Blackman and Vigna), and
-// distributions that use only exactly rounded arithmetic and conch's own functions.
+// distributions that use only exactly rounded arithmetic and conch's own functions. C leaves the
+// order of operands, arguments and initialisers open, so draw at most one number in each statement.
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +17,7 @@ typedef enum conch_random_stream {
   CONCH_STREAM_HCAL,
   CONCH_STREAM_PIXEL,
   CONCH_STREAM_SHOWERS,
-  CONCH_STREAM_FAULTS,
+  CONCH_STREAM_DEAD_CHANNELS,
 } conch_random_stream;
 
 conch_random conch_random_start(uint64_t seed, uint64_t event, conch_random_stream stream);
@@ -46,13 +47,22 @@ static inline bool conch_random_chance(conch_random *random, float probability) 
   return conch_random_uniform(random) < probability;
 }
 
+// Sets each of the lowest `count` bits with that probability.
+static inline uint32_t conch_random_subset(conch_random *random, int count, float probability) {
+  uint32_t bits = 0;
+  for (int i = 0; i < count; i++) bits |= (uint32_t)conch_random_chance(random, probability) << i;
+  return bits;
+}
+
 // From 0 to count - 1.
 static inline uint32_t conch_random_below(conch_random *random, uint32_t count) {
   return (uint32_t)((conch_random_bits(random) >> 32) * count >> 32);
 }
 
-// Of mean 0 and width 1. It takes about 3 ns.
+// Of mean 0 and width 1.
 float conch_random_normal(conch_random *random);
 // Of mean 1.
 float conch_random_exponential(conch_random *random);
+// `mean` is below 2^31. From 10 on this is an expansion about the normal distribution, whose
+// cumulative probabilities are off by less than 0.0005.
 uint32_t conch_random_poisson(conch_random *random, float mean);
