@@ -29,14 +29,31 @@ static void drain_all(void) {
   }
 }
 
+static conch_status begin_with(conch_buffer *buffer, size_t start, size_t size,
+                               conch_device_span *out_part, conch_device_queue **out_queue) {
+  const conch_accelerator *accelerator = CONCH_CONTAINER_OF(buffer->ops, conch_accelerator, memory);
+  CONCH_TRY(conch_device_queue_begin(&accelerator->device, out_queue));
+  *out_part = conch_device_span_part(conch_device_queue_use(*out_queue, buffer), start, size);
+  return CONCH_OK;
+}
+
 static conch_status read_buffer(conch_buffer *buffer, size_t start, size_t size, void *destination,
                                 conch_fence **out_done) {
-  const conch_accelerator *accelerator = CONCH_CONTAINER_OF(buffer->ops, conch_accelerator, memory);
+  conch_device_span part;
   conch_device_queue *queue;
   *out_done = NULL;
-  CONCH_TRY(conch_device_queue_begin(&accelerator->device, &queue));
-  conch_device_span whole = conch_device_queue_use(queue, buffer);
-  conch_enqueue_download(queue, conch_device_span_part(whole, start, size), destination);
+  CONCH_TRY(begin_with(buffer, start, size, &part, &queue));
+  conch_enqueue_download(queue, part, destination);
+  return conch_device_queue_end(queue, out_done);
+}
+
+static conch_status write_buffer(conch_buffer *buffer, size_t start, size_t size,
+                                 const void *source, conch_fence **out_done) {
+  conch_device_span part;
+  conch_device_queue *queue;
+  *out_done = NULL;
+  CONCH_TRY(begin_with(buffer, start, size, &part, &queue));
+  conch_enqueue_write(queue, part, source);
   return conch_device_queue_end(queue, out_done);
 }
 
@@ -59,13 +76,13 @@ conch_status conch_accelerator_create(const conch_driver *driver, conch_device d
   conch_accelerator *self = conch_malloc(sizeof(*self));
   if (!self) return conch_out_of_memory();
   device.accelerator = self;
-  *self = (conch_accelerator){
-      .driver = driver,
-      .device = device,
-      .slot = accelerator_count,
-      .memory = {conch_device_kind_name(device.kind), conch_device_buffer_destroy, read_buffer},
-      .build_mutex = PTHREAD_MUTEX_INITIALIZER,
-      .mutex = PTHREAD_MUTEX_INITIALIZER};
+  *self = (conch_accelerator){.driver = driver,
+                              .device = device,
+                              .slot = accelerator_count,
+                              .memory = {conch_device_kind_name(device.kind),
+                                         conch_device_buffer_destroy, read_buffer, write_buffer},
+                              .build_mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .mutex = PTHREAD_MUTEX_INITIALIZER};
   conch_status status = driver->describe(device.index, &self->facts);
   if (!status) status = driver->open(device.index, &self->handle);
   if (!status) status = conch_completer_start(&self->janitor);

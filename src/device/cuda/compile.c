@@ -4,23 +4,7 @@
 #include "base/memory.h"
 #include "device/accelerator/driver.h"
 #include "device/cuda/context.h"
-
-// clang-format off
-#define NVRTC_FUNCTIONS(F)                                                                         \
-  F(const char *, nvrtcGetErrorString, (int))                                                      \
-  F(int, nvrtcCreateProgram,                                                                       \
-    (void **, const char *, const char *, int, const char *const *, const char *const *))          \
-  F(int, nvrtcCompileProgram, (void *, int, const char *const *))                                  \
-  F(int, nvrtcGetProgramLogSize, (void *, size_t *))                                               \
-  F(int, nvrtcGetProgramLog, (void *, char *))                                                     \
-  F(int, nvrtcGetCUBINSize, (void *, size_t *))                                                    \
-  F(int, nvrtcGetCUBIN, (void *, char *))                                                          \
-  F(int, nvrtcDestroyProgram, (void **))
-// clang-format on
-
-typedef struct nvrtc {
-  NVRTC_FUNCTIONS(CONCH_SYMBOL_MEMBER)
-} nvrtc;
+#include "device/cuda/nvrtc.h"
 
 // cmake/kernels.cmake gives nvcc the same.
 #define NVRTC_OPTIONS \
@@ -52,7 +36,7 @@ static conch_status link_ptx(const conch_cuda_device *device, const conch_progra
   return status ? conch_with_build_log(status, log) : conch_bytes_status(binary);
 }
 
-static conch_status explain(const nvrtc *api, void *unit, int result) {
+static conch_status explain(const conch_nvrtc *api, void *unit, int result) {
   conch_status status =
       conch_fail(CONCH_INTERNAL, "the build failed (%s)", api->nvrtcGetErrorString(result));
   size_t size = 0;
@@ -67,8 +51,8 @@ static conch_status compile_source(const conch_cuda_device *device, const conch_
                                    conch_bytes *binary) {
   // Version 12 comes first, since 13 has dropped the GPUs that most need this way.
   static const char *const files[] = {"libnvrtc.so.12", "libnvrtc.so.13", "libnvrtc.so", NULL};
-  static const char *const names[] = {NVRTC_FUNCTIONS(CONCH_SYMBOL_NAME) NULL};
-  nvrtc api;
+  static const char *const names[] = {CONCH_NVRTC_FUNCTIONS(CONCH_SYMBOL_NAME) NULL};
+  conch_nvrtc api;
   CONCH_TRY(conch_status_wrap(conch_symbols_load(files, names, &api),
                               "install NVRTC, from CUDA 12 or later"));
   char target[32];

@@ -1,6 +1,6 @@
 // CUDA memory that processes share. `device` is an open CUDA device, and the buffers are of its
-// memory. Each call, and a buffer's last release, may take a millisecond or wait for the device.
-// Thread-safe.
+// memory; `handle` is their address on it. Each call, and a buffer's last release, may take a
+// millisecond or wait for the device. Thread-safe.
 #pragma once
 
 #include "device/device.h"
