@@ -1,7 +1,5 @@
 #include "backends/forest/answer.h"
 
-#include "backends/forest/values.h"
-
 static conch_answer_form choose_form(const conch_forest *forest,
                                      const conch_forest_parameters *parameters,
                                      size_t declared_width) {
@@ -37,46 +35,4 @@ conch_answer conch_answer_choose(const conch_forest *forest,
     if (forest->averages_rounds && forest->round_count) answer.link.divisor = forest->round_count;
   }
   return answer;
-}
-
-static size_t find_best(bool single, const void *values, size_t first, size_t count) {
-  size_t best = 0;
-  double most = conch_load_value(single, values, first);
-  for (size_t k = 1; k < count; k++) {
-    double value = conch_load_value(single, values, first + k);
-    best = value > most ? k : best;
-    most = value > most ? value : most;
-  }
-  return best;
-}
-
-void conch_answer_write(const conch_answer *answer, const void *link_values, size_t rows,
-                        void *out_answers) {
-  bool from = answer->link.in_float32, to = answer->in_float32;
-  size_t width = answer->link.width;
-  double threshold = answer->threshold;
-  switch (answer->form) {
-  case CONCH_ANSWER_VALUES:
-    for (size_t i = 0; i < rows * width; i++) {
-      conch_store_value(to, out_answers, i, conch_load_value(from, link_values, i));
-    }
-    break;
-  case CONCH_ANSWER_BOTH_CLASSES:
-    for (size_t i = 0; i < rows; i++) {
-      double p = conch_load_value(from, link_values, i);
-      conch_store_value(to, out_answers, 2 * i, conch_round_value(from, 1 - p));
-      conch_store_value(to, out_answers, 2 * i + 1, p);
-    }
-    break;
-  case CONCH_ANSWER_DECISIONS:
-    for (size_t i = 0; i < rows * width; i++) {
-      conch_store_value(to, out_answers, i, conch_load_value(from, link_values, i) > threshold);
-    }
-    break;
-  case CONCH_ANSWER_BEST_CLASS:
-    for (size_t i = 0; i < rows; i++) {
-      conch_store_value(to, out_answers, i, (double)find_best(from, link_values, i * width, width));
-    }
-    break;
-  }
 }

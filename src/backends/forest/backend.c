@@ -1,24 +1,38 @@
 #include "backends/forest/backend.h"
 
 #include "backends/forest/fast/plan.h"
+#include "backends/forest/gpu/batch.h"
+#include "backends/forest/link.h"
 #include "backends/forest/load.h"
 #include "backends/forest/read.h"
 #include "backends/forest/tensors.h"
-#include "backends/forest/values.h"
 #include "base/memory.h"
+#include "model/device_work.h"
+
+// One batch is copied in while a second runs and a third is copied out.
+enum { WORKS_IN_FLIGHT = 4 };
+
+// The forest on one device, for all the instances there.
+typedef struct device_copy {
+  conch_gpu_forest forest;
+  struct device_copy *next;
+} device_copy;
 
 typedef struct forest_model {
   conch_forest *forest;
   conch_forest_plan *plan;
   conch_link_kernel *link;
   conch_pool *pool;
-  size_t threads;
+  conch_forest_parameters parameters;
   conch_forest_output output;
+  device_copy *copies;
 } forest_model;
 
 typedef struct forest_instance {
   const forest_model *model;
   conch_forest_scratch scratch;
+  const conch_gpu_forest *gpu;  // NULL on the CPU
+  uint64_t transfer_threshold;
 } forest_instance;
 
 static bool claims(const char *file) {
@@ -27,6 +41,10 @@ static bool claims(const char *file) {
 
 static void unload(void *context) {
   forest_model *model = context;
+  for (device_copy *copy; (copy = model->copies); conch_free(copy)) {
+    model->copies = copy->next;
+    conch_gpu_forest_clear(&copy->forest);
+  }
   conch_forest_plan_free(model->plan);
   conch_forest_free(model->forest);
   conch_free(model);
@@ -48,7 +66,7 @@ static conch_status prepare(const conch_model_source *source, const conch_host *
   CONCH_TRY(conch_cpu_choose_level(&level));
   model->link = conch_link_choose_kernel(level);
   model->pool = host->pool;
-  model->threads = parameters.threads;
+  model->parameters = parameters;
   return conch_forest_plan_create(model->forest, level, &model->plan);
 }
 
@@ -66,18 +84,43 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
   out_traits->native_types = 1u << CONCH_TYPE_FP32 | 1u << CONCH_TYPE_FP64;
   // Text reaches either trainer as float64, through pandas or NumPy; XGBoost then rounds it again.
   out_traits->text_type = CONCH_TYPE_FP64;
+  out_traits->takes_device_inputs = true;
+  out_traits->works_in_flight = WORKS_IN_FLIGHT;
   *out_model = model;
   return CONCH_OK;
 }
 
-static conch_status open_instance(void *model, const conch_device *device, void **out_instance) {
-  if (device->kind != CONCH_DEVICE_CPU) {
-    return conch_fail(CONCH_UNSUPPORTED, "forests do not run on %s yet",
-                      conch_device_kind_name(device->kind));
+static conch_status find_copy(forest_model *model, const conch_device *device,
+                              const conch_gpu_forest **out_forest) {
+  device_copy *copy = model->copies;
+  while (copy && copy->forest.device.accelerator != device->accelerator) copy = copy->next;
+  if (!copy) {
+    if (!(copy = conch_calloc(1, sizeof(*copy)))) return conch_out_of_memory();
+    copy->next = model->copies;
+    model->copies = copy;
+    CONCH_TRY(conch_gpu_forest_build(&copy->forest, model->forest, device));
   }
+  *out_forest = &copy->forest;
+  return CONCH_OK;
+}
+
+static uint64_t transfer_threshold(const forest_model *model, const conch_gpu_forest *gpu,
+                                   bool automatic) {
+  const conch_forest_parameters *parameters = &model->parameters;
+  if (parameters->has_transfer_threshold || !automatic) return parameters->transfer_threshold;
+  size_t threads = conch_pool_size(model->pool);
+  if (parameters->threads) threads = CONCH_MIN(threads, parameters->threads);
+  return conch_gpu_break_even(gpu, conch_forest_plan_row_time(model->plan), threads);
+}
+
+static conch_status open_instance(void *model, const conch_device *device, void **out_instance) {
+  const conch_gpu_forest *gpu = NULL;
+  if (device->kind != CONCH_DEVICE_CPU) CONCH_TRY(find_copy(model, device, &gpu));
   forest_instance *instance = conch_calloc(1, sizeof(*instance));
   if (!instance) return conch_out_of_memory();
   instance->model = model;
+  instance->gpu = gpu;
+  if (gpu) instance->transfer_threshold = transfer_threshold(model, gpu, device->automatic);
   *out_instance = instance;
   return CONCH_OK;
 }
@@ -97,16 +140,41 @@ typedef struct batch {
 static void answer_rows(void *context, size_t first_row, size_t row_count) {
   const batch *rows = context;
   const conch_answer *answer = &rows->model->output.answer;
-  const conch_link_function *link = &answer->link;
-  char *values = rows->margins + first_row * link->width * conch_value_size(link->in_float32);
-  rows->model->link(link, values, row_count);
+  char *values = rows->margins + first_row * conch_margins_size(answer);
+  rows->model->link(&answer->link, values, row_count);
   if (rows->margins == rows->answers) return;
   conch_answer_write(
       answer, values, row_count,
-      rows->answers + first_row * answer->width * conch_value_size(answer->in_float32));
+      rows->answers + first_row * conch_answer_size(answer));
 }
 
-static conch_status predict(forest_instance *instance, conch_work *work) {
+static conch_status predict_on_cpu(forest_instance *instance, conch_work *work, size_t row_count,
+                                   conch_column *answers) {
+  const forest_model *model = instance->model;
+  const conch_answer *answer = &model->output.answer;
+  work->ran_on = CONCH_DEVICE_CPU;
+  CONCH_TRY(conch_work_output(work, CONCH_WHOLE_BATCH, 0, answers));
+  if (row_count == 0) return CONCH_OK;
+
+  batch rows = {model, answers->data, answers->data};
+  if (!conch_answer_is_link(answer)) {
+    rows.margins = conch_arena_alloc(&work->arena, row_count * conch_margins_size(answer));
+    if (!rows.margins) return conch_out_of_memory();
+  }
+  conch_forest_job job = {
+      .rows = work->inputs->data,
+      .row_count = row_count,
+      .rows_are_float64 = work->inputs->type == CONCH_TYPE_FP64,
+      .out_margins = rows.margins,
+      .pool = model->pool,
+      .most_threads = model->parameters.threads,
+      .finish = answer_rows,
+      .context = &rows,
+  };
+  return conch_forest_plan_run(model->plan, &instance->scratch, &job);
+}
+
+static conch_status predict(forest_instance *instance, conch_work *work, conch_fence **out_done) {
   const forest_model *model = instance->model;
   const conch_forest_output *output = &model->output;
   const conch_column *input = &work->inputs[0];
@@ -115,32 +183,21 @@ static conch_status predict(forest_instance *instance, conch_work *work) {
   // By size, since a config's reshape may have moved the axes.
   size_t row_count = input->size / (model->forest->feature_count * conch_dtype_size(input->type));
   if (output->has_row_axis) shape[0] = (int64_t)row_count;
-  conch_column column = {.rank = output->rank, .shape = shape};
-  CONCH_TRY(conch_work_output(work, CONCH_WHOLE_BATCH, 0, &column));
-  if (row_count == 0) return CONCH_OK;
-
-  batch rows = {model, column.data, column.data};
-  if (!conch_answer_is_link(&output->answer)) {
-    const conch_link_function *link = &output->answer.link;
-    size_t row_size = link->width * conch_value_size(link->in_float32);
-    rows.margins = conch_arena_alloc(&work->arena, row_count * row_size);
-    if (!rows.margins) return conch_out_of_memory();
+  conch_column answers = {.rank = output->rank, .shape = shape};
+  if (!instance->gpu ||
+      (row_count && row_count <= instance->transfer_threshold && conch_column_on_host(input))) {
+    return predict_on_cpu(instance, work, row_count, &answers);
   }
-  conch_forest_job job = {
-      .rows = input->data,
-      .row_count = row_count,
-      .rows_are_float64 = input->type == CONCH_TYPE_FP64,
-      .out_margins = rows.margins,
-      .pool = model->pool,
-      .most_threads = model->threads,
-      .finish = answer_rows,
-      .context = &rows,
-  };
-  return conch_forest_plan_run(model->plan, &instance->scratch, &job);
+  CONCH_TRY(conch_work_device_output(work, &instance->gpu->device, 0, &answers));
+  conch_gpu_batch rows = {instance->gpu, &output->answer, input, &answers, row_count, model->parameters.threads};
+  return conch_gpu_batch_start(&rows, &work->arena, out_done);
 }
 
 static void start(void *instance, conch_work *work) {
-  conch_work_finish(work, CONCH_WHOLE_BATCH, predict(instance, work), NULL);
+  conch_fence *done = NULL;
+  conch_status status = predict(instance, work, &done);
+  conch_work_finish(work, CONCH_WHOLE_BATCH, status, done);
+  if (done) conch_fence_release(done);
 }
 
 const conch_backend conch_forest_backend = {

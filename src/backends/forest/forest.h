@@ -17,6 +17,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backends/forest/answer_rule.h"
+#include "backends/forest/nodes.h"
 #include "base/arena.h"
 #include "base/text.h"
 
@@ -25,81 +27,6 @@ enum {
   CONCH_FOREST_MAX_OUTPUTS = 1 << 16,
   CONCH_FOREST_MAX_NODES = INT32_MAX,  // in all trees together
 };
-
-// LightGBM takes magnitudes up to this for zero. Thresholds already allow for it.
-#define CONCH_FOREST_ZERO_BAND ((double)1e-35f)
-
-typedef enum conch_node_kind {
-  CONCH_NODE_LEAF,
-  CONCH_NODE_NUMERICAL,    // x >= threshold
-  CONCH_NODE_CATEGORICAL,  // x >= the forest's lowest_category, and trunc(x) is in the set
-} conch_node_kind;
-
-// Consecutive items of one of the forest's arrays.
-typedef struct conch_forest_span {
-  uint32_t first, count;
-} conch_forest_span;
-
-typedef struct conch_forest_node {
-  union {
-    // May be infinite, or NaN for a test that is never true. If the forest rounds its inputs, it is
-    // a float32; if not, a float32 x passes it just when x passes conch_forest_float_threshold().
-    double threshold;
-    conch_forest_span categories;  // rising and distinct; may be empty
-    double value;                  // of a scalar leaf
-    conch_forest_span values;      // of a vector leaf: one per output
-    uint32_t linear;               // of a linear leaf: its index in `linear_leaves`
-  };
-  uint32_t feature;
-  uint32_t left;  // counted from the tree's root
-  // The training weight that reached the node: its sum of hessians, or else its count of rows.
-  // NaN if the file does not say.
-  float cover;
-  uint8_t kind;  // a conch_node_kind
-  // A missing value skips the test. NaN is always missing.
-  bool missing_right;
-  // So is |x| <= CONCH_FOREST_ZERO_BAND. Only on numerical splits, and only where it matters.
-  bool zero_is_missing;
-} conch_forest_node;
-
-typedef enum conch_leaf_kind {
-  CONCH_LEAF_SCALAR,  // adds `value` to the tree's output
-  CONCH_LEAF_VECTOR,  // adds `values` to all outputs
-  CONCH_LEAF_LINEAR,  // adds a linear function of the row to the tree's output
-} conch_leaf_kind;
-
-typedef struct conch_forest_tree {
-  uint32_t first_node, node_count;  // a tree has (node_count + 1) / 2 leaves
-  uint32_t depth;                   // splits on its longest path: 0 for a lone leaf; no limit
-  uint32_t output;                  // 0 with vector leaves
-  uint32_t round;                   // of boosting; never falls from one tree to the next
-  conch_leaf_kind leaf_kind;
-} conch_forest_tree;
-
-typedef struct conch_linear_term {
-  double coefficient;
-  uint32_t feature;
-} conch_linear_term;
-
-// The constant plus each term in turn, in float64, with inputs in the zero band taken as zero.
-typedef struct conch_linear_leaf {
-  double constant;
-  double fallback;  // the leaf's value if any of its terms' features is NaN
-  conch_forest_span terms;
-} conch_linear_leaf;
-
-// What turns a row's margins m into predictions (link.h).
-typedef enum conch_forest_link {
-  CONCH_LINK_IDENTITY,
-  CONCH_LINK_SIGMOID,  // 1 / (1 + exp(-sigmoid_scale * m))
-  CONCH_LINK_EXP,
-  CONCH_LINK_SOFTPLUS,       // log(1 + exp(m))
-  CONCH_LINK_SIGNED_SQUARE,  // sign(m) * m * m
-  CONCH_LINK_STEP,           // 1 if m > 0, else 0
-  CONCH_LINK_SOFTMAX,
-  CONCH_LINK_SORT,        // the row in rising order
-  CONCH_LINK_EXPECTILES,  // m[0], then a running sum of 1e-6 + softplus(m[j])
-} conch_forest_link;
 
 typedef struct conch_forest {
   conch_arena arena;  // holds the forest, `base_margins` and the names; the other arrays are heap

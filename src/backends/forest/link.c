@@ -1,5 +1,11 @@
-#define CONCH_LINK_KERNEL conch_link_plain
-#include "backends/forest/link_kernel.h"
+#define LANES_OF_DOUBLES
+#include "backends/forest/link.h"
+
+#include "backends/forest/link_rows.h"
+
+void conch_link_plain(const conch_link_function *link, void *values, size_t rows) {
+  conch_link_rows(link, values, rows);
+}
 
 conch_link_kernel *conch_link_choose_kernel(conch_cpu_level level) {
 #if defined(__x86_64__)

@@ -2,18 +2,10 @@
 // rounded wherever XGBoost rounds it, so most of its predictions equal XGBoost's exactly.
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
-#include "backends/forest/forest.h"
+#include "backends/forest/answer_rule.h"
 #include "base/cpu.h"
-
-typedef struct conch_link_function {
-  conch_forest_link kind;
-  bool in_float32;        // the values' type: float, or else double
-  size_t width;           // values per row
-  double divisor, scale;  // applied first, in this order; 1 for none
-} conch_link_function;
 
 // Replaces the margins of `rows` rows with predictions. Any NaN becomes the canonical one.
 typedef void conch_link_kernel(const conch_link_function *link, void *values, size_t rows);

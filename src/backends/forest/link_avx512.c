@@ -1,2 +1,8 @@
-#define CONCH_LINK_KERNEL conch_link_avx512
-#include "backends/forest/link_kernel.h"
+#define LANES_OF_DOUBLES
+#define KERNEL_VECTOR_BYTES 64
+#include "backends/forest/link.h"
+#include "backends/forest/link_rows.h"
+
+void conch_link_avx512(const conch_link_function *link, void *values, size_t rows) {
+  conch_link_rows(link, values, rows);
+}

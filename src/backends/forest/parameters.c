@@ -72,6 +72,14 @@ static conch_status parse_max_rounds(const parser *in) {
   return CONCH_OK;
 }
 
+static conch_status parse_transfer_threshold(const parser *in) {
+  in->parameters->has_transfer_threshold = true;
+  if (conch_parse_uint64(conch_text_trim(in->value), &in->parameters->transfer_threshold)) {
+    return CONCH_OK;
+  }
+  return refuse(in, "a count");
+}
+
 // FIL's tuning is checked, so that a config that conch takes suits FIL too, and then left unused.
 static conch_status parse_unused(const parser *in) {
   const char *reason = "has no effect: conch picks its own method";
@@ -79,7 +87,7 @@ static conch_status parse_unused(const parser *in) {
   uint64_t count;
   if (conch_text_is(in->key, "use_experimental_optimizations")) {
     CONCH_TRY(parse_choice(in, &choice));
-  } else if (conch_text_is(in->key, "transfer_threshold") || conch_text_is(in->key, "chunk_size")) {
+  } else if (conch_text_is(in->key, "chunk_size")) {
     if (!conch_parse_uint64(conch_text_trim(in->value), &count)) return refuse(in, "a count");
   } else if (conch_text_is(in->key, "layout")) {
     if (!layouts[find(layouts, in->value)]) {
@@ -100,6 +108,7 @@ static conch_status parse(parser *in) {
   if (conch_text_is(in->key, "raw_score")) return parse_choice(in, &in->raw_score);
   if (conch_text_is(in->key, "threshold")) return parse_threshold(in);
   if (conch_text_is(in->key, "cpu_nthread")) return parse_threads(in);
+  if (conch_text_is(in->key, "transfer_threshold")) return parse_transfer_threshold(in);
   if (conch_text_is(in->key, "max_rounds")) return parse_max_rounds(in);
   if (conch_text_is(in->key, "xgboost_allow_unknown_field")) {
     return parse_choice(in, &in->parameters->allow_unknown_field);

@@ -19,6 +19,8 @@ typedef struct conch_forest_parameters {
   size_t threads;       // per batch; 0 for all
   uint32_t max_rounds;  // 0 for all
   bool best_rounds;
+  bool has_transfer_threshold;
+  uint64_t transfer_threshold;  // on a device, batches of up to this many host rows stay on the CPU
 } conch_forest_parameters;
 
 // FIL's names for a model file, ending with NULL.

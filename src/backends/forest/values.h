@@ -2,25 +2,24 @@
 // each basic operation gives exactly float32's arithmetic, so one body of code serves both types.
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "device/dialect/types.h"
 
-static inline size_t conch_value_size(bool single) {
-  return single ? sizeof(float) : sizeof(double);
+FUNCTION u64 conch_value_size(bool single) {
+  return single ? sizeof(f32) : sizeof(f64);
 }
 
-static inline double conch_round_value(bool single, double x) {
-  return single ? (float)x : x;
+FUNCTION f64 conch_round_value(bool single, f64 x) {
+  return single ? (f32)x : x;
 }
 
-static inline double conch_load_value(bool single, const void *values, size_t i) {
-  return single ? ((const float *)values)[i] : ((const double *)values)[i];
+FUNCTION f64 conch_load_value(bool single, const GLOBAL void *values, u64 i) {
+  return single ? ((const GLOBAL f32 *)values)[i] : ((const GLOBAL f64 *)values)[i];
 }
 
-static inline void conch_store_value(bool single, void *values, size_t i, double x) {
+FUNCTION void conch_store_value(bool single, GLOBAL void *values, u64 i, f64 x) {
   if (single) {
-    ((float *)values)[i] = (float)x;
+    ((GLOBAL f32 *)values)[i] = (f32)x;
   } else {
-    ((double *)values)[i] = x;
+    ((GLOBAL f64 *)values)[i] = x;
   }
 }

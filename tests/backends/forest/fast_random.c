@@ -84,7 +84,7 @@ static void make_leaf(conch_forest *forest, const forest_recipe *recipe, conch_l
   } else {
     node->linear = (uint32_t)forest->linear_leaf_count++;
     conch_linear_leaf *leaf = &forest->linear_leaves[node->linear];
-    leaf->constant = random_leaf(recipe, seed);
+    leaf->intercept = random_leaf(recipe, seed);
     leaf->fallback = random_leaf(recipe, seed);
     leaf->terms.first = (uint32_t)forest->linear_term_count;
     leaf->terms.count = below(MOST_TERMS + 1, seed);

@@ -1,10 +1,10 @@
+#define LANES_OF_DOUBLES
 #include "backends/forest/link.h"
 
 #include <float.h>
 #include <math.h>
 
-#include "backends/forest/elementary.h"
-#include "backends/forest/values.h"
+#include "backends/forest/link_rows.h"
 #include "support/test.h"
 
 enum { SAMPLES = 500000 };
@@ -21,18 +21,6 @@ static double ulps(double got, long double exact, int digits, double least) {
 
 static double double_ulps(double got, long double exact) {
   return ulps(got, exact, DBL_MANT_DIG, DBL_TRUE_MIN);
-}
-
-TEST(exp_is_within_an_ulp) {
-  uint64_t seed = 1;
-  for (int i = 0; i < SAMPLES; i++) {
-    double x = i % 2 ? uniform(&seed, -745, 709.7) : ldexp(uniform(&seed, -4, 4), -(i % 64) / 2);
-    assert_true(double_ulps(conch_exp(x), expl(x)) < 1);
-  }
-  assert_true(conch_exp(0) == 1 && conch_exp(-0.0) == 1 && isnan(conch_exp(NAN)));
-  assert_true(conch_exp(709.79) == INFINITY && conch_exp(INFINITY) == INFINITY);
-  assert_true(conch_exp(-745.1) == DBL_TRUE_MIN && conch_exp(-745.2) == 0);
-  assert_true(conch_exp(-INFINITY) == 0);
 }
 
 TEST(short_exp_is_all_but_correctly_rounded) {
@@ -80,7 +68,7 @@ static void check_same_bits(conch_link_function link, uint64_t *seed) {
   for (size_t i = 0; i < ROWS; i++) conch_link_plain(&link, (char *)expected + i * row_size, 1);
   for (size_t i = 0; i < COUNT; i++) {
     double value = conch_load_value(single, expected, i);
-    if (isnan(value)) assert_int_equal(conch_bits_of(value), 0x7ff8000000000000);
+    if (isnan(value)) assert_int_equal(bits_of_f64(value), 0x7ff8000000000000);
   }
   for (conch_cpu_level level = CONCH_CPU_PLAIN; level <= conch_cpu_detect_level(); level++) {
     memcpy(got, margins, sizeof(margins));
@@ -120,7 +108,6 @@ TEST(links_at_their_extremes) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(exp_is_within_an_ulp),
       cmocka_unit_test(short_exp_is_all_but_correctly_rounded),
       cmocka_unit_test(log1p_is_within_an_ulp),
       cmocka_unit_test(softplus_is_within_two_ulps),

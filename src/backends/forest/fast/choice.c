@@ -112,7 +112,7 @@ void conch_forest_plan_choose(conch_forest_plan *plan) {
       plan->choices[rows] = (uint8_t)id;
     }
   }
-  double per_row = least[CONCH_BLOCK_ROWS] / CONCH_BLOCK_ROWS + 1;
+  plan->row_time = least[CONCH_BLOCK_ROWS] / CONCH_BLOCK_ROWS + 1;
   size_t least_rows = costs[plan->choices[CONCH_BLOCK_ROWS]].group;
-  plan->rows_per_thread = CONCH_MAX((size_t)(THREAD_WORTH_NS / per_row), least_rows);
+  plan->rows_per_thread = CONCH_MAX((size_t)(THREAD_WORTH_NS / plan->row_time), least_rows);
 }

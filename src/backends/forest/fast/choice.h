@@ -4,7 +4,7 @@
 
 #include "backends/forest/fast/kernels.h"
 
-// Sets the plan's `choices` and `rows_per_thread`, once its layouts are built.
+// Sets the plan's `choices`, `row_time` and `rows_per_thread`, once its layouts are built.
 void conch_forest_plan_choose(conch_forest_plan *plan);
 
 // Whether the plan has the layout that the kernel needs.

@@ -73,6 +73,7 @@ struct conch_forest_plan {
   // The conch_kernel_id to start with, by the number of rows left.
   uint8_t choices[CONCH_BLOCK_ROWS + 1];
   size_t rows_per_thread;  // fewer would not pay for waking it
+  double row_time;
 };
 
 // Tests pass kernels that are built on emulated instructions.

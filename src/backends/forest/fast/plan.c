@@ -166,6 +166,10 @@ conch_forest_method conch_forest_plan_method(const conch_forest_plan *plan, size
                                          : CONCH_METHOD_BIT_LANES;
 }
 
+double conch_forest_plan_row_time(const conch_forest_plan *plan) {
+  return plan->row_time;
+}
+
 const char *conch_forest_method_name(conch_forest_method method) {
   static const char *const names[] = {"auto", "rank walk", "byte lanes", "bit lanes"};
   return names[method];

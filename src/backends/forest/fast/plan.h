@@ -58,6 +58,8 @@ conch_status conch_forest_plan_run(const conch_forest_plan *plan, conch_forest_s
 
 // What CONCH_METHOD_AUTO means for this many rows. A large batch's last few rows may differ.
 conch_forest_method conch_forest_plan_method(const conch_forest_plan *plan, size_t row_count);
+// The nanoseconds that one thread is expected to take for each row of a large batch.
+double conch_forest_plan_row_time(const conch_forest_plan *plan);
 // "rank walk", "byte lanes" or "bit lanes".
 const char *conch_forest_method_name(conch_forest_method method);
 

@@ -75,7 +75,7 @@ static conch_status build_heap(conch_ranked_feature *feature) {
   if (!feature->heap) return conch_out_of_memory();
   const float *sorted = feature->keys + feature->level_starts[feature->levels - 1];
   for (uint32_t place = 1; place < 1u << depth; place++) {
-    uint32_t index = ((2 * place + 1) << (depth - conch_bits_for(place))) - (1u << depth) - 1;
+    uint32_t index = conch_heap_index(place, depth);
     feature->heap[place] = index < feature->count ? sorted[index] : NAN;
   }
   return CONCH_OK;

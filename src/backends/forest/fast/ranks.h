@@ -115,3 +115,8 @@ static inline uint32_t conch_category_rank(const conch_ranked_feature *feature, 
 static inline unsigned conch_bits_for(uint64_t highest) {
   return highest ? 64 - (unsigned)__builtin_clzll(highest) : 0;
 }
+
+// The index, in rising order, of the key at `place` in a perfect tree whose root is at place 1.
+static inline uint32_t conch_heap_index(uint32_t place, unsigned depth) {
+  return ((2 * place + 1) << (depth - conch_bits_for(place))) - (1u << depth) - 1;
+}

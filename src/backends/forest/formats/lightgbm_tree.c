@@ -165,7 +165,7 @@ static conch_status add_linear_leaves(tree_walk *walk) {
     size_t count = (size_t)integer_at(walk, NUM_FEATURES, i);
     if (count > term_count - next) return conch_invalid("num_features goes beyond leaf_features");
     conch_linear_leaf leaf = {
-        .constant = walk->arrays[LEAF_CONST].items[i],
+        .intercept = walk->arrays[LEAF_CONST].items[i],
         .fallback = walk->arrays[LEAF_VALUE].items[i],
         .terms = {(uint32_t)forest->linear_term_count, (uint32_t)count},
     };

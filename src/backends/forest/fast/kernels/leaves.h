@@ -27,7 +27,7 @@ INLINE void add_margin(void *margins, size_t index, size_t size, double value) {
 static double linear_value(const conch_forest *forest, uint32_t index,
                            const conch_forest_block *block, size_t row) {
   const conch_linear_leaf *leaf = &forest->linear_leaves[index];
-  double sum = leaf->constant;
+  double sum = leaf->intercept;
   bool missing = false;
   for (uint32_t i = leaf->terms.first; i < leaf->terms.first + leaf->terms.count; i++) {
     double x = value_at(block, row * forest->feature_count + forest->linear_terms[i].feature);
