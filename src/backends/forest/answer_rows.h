@@ -1,4 +1,5 @@
-// Answers from the values of a link, in the kernel dialect: the one source for the CPU and for devices.
+// Answers from the values of a link, in the kernel dialect: the one source for the CPU and for
+// devices.
 #pragma once
 
 #include "backends/forest/answer_rule.h"
@@ -30,7 +31,7 @@ FUNCTION u64 find_best(bool single, const GLOBAL void *values, u64 first, u64 co
 }
 
 FUNCTION void conch_answer_write(const conch_answer *answer, const GLOBAL void *link_values,
-                                u64 rows, GLOBAL void *out_answers) {
+                                 u64 rows, GLOBAL void *out_answers) {
   bool from = answer->link.in_float32, to = answer->in_float32;
   u64 width = answer->link.width;
   f64 threshold = answer->threshold;

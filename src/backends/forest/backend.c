@@ -143,9 +143,8 @@ static void answer_rows(void *context, size_t first_row, size_t row_count) {
   char *values = rows->margins + first_row * conch_margins_size(answer);
   rows->model->link(&answer->link, values, row_count);
   if (rows->margins == rows->answers) return;
-  conch_answer_write(
-      answer, values, row_count,
-      rows->answers + first_row * conch_answer_size(answer));
+  conch_answer_write(answer, values, row_count,
+                     rows->answers + first_row * conch_answer_size(answer));
 }
 
 static conch_status predict_on_cpu(forest_instance *instance, conch_work *work, size_t row_count,
@@ -189,7 +188,8 @@ static conch_status predict(forest_instance *instance, conch_work *work, conch_f
     return predict_on_cpu(instance, work, row_count, &answers);
   }
   CONCH_TRY(conch_work_device_output(work, &instance->gpu->device, 0, &answers));
-  conch_gpu_batch rows = {instance->gpu, &output->answer, input, &answers, row_count, model->parameters.threads};
+  conch_gpu_batch rows = {instance->gpu, &output->answer, input,
+                          &answers,      row_count,       model->parameters.threads};
   return conch_gpu_batch_start(&rows, &work->arena, out_done);
 }
 

@@ -3,7 +3,8 @@
 #include "backends/forest/walk_row.h"
 
 bool conch_forest_goes_right(const conch_forest *forest, const conch_forest_node *split, double x) {
-  return goes_right(*split, forest->categories, forest->lowest_category, conch_round_value(forest->rounds_inputs, x));
+  return goes_right(*split, forest->categories, forest->lowest_category,
+                    conch_round_value(forest->rounds_inputs, x));
 }
 
 static void add(const conch_forest *forest, double *margin, double value) {
@@ -27,7 +28,8 @@ void conch_forest_reference_margins(const conch_forest *forest, const double *ro
       break;
     case CONCH_LEAF_LINEAR:
       add(forest, &out_margins[tree->output],
-          conch_linear_value(&forest->linear_leaves[leaf->linear], forest->linear_terms, false, row));
+          conch_linear_value(&forest->linear_leaves[leaf->linear], forest->linear_terms, false,
+                             row));
       break;
     }
   }

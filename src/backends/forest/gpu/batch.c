@@ -34,7 +34,8 @@ static conch_status start_piece(const cut_batch *cut, size_t first, conch_fence 
   CONCH_TRY(conch_device_queue_begin(&batch->gpu->device, &queue));
   conch_gpu_rows rows = {
       conch_enqueue_input(queue, batch->rows, first * cut->row_size, count * cut->row_size),
-      (uint32_t)count, batch->rows->type == CONCH_TYPE_FP32, conch_gpu_tile_rows(batch->gpu, count)};
+      (uint32_t)count, batch->rows->type == CONCH_TYPE_FP32,
+      conch_gpu_tile_rows(batch->gpu, count)};
   conch_enqueue_forest(
       queue, batch->gpu, batch->answer, rows,
       conch_device_queue_output(queue, batch->answers, first * answer_size, count * answer_size));
@@ -55,7 +56,8 @@ static conch_status start_pieces(cut_batch *cut, conch_arena *arena, conch_fence
   cut->pieces = CONCH_ARENA_NEW(arena, piece, count);
   conch_join *join = cut->pieces ? conch_join_create(count, arena) : NULL;
   if (!join) return conch_out_of_memory();
-  size_t threads = batch->most_threads ? CONCH_MIN(batch->most_threads, (size_t)COPY_THREADS) : (size_t)COPY_THREADS;
+  size_t threads = batch->most_threads ? CONCH_MIN(batch->most_threads, (size_t)COPY_THREADS)
+                                       : (size_t)COPY_THREADS;
   conch_pool_for(batch->gpu->device.pool, count, threads, start_numbered_piece, cut);
   conch_status failure = CONCH_OK;
   for (piece *each = cut->pieces; each < cut->pieces + count; each++) {

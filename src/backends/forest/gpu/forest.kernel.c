@@ -47,8 +47,9 @@ GROUP_KERNEL(forest_rows, VALUE(conch_forest_shape, forest), VALUE(conch_launch_
           conch_find_leaf(nodes + tree.first_node, categories, forest.lowest_category,
                           forest.rounds_inputs, launch.rows_in_float32, row);
       outputs[i] = tree.leaf_kind == CONCH_LEAF_VECTOR ? ALL_OUTPUTS : tree.output;
-      found[i] = tree.leaf_kind == CONCH_LEAF_SCALAR   ? leaf->value
-                 : tree.leaf_kind == CONCH_LEAF_VECTOR ? leaf->values.first
+      found[i] = tree.leaf_kind == CONCH_LEAF_SCALAR ? leaf->value
+                 : tree.leaf_kind == CONCH_LEAF_VECTOR
+                     ? leaf->values.first
                      : conch_linear_value(linear_leaves + leaf->linear, linear_terms,
                                           launch.rows_in_float32, row);
     }

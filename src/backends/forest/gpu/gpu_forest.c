@@ -119,11 +119,12 @@ static void launch_tiles(conch_device_queue *queue, const conch_gpu_forest *gpu,
   conch_grid grid = conch_groups((rows.count - 1) / rows.tile_rows + 1, 0, MEMBERS);
   bool narrow = rows.in_float32 || shape->rounds_inputs, single = shape->sums_in_float32;
   conch_shared_size sums = conch_shared(team_bytes(shape, rows.tile_rows));
-#define TILE_ARGUMENTS                                                                           \
-  *shape, launch, tiles[CONCH_TILE_SEARCHES],                                                    \
+#define TILE_ARGUMENTS                                                                            \
+  *shape, launch, tiles[CONCH_TILE_SEARCHES],                                                     \
       tiles[narrow ? CONCH_TILE_FLOAT_HEAPS : CONCH_TILE_DOUBLE_HEAPS], tiles[CONCH_TILE_STARTS], \
-      tiles[CONCH_TILE_BUNDLES], tiles[CONCH_TILE_NODES], tiles[CONCH_TILE_VALUES],              \
-      gpu->base_margins, rows.values, margins, conch_shared((size_t)rows.tile_rows * shape->columns)
+      tiles[CONCH_TILE_BUNDLES], tiles[CONCH_TILE_NODES], tiles[CONCH_TILE_VALUES],               \
+      gpu->base_margins, rows.values, margins,                                                    \
+      conch_shared((size_t)rows.tile_rows * shape->columns)
   if (sums.bytes && single) CONCH_LAUNCH(queue, forest_teams_f32, grid, TILE_ARGUMENTS, sums);
   if (sums.bytes && !single) CONCH_LAUNCH(queue, forest_teams_f64, grid, TILE_ARGUMENTS, sums);
   if (!sums.bytes && single) CONCH_LAUNCH(queue, forest_tiles_f32, grid, TILE_ARGUMENTS);
@@ -135,7 +136,8 @@ void conch_enqueue_forest(conch_device_queue *queue, const conch_gpu_forest *gpu
                           conch_device_span answers) {
   bool in_place = conch_answer_is_link(answer);
   conch_device_span margins =
-      in_place ? answers : conch_device_queue_scratch(queue, rows.count * conch_margins_size(answer));
+      in_place ? answers
+               : conch_device_queue_scratch(queue, rows.count * conch_margins_size(answer));
   conch_device_queue_use(queue, gpu->memory);
   (rows.tile_rows ? launch_tiles : launch_rows)(queue, gpu, rows, margins);
   CONCH_LAUNCH(queue, forest_answers, conch_items(rows.count, 0), *answer, margins, answers);

@@ -17,8 +17,8 @@
 #define TUNE_BUNDLE 4
 #endif
 enum {
-  CONCH_BUNDLE_TREES = TUNE_BUNDLE,     // that a member walks together, so that their loads overlap
-  CONCH_BUNDLE_SEARCHES = 4,  // likewise
+  CONCH_BUNDLE_TREES = TUNE_BUNDLE,  // that a member walks together, so that their loads overlap
+  CONCH_BUNDLE_SEARCHES = 4,         // likewise
   CONCH_HEAP_DEPTH = 8,
   CONCH_HEAP_SIZE = 1 << CONCH_HEAP_DEPTH,
   CONCH_SET_WORDS = 8,

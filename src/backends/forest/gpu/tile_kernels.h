@@ -1,10 +1,10 @@
 // The tile kernels for sums of the type SUM. An item is a tile, and the bundles of output k are
 // those from starts[k] up to starts[k + 1].
 
-#define TILE_PARAMETERS                                                                           \
-  VALUE(conch_forest_shape, forest), VALUE(conch_launch_shape, launch),                           \
-      IN(conch_tile_search, searches), IN(u8, heaps), IN(u32, starts),                            \
-      IN(conch_tile_bundle, bundles), IN(u32, nodes), IN(SUM, values), IN(f64, base_margins),     \
+#define TILE_PARAMETERS                                                                       \
+  VALUE(conch_forest_shape, forest), VALUE(conch_launch_shape, launch),                       \
+      IN(conch_tile_search, searches), IN(u8, heaps), IN(u32, starts),                        \
+      IN(conch_tile_bundle, bundles), IN(u32, nodes), IN(SUM, values), IN(f64, base_margins), \
       IN(u8, rows), OUT(SUM, margins), SHARED(u8, columns)
 
 // For batches that fill the device: a member takes one row through all the trees.
@@ -42,7 +42,7 @@ GROUP_KERNEL(CONCH_PASTE(forest_teams_, SUM), TILE_PARAMETERS, SHARED(SUM, sums)
         walk_bundle(walker_for(row, columns, forest, launch),
                     forest.first_categorical < forest.columns, nodes, bundles[b + team], found);
         UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++)
-          leaves[(team * CONCH_BUNDLE_TREES + j) * tile_rows + row] = values[found[j]];
+            leaves[(team * CONCH_BUNDLE_TREES + j) * tile_rows + row] = values[found[j]];
       }
       GROUP_BARRIER();
       EACH_SHARE(row, tile_rows) {

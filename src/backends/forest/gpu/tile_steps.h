@@ -116,8 +116,8 @@ FUNCTION void walk_trees(bool has_sets, tile_walker walker, const GLOBAL u32 *no
   }
   u32 steps = 0;
   for (; steps < bundle->blind_steps; steps++) {
-    UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++)
-      out_leaves[j] = next_node(has_sets, walker, roots[j], roots[j][out_leaves[j]]);
+    UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) out_leaves[j] =
+        next_node(has_sets, walker, roots[j], roots[j][out_leaves[j]]);
   }
 #if TUNE_WALK == 0
   for (u32 moved = 1; moved && steps < bundle->depth; steps++) {

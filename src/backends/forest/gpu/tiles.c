@@ -37,7 +37,8 @@ static void number_columns(builder *b) {
   uint32_t columns = b->shape.first_categorical = (uint32_t)CONCH_MAX(b->ranks.column_count, 1);
   for (size_t i = 1; i < b->ranks.slot_count; i++) {
     const conch_rank_slot *slot = &b->ranks.slots[i];
-    b->slot_columns[i] = b->ranks.features[slot->owner].categorical ? columns++ : slot->first_column;
+    b->slot_columns[i] =
+        b->ranks.features[slot->owner].categorical ? columns++ : slot->first_column;
   }
   b->shape.columns = columns;
   b->shape.column_bits = conch_bits_for(columns - 1);
@@ -108,7 +109,8 @@ static conch_status add_searches(builder *b) {
     for (uint32_t part = 0, parts = searches_of(feature); part < parts; part++) {
       *search++ = (conch_tile_search){feature->feature, b->slot_columns[feature->first_slot] + part,
                                       parts, ways_of(&b->ranks, feature)};
-      if (!feature->categorical) fill_heap(feature, part * CONCH_COLUMN_THRESHOLDS, floats, doubles);
+      if (!feature->categorical)
+        fill_heap(feature, part * CONCH_COLUMN_THRESHOLDS, floats, doubles);
       floats += CONCH_HEAP_SIZE;
       doubles += CONCH_HEAP_SIZE;
     }
@@ -233,7 +235,8 @@ static conch_status build(builder *b, conch_arena *arena, conch_forest_shape *ou
 
 conch_status conch_tiles_build(conch_tiles *tiles, const conch_forest *forest,
                                conch_forest_shape *shape) {
-  builder b = {forest, tiles, *shape, .splits = conch_calloc(forest->node_count, sizeof(*b.splits))};
+  builder b = {forest, tiles, *shape,
+               .splits = conch_calloc(forest->node_count, sizeof(*b.splits))};
   conch_arena arena = {0};
   conch_status status = b.splits ? build(&b, &arena, shape) : conch_out_of_memory();
   conch_arena_clear(&arena);
