@@ -117,7 +117,7 @@ def test_the_config_chooses_the_output_type(threads, binary, model, run):
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        *[("use_experimental_optimizations", "true"), ("transfer_threshold", "0")],
+        ("use_experimental_optimizations", "true"),
         *[("layout", "layered"), ("chunk_size", "4"), ("algo", "ALGO_AUTO")],
         *[("storage_type", "AUTO"), ("threads_per_tree", "1"), ("blocks_per_sm", "0")],
         *[("predict_probability", "true"), ("threshold", "0.9"), ("max_rounds", "5")],
