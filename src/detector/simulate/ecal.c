@@ -42,8 +42,8 @@ static const conch_event_tensor phase2_tensors[TENSORS] = TENSORS_WITH(CONCH_ECA
 
 // By part. A tower with this Et has the units around its hottest crystal read in full.
 static const float interest_et[] = {2, 3};
-static const float suppression_gev[] = {0.04f, 0.35f};
-#define NOISE_PASSES 0.015f  // the chance that noise alone gets a crystal read
+static const float suppression_gev[] = {0.035f, 0.35f};
+#define NOISE_PASSES 0.027f  // the chance that noise alone gets a crystal read
 #define SPIKES_PER_COLLISION 0.003f
 #define UNIT_ERRORS_PER_PERCENT 0.002f  // of the units read in full, for each percent that is dead
 
@@ -51,16 +51,16 @@ enum { MOST_SPIKES = 32, UNIT_WIDTH = 5, FIRST_DOUBLE_RING = 27 };
 
 typedef struct channel {
   uint32_t id;
-  int32_t crystal;
   int16_t unit, tower;
   float sin_theta;
 } channel;
 
 typedef struct detector {
-  channel channels[CONCH_ECAL_CRYSTALS];  // by rising id
-  uint8_t codes[CONCH_ECAL_CRYSTALS];     // by crystal
-  bool stands_in[CONCH_ECAL_TOWERS];      // for a dead unit, so its primitive is always sent
-  int32_t channel_count;
+  channel channels[CONCH_ECAL_CRYSTALS];
+  uint8_t codes[CONCH_ECAL_CRYSTALS];
+  int32_t by_rising_id[CONCH_ECAL_CRYSTALS];
+  int32_t crystal_count;
+  bool stands_in[CONCH_ECAL_TOWERS];  // for a dead unit, so its primitive is always sent
   float unit_error_chance;
   conch_ecal_electronics electronics;
 } detector;
@@ -73,14 +73,21 @@ typedef struct tower {
   bool spiked;
 } tower;
 
+typedef struct spike {
+  int32_t crystal;
+  float energy;
+} spike;
+
 typedef struct readout {
   const detector *ecal;
   conch_simulated_event *event;
   conch_simulated_tensor *out;
-  float spikes[CONCH_ECAL_BARREL_CRYSTALS];  // GeV, by rank
+  spike spikes[MOST_SPIKES];
+  size_t spike_count;
   tower towers[CONCH_ECAL_TOWERS];
-  uint8_t units[CONCH_ECAL_UNITS];      // unit_readout
-  int32_t chosen[CONCH_ECAL_CRYSTALS];  // ranks
+  uint8_t units[CONCH_ECAL_UNITS];  // unit_readout
+  bool read[CONCH_ECAL_CRYSTALS];   // whatever its energy
+  int32_t *chosen;                  // crystals
   size_t chosen_count;
 } readout;
 
@@ -88,25 +95,43 @@ static conch_status prepare(const conch_simulation_settings *settings, conch_are
                             const void **out_shared) {
   detector *ecal = CONCH_ARENA_NEW(arena, detector, 1);
   if (!ecal) return conch_out_of_memory();
-  ecal->channel_count = settings->phase2 ? CONCH_ECAL_BARREL_CRYSTALS : CONCH_ECAL_CRYSTALS;
+  ecal->crystal_count = settings->phase2 ? CONCH_ECAL_BARREL_CRYSTALS : CONCH_ECAL_CRYSTALS;
   ecal->unit_error_chance = UNIT_ERRORS_PER_PERCENT * settings->dead_percent;
   conch_ecal_dead_channels(settings->dead_percent, ecal->codes);
   conch_ecal_electronics_init(settings, &ecal->electronics);
-  for (int32_t rank = 0; rank < ecal->channel_count; rank++) {
-    int32_t crystal = conch_ecal_crystal_by_rank(rank);
-    ecal->channels[rank] =
-        (channel){conch_ecal_crystal_id(crystal), crystal, (int16_t)conch_ecal_unit_of(crystal),
+  for (int32_t crystal = 0; crystal < ecal->crystal_count; crystal++) {
+    ecal->by_rising_id[crystal] = conch_ecal_crystal_by_rank(crystal);
+    ecal->channels[crystal] =
+        (channel){conch_ecal_crystal_id(crystal), (int16_t)conch_ecal_unit_of(crystal),
                   (int16_t)conch_ecal_ideal_tower_of(crystal),
                   1 / cosh_f32((float)conch_ecal_ideal_position(crystal).eta)};
-    ecal->stands_in[ecal->channels[rank].tower] |=
+    ecal->stands_in[ecal->channels[crystal].tower] |=
         ecal->codes[crystal] == CONCH_ECAL_STATUS_DEAD_FE;
   }
   *out_shared = ecal;
   return CONCH_OK;
 }
 
-static float spike_at(const readout *self, int32_t rank) {
-  return rank < CONCH_ECAL_BARREL_CRYSTALS ? self->spikes[rank] : 0;
+static void add_to_tower(readout *self, int32_t crystal, float energy) {
+  uint8_t code = self->ecal->codes[crystal];
+  if (code && code != CONCH_ECAL_STATUS_DEAD_FE) return;
+  const channel *own = &self->ecal->channels[crystal];
+  tower *sum = &self->towers[own->tower];
+  float et = energy * own->sin_theta;
+  sum->et += et;
+  sum->hottest = select_i32(et > sum->highest_et, crystal, sum->hottest);
+  sum->highest_et = max_f32(et, sum->highest_et);
+}
+
+// The list comes first because a branch for each crystal would be mispredicted too often.
+static void sum_towers(readout *self) {
+  const float *energies = self->event->showers->ecal;
+  int32_t *hit = self->chosen, count = 0;
+  for (int32_t crystal = 0, end = self->ecal->crystal_count; crystal < end; crystal++) {
+    hit[count] = crystal;
+    count += energies[crystal] > 0;
+  }
+  for (int32_t i = 0; i < count; i++) add_to_tower(self, hit[i], energies[hit[i]]);
 }
 
 // Only the barrel's photodiodes have spikes. Their Et falls as a power, from 3 GeV.
@@ -115,34 +140,33 @@ static void strike_photodiodes(readout *self) {
   float collisions = (float)self->event->particles->collision_count;
   uint32_t count = conch_random_poisson(random, SPIKES_PER_COLLISION * collisions);
   for (uint32_t i = 0; i < CONCH_MIN(count, MOST_SPIKES); i++) {
-    uint32_t rank = conch_random_below(random, CONCH_ECAL_BARREL_CRYSTALS);
+    int32_t crystal = (int32_t)conch_random_below(random, CONCH_ECAL_BARREL_CRYSTALS);
+    const channel *struck = &self->ecal->channels[crystal];
     float et = min_f32(3 * exp_f32(conch_random_exponential(random) / 1.5f), 500);
-    const channel *struck = &self->ecal->channels[rank];
-    if (!self->ecal->codes[struck->crystal]) self->spikes[rank] = et / struck->sin_theta;
+    if (self->ecal->codes[crystal]) continue;
+    self->spikes[self->spike_count++] = (spike){crystal, et / struck->sin_theta};
+    add_to_tower(self, crystal, et / struck->sin_theta);
+    self->towers[struck->tower].spiked = self->read[crystal] = true;
   }
 }
 
-static void sum_towers(readout *self) {
-  for (int32_t rank = 0; rank < self->ecal->channel_count; rank++) {
-    const channel *own = &self->ecal->channels[rank];
-    float energy = self->event->showers->ecal[own->crystal] + spike_at(self, rank);
-    if (energy == 0) continue;
-    uint8_t code = self->ecal->codes[own->crystal];
-    if (code && code != CONCH_ECAL_STATUS_DEAD_FE) continue;
-    tower *sum = &self->towers[own->tower];
-    float et = energy * own->sin_theta;
-    sum->et += et;
-    sum->spiked |= spike_at(self, rank) > 0;
-    sum->hottest = et > sum->highest_et ? own->crystal : sum->hottest;
-    sum->highest_et = max_f32(et, sum->highest_et);
+static float spike_at(const readout *self, int32_t crystal) {
+  float energy = 0;
+  for (size_t i = 0; i < self->spike_count; i++) {
+    if (self->spikes[i].crystal == crystal) energy += self->spikes[i].energy;
   }
+  return energy;
 }
 
 static void read_around(readout *self, int32_t crystal) {
   for (int i = 0; i < 9; i++) {
     int32_t other =
         conch_ecal_neighbour(crystal, (i / 3 - 1) * UNIT_WIDTH, (i % 3 - 1) * UNIT_WIDTH);
-    if (other >= 0) self->units[conch_ecal_unit_of(other)] = FULL;
+    if (other < 0) continue;
+    int32_t unit = self->ecal->channels[other].unit, crystals[CONCH_ECAL_UNIT_CRYSTALS];
+    if (self->units[unit] == FULL) continue;
+    self->units[unit] = FULL;
+    for (int k = conch_ecal_unit_crystals(unit, crystals); k--;) self->read[crystals[k]] = true;
   }
 }
 
@@ -196,21 +220,22 @@ static bool send_unit_flags(readout *self) {
   return true;
 }
 
-static int32_t draw_gap(readout *self) {
-  return 1 + (int32_t)(conch_random_exponential(&self->event->random) / NOISE_PASSES);
-}
-
 // Lists the crystals that would be read if all worked.
 static void choose_crystals(readout *self) {
-  for (int32_t rank = 0, noisy = draw_gap(self) - 1; rank < self->ecal->channel_count; rank++) {
-    const channel *own = &self->ecal->channels[rank];
-    float energy = self->event->showers->ecal[own->crystal] + spike_at(self, rank);
-    bool read = energy >= suppression_gev[conch_ecal_part_of(rank)];
-    read |= self->units[own->unit] != SUPPRESSED;
-    self->chosen[self->chosen_count] = rank;
-    self->chosen_count += read | (rank == noisy);
-    if (rank == noisy) noisy += draw_gap(self);
+  int32_t end = self->ecal->crystal_count;
+  for (int32_t noisy = -1;;) {
+    noisy += 1 + (int32_t)(conch_random_exponential(&self->event->random) / NOISE_PASSES);
+    if (noisy >= end) break;
+    self->read[noisy] = true;
   }
+  const float *energies = self->event->showers->ecal;
+  size_t count = 0;
+  for (int32_t rank = 0; rank < end; rank++) {
+    int32_t crystal = self->chosen[count] = self->ecal->by_rising_id[rank];
+    count +=
+        self->read[crystal] | (energies[crystal] >= suppression_gev[conch_ecal_part_of(crystal)]);
+  }
+  self->chosen_count = count;
 }
 
 static void add_energy(readout *self, int ids, uint32_t id, float energy) {
@@ -230,11 +255,11 @@ static bool send_digis(readout *self) {
     if (!make_room(self, tensor, self->chosen_count, sizeof(uint32_t))) return false;
   }
   for (size_t i = 0; i < self->chosen_count; i++) {
-    const channel *own = &ecal->channels[self->chosen[i]];
-    uint8_t code = ecal->codes[own->crystal], unit = self->units[own->unit];
-    conch_ecal_signal signal = {conch_ecal_part_of(own->crystal),
-                                self->event->showers->ecal[own->crystal],
-                                spike_at(self, self->chosen[i]), code || unit == BROKEN};
+    int32_t crystal = self->chosen[i];
+    const channel *own = &ecal->channels[crystal];
+    uint8_t code = ecal->codes[crystal], unit = self->units[own->unit];
+    conch_ecal_signal signal = {conch_ecal_part_of(crystal), self->event->showers->ecal[crystal],
+                                spike_at(self, crystal), code || unit == BROKEN};
     if (signal.blind && signal.shower > 0) add_energy(self, LOST_ID, own->id, signal.shower);
     if (unit == FULL && code == CONCH_ECAL_STATUS_DEAD_VFE)
       ((uint32_t *)self->out[ERROR_ID].values)[next_row(self, ERROR_ID, ERROR_ID)] = own->id;
@@ -252,7 +277,9 @@ static conch_status digitise(const void *shared, uint64_t number, conch_simulate
                              conch_simulated_tensor *out_tensors) {
   (void)number;
   readout *self = CONCH_ARENA_NEW(event->arena, readout, 1);
-  if (!self) return conch_out_of_memory();
+  int32_t *list = conch_arena_alloc(event->arena, CONCH_ECAL_CRYSTALS * sizeof(*list));
+  if (!self || !list) return conch_out_of_memory();
+  self->chosen = list;
   self->ecal = shared;
   self->event = event;
   self->out = out_tensors;

@@ -19,16 +19,19 @@ static const conch_event_tensor tensors[TENSORS] = {
 
 enum {
   SLICES = CONCH_HCAL_SLICES,
-  DELAYS_PER_NS = 32,
-  DELAYS = 10 * DELAYS_PER_NS + 1,  // up to the longest slew
+  // A pulse's shape is tabled by the leading bits of its charge, from 1 fC until the slew has
+  // ended.
+  STEP_BITS = 5,
+  CHARGE_STEPS = 13 << STEP_BITS,
+  DROPPED_BITS = 23 - STEP_BITS,
   TABLED_COUNTS = 2048,
 };
 
 typedef struct detector {
   conch_hcal_ideal ideal;
   float out_of_time_chance;
-  // By delay, then by slices after the pulse's own sample of interest, from -SLICES.
-  float shares[DELAYS][2 * SLICES];
+  // By charge, then by slices after the pulse's own sample of interest, from -SLICES.
+  float shares[CHARGE_STEPS][2 * SLICES];
   uint8_t codes[TABLED_COUNTS];  // by the nearest whole count: the lower edges lie between them
   conch_noise noise;
 } detector;
@@ -41,11 +44,12 @@ static conch_status prepare(const conch_simulation_settings *settings, conch_are
   hcal->out_of_time_chance = conch_out_of_time_chance(settings);
   conch_hcal_shape shape;
   conch_hcal_shape_init(hcal->ideal.shape, &shape);
-  for (int delay = 0; delay < DELAYS; delay++) {
-    for (int slice = -1; slice < SLICES; slice++) {
-      hcal->shares[delay][SLICES + slice] =
-          (float)conch_hcal_share(&shape, (double)delay / DELAYS_PER_NS, slice);
-    }
+  for (uint32_t step = 0; step < CHARGE_STEPS; step++) {
+    float charge = from_bits_f32(bits_of_f32(1) + ((2 * step + 1) << (DROPPED_BITS - 1)));
+    double delay =
+        conch_hcal_slew_delay(CONCH_HCAL_SLEW_MEDIUM, charge * conch_hcal_share(&shape, 0, 0));
+    for (int slice = -1; slice < SLICES; slice++)
+      hcal->shares[step][SLICES + slice] = (float)conch_hcal_share(&shape, delay, slice);
   }
   for (int counts = 0; counts < TABLED_COUNTS; counts++)
     hcal->codes[counts] = conch_qie_encode(CONCH_QIE11, counts);
@@ -56,8 +60,8 @@ static conch_status prepare(const conch_simulation_settings *settings, conch_are
 
 static void add_pulse(const detector *hcal, float energy, int slice, float *restrict charges) {
   float charge = energy / (float)hcal->ideal.gain;
-  double delay = conch_hcal_slew_delay(CONCH_HCAL_SLEW_MEDIUM, charge * hcal->shares[0][SLICES]);
-  const float *shares = hcal->shares[(int)(delay * DELAYS_PER_NS + 0.5)] + SLICES - slice;
+  uint32_t step = (bits_of_f32(max_f32(charge, 1)) - bits_of_f32(1)) >> DROPPED_BITS;
+  const float *shares = hcal->shares[min_u32(step, CHARGE_STEPS - 1)] + SLICES - slice;
   for (int i = 0; i < SLICES; i++) charges[i] += charge * shares[i];
 }
 
@@ -67,7 +71,8 @@ static uint8_t encode(const detector *hcal, float charge) {
                                     : conch_qie_encode(CONCH_QIE11, counts);
 }
 
-static void sample(const detector *hcal, float energy, conch_random *random, uint8_t *out_codes) {
+static void sample(const detector *hcal, float energy, conch_random *random,
+                   uint8_t *restrict out_codes) {
   float charges[SLICES] = {0}, noise[CONCH_NOISE_SAMPLES];
   if (energy > 0) add_pulse(hcal, energy, CONCH_HCAL_SOI, charges);
   uint32_t others = conch_random_subset(random, SLICES, hcal->out_of_time_chance);

@@ -27,10 +27,13 @@ static inline conch_noise conch_noise_of(const float *correlation_by_distance, i
 // Each of width 1.
 static inline void conch_noise_draw(const conch_noise *noise, conch_random *random,
                                     float *restrict out_samples) {
+  float drawn[CONCH_NOISE_SAMPLES];
+  for (int source = 0; source < noise->samples; source++)
+    drawn[source] = conch_random_normal(random);
   for (int i = 0; i < CONCH_NOISE_SAMPLES; i++) out_samples[i] = 0;
   for (int source = 0; source < noise->samples; source++) {
-    float drawn = conch_random_normal(random);
+    UNROLL
     for (int i = 0; i < CONCH_NOISE_SAMPLES; i++)
-      out_samples[i] += drawn * noise->shares[source][i];
+      out_samples[i] += drawn[source] * noise->shares[source][i];
   }
 }

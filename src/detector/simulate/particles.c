@@ -50,9 +50,9 @@ static void add(generator *self, conch_particle particle) {
 }
 
 static void add_soft(generator *self, size_t kind) {
-  float product = conch_random_uniform(&self->random);
-  product *= conch_random_uniform(&self->random);
-  float pt = max_f32(-soft_kinds[kind].pt_scale * log_f32(product), LEAST_SOFT_PT);
+  float sum = conch_random_exponential(&self->random);
+  sum += conch_random_exponential(&self->random);
+  float pt = max_f32(soft_kinds[kind].pt_scale * sum, LEAST_SOFT_PT);
   add(self, make_anywhere(self, soft_kinds[kind].pdg_id, pt, 3));
 }
 

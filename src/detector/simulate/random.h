@@ -47,11 +47,15 @@ static inline bool conch_random_chance(conch_random *random, float probability) 
   return conch_random_uniform(random) < probability;
 }
 
-// Sets each of the lowest `count` bits with that probability.
+// Sets each of the lowest `count` bits with that probability, rounded down to a multiple of 2^-16.
 static inline uint32_t conch_random_subset(conch_random *random, int count, float probability) {
-  uint32_t bits = 0;
-  for (int i = 0; i < count; i++) bits |= (uint32_t)conch_random_chance(random, probability) << i;
-  return bits;
+  uint32_t chosen = 0, below = (uint32_t)(probability * 0x1p16f);
+  for (int first = 0; first < count; first += 4) {
+    uint64_t bits = conch_random_bits(random);
+    for (int i = first; i < first + 4; i++, bits >>= 16)
+      chosen |= (uint32_t)((uint16_t)bits < below) << i;
+  }
+  return chosen & (uint32_t)((UINT64_C(1) << count) - 1);
 }
 
 // From 0 to count - 1.
@@ -59,10 +63,37 @@ static inline uint32_t conch_random_below(conch_random *random, uint32_t count) 
   return (uint32_t)((conch_random_bits(random) >> 32) * count >> 32);
 }
 
+// Marsaglia and Tsang's ziggurat: layers of equal area under a falling curve, widest first. Most of
+// a layer is under the curve, so most draws take one comparison.
+enum { CONCH_ZIGGURAT_LAYERS = 256 };
+
+typedef struct conch_ziggurat {
+  float widths[CONCH_ZIGGURAT_LAYERS + 1], heights[CONCH_ZIGGURAT_LAYERS + 1];
+} conch_ziggurat;
+
+// Built by the first conch_random_start.
+extern conch_ziggurat conch_normal_ziggurat, conch_exponential_ziggurat;
+float conch_random_normal_at_edge(conch_random *random, unsigned layer, float x);
+float conch_random_exponential_at_edge(conch_random *random, unsigned layer, float x);
+
 // Of mean 0 and width 1.
-float conch_random_normal(conch_random *random);
+static inline float conch_random_normal(conch_random *random) {
+  uint64_t bits = conch_random_bits(random);
+  unsigned layer = bits % CONCH_ZIGGURAT_LAYERS;
+  const float *widths = conch_normal_ziggurat.widths + layer;
+  float x = (float)(int32_t)(bits >> 32) * 0x1p-31f * widths[0];
+  return __builtin_fabsf(x) < widths[1] ? x : conch_random_normal_at_edge(random, layer, x);
+}
+
 // Of mean 1.
-float conch_random_exponential(conch_random *random);
-// `mean` is below 2^31. From 10 on this is an expansion about the normal distribution, whose
-// cumulative probabilities are off by less than 0.0005.
+static inline float conch_random_exponential(conch_random *random) {
+  uint64_t bits = conch_random_bits(random);
+  unsigned layer = bits % CONCH_ZIGGURAT_LAYERS;
+  const float *widths = conch_exponential_ziggurat.widths + layer;
+  float x = (float)(int32_t)(bits >> 33 | 1) * 0x1p-31f * widths[0];
+  return x < widths[1] ? x : conch_random_exponential_at_edge(random, layer, x);
+}
+
+// `mean` is below 2^31. From 5 on this is an expansion about the normal distribution, whose
+// cumulative probabilities are off by less than 0.002.
 uint32_t conch_random_poisson(conch_random *random, float mean);

@@ -21,6 +21,9 @@ enum {
   SHEET_ROWS = BARREL_ROWS + 2 * ENDCAP_ROWS + 4 * MARGIN,
   SHEET_COLUMNS = BARREL_COLUMNS + 2 * MARGIN,
   MOST_SPOTS = 48,
+  ETA_STEPS_PER_UNIT = 1000,  // the edges of HCAL's rings are whole steps
+  ETA_STEPS = 2 * 3 * ETA_STEPS_PER_UNIT,
+  PHI_STEPS = 72,
 };
 
 // A cylinder with its lids, in cm.
@@ -34,6 +37,9 @@ static const surface hcal_face = {190, 400};
 struct conch_calorimeters {
   int32_t crystals[SHEET_ROWS][SHEET_COLUMNS];
   float shares[PLACES][ACROSS];  // of each row or column, by where the middle one is hit
+  uint8_t rings[ETA_STEPS];      // both sides' are counted through
+  // The channels of each tower, front to back, with the last repeated.
+  uint16_t towers[2 * CONCH_HCAL_RINGS][PHI_STEPS][CONCH_HCAL_DEPTHS];
 };
 
 typedef struct shower_maker {
@@ -76,6 +82,23 @@ static void lay_out_crystals(conch_calorimeters *made) {
   }
 }
 
+static void lay_out_towers(conch_calorimeters *made) {
+  uint32_t ids[CONCH_HCAL_DEPTHS], last_front = 0;
+  for (int step = 0, ring = -1; step < ETA_STEPS; step++) {
+    double eta = (step + 0.5 - ETA_STEPS / 2.0) / ETA_STEPS_PER_UNIT;
+    conch_hcal_tower_at(eta, 0, ids);
+    bool is_new = ids[0] != last_front;
+    last_front = ids[0];
+    made->rings[step] = (uint8_t)(ring += is_new);
+    for (int sector = 0; is_new && sector < PHI_STEPS; sector++) {
+      int count = conch_hcal_tower_at(eta, (sector + 0.5) * (2 * M_PI / PHI_STEPS), ids);
+      for (int layer = 0; layer < CONCH_HCAL_DEPTHS; layer++)
+        made->towers[ring][sector][layer] =
+            (uint16_t)conch_hcal_index(ids[CONCH_MIN(layer, count - 1)]);
+    }
+  }
+}
+
 // The share of an electromagnetic shower on one side of a line, `distance` crystals from its axis.
 static float share_beyond(float distance) {
   float from_axis = abs_f32(distance);
@@ -87,6 +110,7 @@ const conch_calorimeters *conch_calorimeters_create(conch_arena *arena) {
   conch_calorimeters *made = conch_arena_alloc(arena, sizeof(*made));
   if (!made) return NULL;
   lay_out_crystals(made);
+  lay_out_towers(made);
   for (int place = 0; place < PLACES; place++) {
     for (int i = 0; i < ACROSS; i++) {
       float edge = (float)(i - REACH) - ((float)place + 0.5f) / PLACES;
@@ -166,10 +190,12 @@ static void deposit_in_hcal(shower_maker *self, impact at, float energy, float d
     float spot_eta = eta + 0.045f * conch_random_normal(&self->random);
     float spot_phi = at.phi + 0.045f * conch_random_normal(&self->random);
     int layer = (int)(depth * conch_random_exponential(&self->random));
-    uint32_t ids[CONCH_HCAL_DEPTHS];
-    int count = conch_hcal_tower_at(spot_eta, spot_phi, ids);
-    if (count)
-      self->out->hcal[conch_hcal_index(ids[CONCH_MIN(layer, count - 1)])] += energy / (float)spots;
+    float step = spot_eta * ETA_STEPS_PER_UNIT + ETA_STEPS / 2.0f;
+    if (!(step >= 0 && step < ETA_STEPS)) continue;
+    unsigned sector = (unsigned)((spot_phi / (2 * PI) + 2) * PHI_STEPS) % PHI_STEPS;
+    const uint16_t *tower =
+        self->calorimeters->towers[self->calorimeters->rings[(int)step]][sector];
+    self->out->hcal[tower[CONCH_MIN(layer, CONCH_HCAL_DEPTHS - 1)]] += energy / (float)spots;
   }
 }
 
