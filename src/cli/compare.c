@@ -69,6 +69,8 @@ static conch_status parse_ignored(void *self, const char *value) {
 static conch_status parse(request *self, int argc, char **argv) {
   self->examples = DEFAULT_EXAMPLES;
   const conch_flag flags[] = {
+      {"report", "FILE", "Write an HTML page with the findings and each quantity's histograms.",
+       .text = &self->report},
       {"json", NULL, "Print the findings as JSON.", .boolean = &self->json},
       {"atol", "[LIST=]X",
        "Allow an absolute difference of X: in the tensors listed, as in 'Track_*,Vertex_z=1e-3', "
@@ -163,20 +165,37 @@ static conch_status print(const request *self, const conch_comparison *compariso
 }
 
 static conch_status compare(const request *self, const conch_compare_sides *sides,
-                            bool *out_different) {
+                            conch_sink *report, bool *out_different) {
   conch_compare_options options = {.files = {sides->files[CONCH_A], sides->files[CONCH_B]},
                                    .rules = self->rules,
                                    .rule_count = self->rule_count,
                                    .examples = (size_t)self->examples,
                                    .same_order = self->same_order,
+                                   .plots = report != NULL,
                                    .csv = self->target.reading.csv,
                                    .logger = &self->target.common.engine.logger};
   conch_comparison *comparison;
   CONCH_TRY(conch_compare(&options, &comparison));
   *out_different = conch_comparison_verdict(comparison) == CONCH_DIFFERENT;
-  conch_status status = print(self, comparison);
+  conch_bytes page = {0};
+  conch_status status =
+      report ? deliver(conch_render_html(comparison, &page), &page, report, self->report)
+             : CONCH_OK;
+  if (!status) status = print(self, comparison);
   conch_comparison_free(comparison);
   return status;
+}
+
+// It is opened first, so that a long comparison does not end in a path that cannot be written.
+static conch_status open_report(const request *self, conch_sink **out_report) {
+  if (!self->report) return CONCH_OK;
+  if (!strcmp(self->report, "-"))
+    return conch_invalid("--report needs a file, not standard output");
+  if (conch_run_would_overwrite(self->operands[0], self->report) ||
+      conch_run_would_overwrite(self->operands[1], self->report)) {
+    return conch_invalid("%s: the report would overwrite an input", self->report);
+  }
+  return conch_status_wrap(conch_sink_open(self->report, out_report), "%s", self->report);
 }
 
 static conch_status parse_and_compare(request requests[CONCH_SIDES], int argc, char **argv,
@@ -187,8 +206,11 @@ static conch_status parse_and_compare(request requests[CONCH_SIDES], int argc, c
   }
   signal(SIGXFSZ, SIG_IGN);  // it comes back from `write` as an error instead
   conch_compare_sides sides = {0};
-  conch_status status = open_sides(requests, &sides);
-  if (!status) status = compare(requests, &sides, out_different);
+  conch_sink *report = NULL;
+  conch_status status = open_report(requests, &report);
+  if (!status) status = open_sides(requests, &sides);
+  if (!status) status = compare(requests, &sides, report, out_different);
+  conch_sink_close(report);
   conch_compare_sides_close(&sides);
   return status;
 }

@@ -3,6 +3,7 @@
 #include "base/float_mode.h"
 #include "compare/origin.h"
 #include "compare/pairing.h"
+#include "compare/plot.h"
 
 static conch_status open_sides(conch_plan *plan) {
   const conch_compare_options *options = plan->options;
@@ -39,25 +40,55 @@ static conch_status warn_if_empty(conch_comparison *comparison) {
   return conch_comparison_warn(comparison, "no values were compared");
 }
 
-static conch_status run(conch_plan *plan) {
-  CONCH_TRY(open_sides(plan));
-  CONCH_TRY(conch_plan_make(plan));
-  CONCH_TRY(conch_pair_entries(plan));
-  CONCH_TRY(warn_if_empty(plan->findings));
-  return sort_tensors(plan->findings);
+// The second pass finds all of it again, but only for the sake of the first one's plots.
+static void borrow_plots(conch_comparison *findings, const conch_comparison *owner) {
+  for (size_t i = 0; i < CONCH_MIN(findings->tensor_count, owner->tensor_count); i++) {
+    findings->tensors[i].plot = owner->tensors[i].plot;
+  }
+  for (size_t i = 0; i < CONCH_MIN(findings->collection_count, owner->collection_count); i++) {
+    findings->collections[i].plot = owner->collections[i].plot;
+  }
+}
+
+static conch_status pass_over_files(const conch_compare_options *options,
+                                    const conch_comparison *earlier, conch_comparison *findings) {
+  conch_plan plan = {options, findings};
+  conch_status status = open_sides(&plan);
+  if (!status) status = conch_plan_make(&plan);
+  if (!status && earlier) borrow_plots(findings, earlier);
+  if (!status && !earlier && options->plots) status = conch_plots_create(&plan);
+  if (!status) status = conch_pair_entries(&plan);
+  for (int side = 0; side < CONCH_SIDES; side++) conch_side_close(&plan.sides[side]);
+  conch_arena_clear(&plan.scratch);
+  return status;
+}
+
+static conch_status fill_plots(conch_compare_options options, conch_comparison *comparison) {
+  CONCH_TRY(conch_plots_prepare(comparison));
+  options.examples = 0;
+  options.logger = NULL;
+  conch_comparison again = {0};
+  conch_status status = pass_over_files(&options, comparison, &again);
+  conch_arena_clear(&again.arena);
+  return status;
+}
+
+static conch_status run(const conch_compare_options *options, conch_comparison *comparison) {
+  CONCH_TRY(pass_over_files(options, NULL, comparison));
+  if (options->plots) CONCH_TRY(fill_plots(*options, comparison));
+  CONCH_TRY(warn_if_empty(comparison));
+  return sort_tensors(comparison);
 }
 
 conch_status conch_compare(const conch_compare_options *options,
                            conch_comparison **out_comparison) {
-  conch_plan plan = {options, conch_arena_create_owner(sizeof(conch_comparison))};
-  if (!plan.findings) return conch_out_of_memory();
+  conch_comparison *comparison = conch_arena_create_owner(sizeof(*comparison));
+  if (!comparison) return conch_out_of_memory();
   conch_float_mode mode = conch_float_mode_enter();
-  conch_status status = run(&plan);
+  conch_status status = run(options, comparison);
   conch_float_mode_leave(mode);
-  for (int side = 0; side < CONCH_SIDES; side++) conch_side_close(&plan.sides[side]);
-  conch_arena_clear(&plan.scratch);
-  if (status) conch_comparison_free(plan.findings);
-  *out_comparison = status ? NULL : plan.findings;
+  if (status) conch_comparison_free(comparison);
+  *out_comparison = status ? NULL : comparison;
   return status;
 }
 

@@ -1,6 +1,7 @@
 #include "compare/entries.h"
 
 #include "compare/matching.h"
+#include "compare/plot.h"
 #include "compare/trigger.h"
 #include "compare/values.h"
 
@@ -22,6 +23,7 @@ static conch_status note_unmatched(conch_plan *plan, const conch_collection *col
 static conch_status count_members(conch_plan *plan, const conch_collection *collection,
                                   const conch_span entries[CONCH_SIDES]) {
   conch_matches *findings = collection->findings;
+  if (findings->plot) CONCH_TRY(conch_plot_members(collection));
   if (!collection->partners[CONCH_A]) {
     findings->matched += (int64_t)collection->rows[CONCH_A];
     return CONCH_OK;
@@ -63,14 +65,17 @@ static conch_status compare_by_position(const conch_paired_values *paired) {
   const conch_values *a = &paired->values[CONCH_A], *b = &paired->values[CONCH_B];
   bool alike = paired->plan->shapeless ? a->count == b->count : same_from_axis(a, b, 0);
   if (!alike) CONCH_TRY(conch_note_misshapen(paired));
-  if (!alike && !same_from_axis(a, b, 1) && !same_but_for_ones(a, b)) return CONCH_OK;
-  return conch_compare_values(paired, 0, 0, CONCH_MIN(a->count, b->count));
+  bool lined_up = alike || same_from_axis(a, b, 1) || same_but_for_ones(a, b);
+  size_t count = lined_up ? CONCH_MIN(a->count, b->count) : 0;
+  if (paired->pair->findings->plot) CONCH_TRY(conch_plot_values(paired, count));
+  return conch_compare_values(paired, 0, 0, count);
 }
 
 static conch_status compare_members(const conch_paired_values *paired) {
   const conch_collection *members = paired->members;
   const int64_t *partners = members->partners[CONCH_A];
   size_t rows = members->rows[CONCH_A], width = conch_values_width(&paired->values[CONCH_A]);
+  if (paired->pair->findings->plot) CONCH_TRY(conch_plot_values(paired, 0));
   if (!partners) return conch_compare_values(paired, 0, 0, rows * width);
   for (size_t first = 0, end = 1; first < rows; first = end++) {
     if (partners[first] < 0) continue;

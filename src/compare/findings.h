@@ -34,6 +34,8 @@ typedef enum conch_match_by {
   CONCH_BY_POSITION,
   CONCH_BY_EVENT,
   CONCH_BY_ID,
+  CONCH_BY_CODE,
+  CONCH_BY_PIXEL,
   CONCH_BY_HITS,
   CONCH_BY_Z,
   CONCH_BY_XYZ,

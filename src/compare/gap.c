@@ -41,18 +41,20 @@ static void measure_floats(double a, double b, conch_gap *gap) {
   }
 }
 
+bool conch_elements_differ(conch_dtype a_type, const void *a, conch_dtype b_type, const void *b) {
+  if (a_type == b_type) return memcmp(a, b, conch_dtype_size(a_type)) != 0;
+  conch_scalar x = conch_scalar_load(a_type, a), y = conch_scalar_load(b_type, b);
+  if (x.kind != CONCH_SCALAR_REAL || y.kind != CONCH_SCALAR_REAL) return exactly(x) != exactly(y);
+  return x.natural != y.natural && !(isnan(x.real) && isnan(y.real));
+}
+
+// For two that differ.
 conch_gap conch_gap_between(conch_dtype a_type, const void *a, conch_dtype b_type, const void *b) {
   conch_scalar x = conch_scalar_load(a_type, a), y = conch_scalar_load(b_type, b);
   bool x_real = x.kind == CONCH_SCALAR_REAL, y_real = y.kind == CONCH_SCALAR_REAL;
   conch_gap gap = {.finite = (!x_real || isfinite(x.real)) && (!y_real || isfinite(y.real)),
                    .alike = x_real && y_real && isnan(x.real) && isnan(y.real)};
-  if (a_type == b_type) {
-    gap.differs = memcmp(a, b, conch_dtype_size(a_type)) != 0;
-  } else {
-    gap.differs =
-        x_real && y_real ? !gap.alike && x.natural != y.natural : exactly(x) != exactly(y);
-  }
-  if (!gap.differs || !gap.finite) return gap;
+  if (!gap.finite) return gap;
   if (!x_real || !y_real) {
     measure_integers(exactly(x), exactly(y), &gap);
     return gap;

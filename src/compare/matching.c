@@ -215,7 +215,7 @@ static conch_status bid_by_hits(matcher *self) {
   sort(&users);
   for (size_t a = 0; a < rows[CONCH_A]; a++) {
     size_t count = is_free(self, CONCH_A, a) ? list_hits(self, CONCH_A, a, hits) : 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i + FEWEST_SHARED_HITS <= count; i++) {
       size_t first = first_not_below(&users, hits[i]);
       size_t end = CONCH_MIN(first + MOST_NEIGHBOURS, users.count);
       for (size_t j = first; j < end && users.items[j].key == hits[i]; j++) {
@@ -228,7 +228,7 @@ static conch_status bid_by_hits(matcher *self) {
 
 static conch_status join_close(matcher *self) {
   conch_match_by by = self->collection->findings->by;
-  if (by == CONCH_BY_ID) return CONCH_OK;
+  if (by != CONCH_BY_HITS && by != CONCH_BY_Z && by != CONCH_BY_XYZ) return CONCH_OK;
   CONCH_TRY(by == CONCH_BY_HITS
                 ? bid_by_hits(self)
                 : bid_by_distance(self, by == CONCH_BY_Z ? VERTEX_REACH : HIT_REACH));

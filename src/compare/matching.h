@@ -12,6 +12,11 @@ static inline int64_t conch_partner_of(const conch_collection *collection, int s
   return collection->partners[side] ? collection->partners[side][row] : (int64_t)row;
 }
 
+static inline uint64_t conch_member_id(const conch_collection *collection, int side, size_t row) {
+  const conch_values *ids = &collection->first_keys[side];
+  return conch_element_key(ids->type, conch_values_at(ids, row * conch_values_width(ids)));
+}
+
 enum { CONCH_LOST_ROW = INT32_MIN };
 
 // What B would call the row that A calls `index`. Padding, and all else that is no row, stays.

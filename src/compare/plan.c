@@ -10,14 +10,22 @@ static const struct {
   conch_match_by by;
   const char *keys[CONCH_KEY_PARTS];
 } known_collections[] = {
+    {"PixelError", CONCH_BY_CODE, {"PixelError_code"}},
+    {"PixelDigi", CONCH_BY_PIXEL, {"PixelDigi_module", "PixelDigi_col", "PixelDigi_row"}},
     {"PixelHit", CONCH_BY_XYZ, {"PixelHit_z", "PixelHit_x", "PixelHit_y"}},
     {"Vertex", CONCH_BY_Z, {"Vertex_z"}},
+    {"Doublet", CONCH_BY_HITS, {"Doublet_hits"}},
+    {"Tuple", CONCH_BY_HITS, {"Tuple_hits"}},
     {"Track", CONCH_BY_HITS, {"Track_hits"}},
 };
 
 static const struct {
   const char *tensor, *collection;
-} known_indices[] = {{"Track_hits", "PixelHit"}, {"Track_vertex", "Vertex"}};
+} known_indices[] = {{"PixelDigi_hit", "PixelHit"},
+                     {"Doublet_hits", "PixelHit"},
+                     {"Tuple_hits", "PixelHit"},
+                     {"Track_hits", "PixelHit"},
+                     {"Track_vertex", "Vertex"}};
 
 static const conch_tensor_spec *spec_of(const conch_plan *plan, const conch_tensor_pair *pair,
                                         int side) {

@@ -8,3 +8,5 @@
 conch_status conch_render_text(const conch_comparison *comparison, size_t examples,
                                conch_bytes *out);
 conch_status conch_render_json(const conch_comparison *comparison, conch_bytes *out);
+// One page, with no script and nothing to fetch.
+conch_status conch_render_html(const conch_comparison *comparison, conch_bytes *out);

@@ -3,12 +3,18 @@
 #include "codec/number.h"
 #include "files/convert.h"
 
+enum { MOST_TENSORS = 10000 };
+
 conch_status conch_side_open(const conch_result_file *file, const conch_read_options *options,
                              conch_arena *arena, conch_side *side) {
   side->name = file->name;
   CONCH_TRY(conch_reader_open_region(file->bytes, file->name, options, &side->reader));
   side->contents = conch_reader_contents(side->reader);
   if (!side->contents.tensor_count) return conch_invalid("%s: is not a result file", file->name);
+  if (side->contents.tensor_count > MOST_TENSORS) {
+    return conch_fail(CONCH_RESOURCE_EXHAUSTED, "%s: has more than %d tensors", file->name,
+                      MOST_TENSORS);
+  }
   side->adopted_types = CONCH_ARENA_NEW(arena, conch_dtype, side->contents.tensor_count);
   return side->adopted_types ? CONCH_OK : conch_out_of_memory();
 }

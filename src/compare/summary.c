@@ -29,8 +29,9 @@ static void link_row(conch_sheet *sheet, const struct conch_plot *plot) {
 }
 
 static void add_matches(const conch_matches *matches, conch_sheet *sheet) {
-  static const char *const ways[] = {"position", "run, lumi, number", "id", "shared hits", "z",
-                                     "x, y, z"};
+  static const char *const ways[] = {
+      "position", "run, lumi, number", "id", "code", "module, column, row", "shared hits", "z",
+      "x, y, z"};
   conch_sheet_add_row(sheet, conch_matches_verdict(matches));
   link_row(sheet, matches->plot);
   conch_sheet_text(sheet, conch_matches_label(matches));

@@ -12,9 +12,9 @@ enum { BLOCK = 128, LONGEST_STRING_SHOWN = 256 };
 conch_status conch_name_member(const conch_collection *collection, int side, size_t row,
                                conch_arena *arena, conch_place *place) {
   if (collection->findings->by != CONCH_BY_ID) return CONCH_OK;
-  const conch_values *ids = &collection->first_keys[side];
-  uint64_t id = conch_element_key(ids->type, conch_values_at(ids, row * conch_values_width(ids)));
-  char text[CONCH_NUMBER_ROOM], *end = conch_key_print(text, ids->type, id);
+  char text[CONCH_NUMBER_ROOM];
+  char *end = conch_key_print(text, collection->first_keys[side].type,
+                              conch_member_id(collection, side, row));
   place->id = conch_arena_printf(arena, "%.*s", (int)(end - text), text);
   return place->id ? CONCH_OK : conch_out_of_memory();
 }
@@ -64,6 +64,21 @@ static conch_status show_value(const conch_paired_values *paired, int side, size
   return example->values[side].data ? CONCH_OK : conch_out_of_memory();
 }
 
+// An index in A can differ from the same number in B.
+static conch_status show_renumbering(const conch_paired_values *paired, size_t at,
+                                     conch_example *example) {
+  const conch_values *values = &paired->values[CONCH_A];
+  conch_arena *arena = &paired->plan->findings->arena;
+  int64_t index = (int64_t)conch_element_key(values->type, conch_values_at(values, at));
+  int64_t in_b = conch_index_in_b(paired->pair->indices_of, index);
+  if (in_b == index) return CONCH_OK;
+  example->values[CONCH_A] =
+      conch_text_of(in_b == CONCH_LOST_ROW
+                        ? conch_arena_printf(arena, "%" PRId64 " (lost)", index)
+                        : conch_arena_printf(arena, "%" PRId64 " (%" PRId64 " in B)", index, in_b));
+  return example->values[CONCH_A].data ? CONCH_OK : conch_out_of_memory();
+}
+
 static conch_status add_example(const conch_paired_values *paired, conch_example **out_example) {
   return conch_examples_add(&paired->pair->findings->first, paired->plan->options->examples,
                             &paired->plan->findings->arena, out_example);
@@ -76,6 +91,7 @@ static conch_status note_beyond(const conch_paired_values *paired, size_t a, siz
   if (!example) return CONCH_OK;
   CONCH_TRY(locate(paired, a, &example->place));
   CONCH_TRY(show_value(paired, CONCH_A, a, example));
+  if (paired->pair->indices_of) CONCH_TRY(show_renumbering(paired, a, example));
   return show_value(paired, CONCH_B, b, example);
 }
 
@@ -96,8 +112,9 @@ conch_status conch_note_misshapen(const conch_paired_values *paired) {
 
 static conch_status compare_numbers(const conch_paired_values *paired, size_t a, size_t b) {
   const conch_values *x = &paired->values[CONCH_A], *y = &paired->values[CONCH_B];
-  conch_gap gap = conch_gap_between(x->type, conch_values_at(x, a), y->type, conch_values_at(y, b));
-  if (!gap.differs) return CONCH_OK;
+  const void *first = conch_values_at(x, a), *second = conch_values_at(y, b);
+  if (!conch_elements_differ(x->type, first, y->type, second)) return CONCH_OK;
+  conch_gap gap = conch_gap_between(x->type, first, y->type, second);
   conch_tensor_findings *findings = paired->pair->findings;
   findings->differing++;
   findings->not_finite += !gap.finite;

@@ -68,7 +68,7 @@ const char *conch_verdict_name(conch_verdict verdict) {
 }
 
 const char *conch_match_name(conch_match_by by) {
-  return (const char *const[]){"position", "event", "id", "hits", "z", "xyz"}[by];
+  return (const char *const[]){"position", "event", "id", "code", "pixel", "hits", "z", "xyz"}[by];
 }
 
 const char *conch_unmatched_word(const conch_matches *matches, int side) {

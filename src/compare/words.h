@@ -19,7 +19,7 @@ void conch_append_headline(conch_bytes *out, const conch_comparison *comparison)
 
 // "ignored", "identical", "tolerated" or "different".
 const char *conch_verdict_name(conch_verdict verdict);
-// "position", "event", "id", "hits", "z" or "xyz".
+// "position", "event", "id", "code", "pixel", "hits", "z" or "xyz".
 const char *conch_match_name(conch_match_by by);
 // "missing" or "extra"; for tracks, vertices and their hits, "lost" or "gained".
 const char *conch_unmatched_word(const conch_matches *matches, int side);
