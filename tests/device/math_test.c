@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "device/math_cases.h"
-#include "device/queue.h"
+#include "support/devices.h"
 #include "support/test.h"
 
 DEFINE_APPLY(f32)
@@ -41,15 +41,8 @@ static long double reference(u32 function, long double x, long double y, bool na
   }
 }
 
-static u64 next_bits(u64 *seed) {
-  u64 z = *seed += 0x9e3779b97f4a7c15;
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-  z = (z ^ z >> 27) * 0x94d049bb133111eb;
-  return z ^ z >> 31;
-}
-
 static double within(u64 *seed, double reach) {
-  return reach * ((double)(next_bits(seed) >> 11) * 0x1p-52 - 1);
+  return reach * ((double)(test_random(seed) >> 11) * 0x1p-52 - 1);
 }
 
 // First every pair of special values, then usual ones, any bits at all, and the neighbours of
@@ -64,11 +57,11 @@ static void choose_arguments(u32 function, bool narrow, size_t i, u64 *seed, dou
     if (i < count * count) {
       x = places[k] % 2 ? -special[places[k] / 2] : special[places[k] / 2];
     } else if (i % 4 == 0) {
-      x = narrow ? from_bits_f32((u32)next_bits(seed)) : from_bits_f64(next_bits(seed));
+      x = narrow ? from_bits_f32((u32)test_random(seed)) : from_bits_f64(test_random(seed));
     } else if (i % 4 == 1 && (function == SIN || function == COS)) {
       x = round(within(seed, narrow ? 4000 : 1000000)) * M_PI_2;
     } else if (i % 4 == 1) {
-      x = ldexp(x, -(int)(next_bits(seed) % 30));
+      x = ldexp(x, -(int)(test_random(seed) % 30));
     }
     out_pair[k] = narrow ? (float)x : x;
   }
@@ -114,7 +107,7 @@ TEST(errors_are_within_their_bounds) {
   assert_true(all_within);
 }
 
-static void check_device(const conch_device *device, u32 function, bool narrow) {
+static void check_device(const test_device *each, u32 function, bool narrow) {
   static double pairs[SAMPLES][2], wide[3][SAMPLES];
   static float floats[3][SAMPLES];
   u64 seed = function;
@@ -123,7 +116,7 @@ static void check_device(const conch_device *device, u32 function, bool narrow) 
     for (int k = 0; k < 2; k++) floats[k][i] = (float)(wide[k][i] = pairs[i][k]);
   }
   conch_device_queue *queue;
-  assert_ok(conch_device_queue_begin(device, &queue));
+  assert_ok(conch_device_queue_begin(&each->device, &queue));
   size_t size = narrow ? sizeof(floats[0]) : sizeof(wide[0]);
   char *arrays = narrow ? (char *)floats : (char *)wide;
   conch_device_span x = conch_enqueue_upload(queue, arrays, size);
@@ -140,17 +133,14 @@ static void check_device(const conch_device *device, u32 function, bool narrow) 
     double got = narrow ? floats[2][i] : wide[2][i], expected = apply(function, narrow, pairs[i]);
     if (isnan(expected) ? !isnan(got) : bits_of_f64(got) != bits_of_f64(expected)) {
       fail_msg("%s(%a, %a) is %a on %s, not %a", functions[function].name, pairs[i][0], pairs[i][1],
-               got, conch_device_kind_name(device->kind), expected);
+               got, each->name, expected);
     }
   }
 }
 
 TEST(every_device_gives_the_hosts_bits) {
-  conch_device device;
-  assert_ok(conch_device_open(CONCH_DEVICE_CPU, 0, &device));
-  for (int level = (int)device.cpu_level; level >= 0; level--) {
-    device.cpu_level = (conch_cpu_level)level;
-    for (u32 test = 0; test < 2 * MATH_FUNCTIONS; test++) check_device(&device, test / 2, test % 2);
+  EACH_DEVICE(each) {
+    for (u32 test = 0; test < 2 * MATH_FUNCTIONS; test++) check_device(each, test / 2, test % 2);
   }
 }
 
