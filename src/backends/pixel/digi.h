@@ -19,7 +19,6 @@ enum {
   PIXEL_COLUMN_STEP = 256,
   PIXEL_HOLE = 1 << 20,  // far from any pixel; its charge is 0
   PIXEL_MOST_CHARGE = 65535,
-  PIXEL_MOST_RANKED = 1024,  // longer slots are sorted in place, not in shared memory
 };
 
 FUNCTION u32 pixel_slot(u32 event, u32 module) {
@@ -60,18 +59,19 @@ typedef struct pixel_fragment {
   u32 event, fed;  // both from 0
 } pixel_fragment;
 
-// A chip's pixel at row r and column c is `corner` + (r - c * PIXEL_COLUMN_STEP) * `direction`.
-typedef struct pixel_chip {
-  u32 corner;
-  u16 module;
-  i8 direction;  // 0 for a chip that gives no digis
-  u8 error;      // then: the code to count, or 0
-} pixel_chip;
+// A chip's module, above the pixel that is the chip's row 0 and column 0. From a corner in row 0
+// the chip's rows rise and its columns fall; from one in the last row, the other way round.
+typedef u32 pixel_chip;
+enum {
+  PIXEL_CHIP_MODULE_SHIFT = 17,
+  PIXEL_NO_LINK = CONCH_PIXEL_MODULES << PIXEL_CHIP_MODULE_SHIFT,
+  PIXEL_NO_CHIP,
+  PIXEL_BAD_CHIP,
+};
 
-// One column's codes, in one half of a module. Pedestals past the last code mean noisy and dead.
-typedef struct pixel_gain {
-  u8 gain, pedestal;
-} pixel_gain;
+// Of one column in one half of a module: the pedestal's code, above 8 bits of the gain's. Pedestals
+// past the last code mean noisy and dead.
+typedef u16 pixel_gain;
 
 enum { PIXEL_GAINS_OF_MODULE = 2 * CONCH_PIXEL_COLUMNS };  // by column, then half
 
@@ -83,14 +83,10 @@ typedef struct pixel_calibration {
   i32 cluster_threshold[2];
 } pixel_calibration;
 
-// One side of a cluster: how far out it reaches, and the charge in that row or column.
-typedef struct pixel_edge {
-  u32 reach, charge;
-} pixel_edge;
-
-// A low edge's reach counts down from the module's last row or column, so all start at 0 and grow.
+// A cluster's first and last row, then its first and last column: how far out each reaches, and its
+// charge. A first one's reach has its bits flipped, so that all start at 0 and grow.
 typedef struct pixel_outline {
-  pixel_edge low_row, high_row, low_column, high_column;
+  i32 reach[4], charge[4];
 } pixel_outline;
 
 typedef struct pixel_beam_spot {

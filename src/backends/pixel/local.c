@@ -19,15 +19,16 @@ typedef struct numbering {
   uint32_t *layer_starts, *offsets;  // on the host, for the second step; NULL if not needed
 } numbering;
 
-// The spans are uint32, and but for `slot_starts` have a value for each word.
 struct conch_pixel_local {
   conch_event_part *part;
   const conch_pixel_settings *settings;
   uint32_t *flags;
   pixel_tally *tallies;
   uint32_t words;
-  conch_device_span slot_starts, slots, pixels, charges, roots, totals;
-  conch_device_span spare;  // each stage's own
+  conch_device_span device_tallies, slot_starts;
+  // A uint32 for each word. Earlier stages borrow those that are not in use yet, to spare the
+  // cache.
+  conch_device_span slots, pixels, charges, roots, totals, spare;
   numbering digis, hits;
   bool places_hits;
   conch_device_span lists[CONCH_PIXEL_OUTPUTS];  // those of digis and hits, of their own types
@@ -48,46 +49,65 @@ static conch_device_span take_words(const conch_pixel_local *self, size_t count)
   return conch_device_queue_scratch(self->part->queue, count * sizeof(uint32_t));
 }
 
+static size_t slot_count(const conch_pixel_local *self) {
+  return pixel_slot((u32)self->part->events, 0);
+}
+
+static conch_device_span zero_for_each_slot(const conch_pixel_local *self) {
+  conch_device_span counters = take_words(self, slot_count(self));
+  conch_enqueue_fill(self->part->queue, counters, 0);
+  return counters;
+}
+
 // No kernel here takes the CPU long enough to repay moving an event to another core's cache.
 static conch_grid each(size_t items) {
   return conch_items(items, 0);
 }
 
-static void find_digis(conch_pixel_local *self, const conch_pixel_payloads *payloads) {
-  conch_event_part *part = self->part;
-  conch_device_queue *queue = part->queue;
-  size_t modules = part->events * CONCH_PIXEL_MODULES;
-  conch_device_span sizes = take_words(self, 1 + modules);
-  conch_device_span tallies = conch_device_queue_scratch(queue, part->events * sizeof(pixel_tally));
-  conch_enqueue_fill(queue, sizes, 0);
-  conch_enqueue_write(queue, tallies, self->tallies);
-
-  // Each list is written over one that has served, so that the CPU's cache holds them all.
-  conch_device_span readings = self->pixels = take_words(self, self->words);
-  conch_device_span places = self->spare = take_words(self, self->words), sorted = places;
-  conch_device_span dealt = self->charges = take_words(self, self->words);
-  self->slots = take_words(self, self->words);
+// Leaves each slot's readings, in no order, in `pixels`.
+static void unpack(conch_pixel_local *self, const conch_pixel_payloads *payloads) {
+  conch_device_queue *queue = self->part->queue;
   conch_device_span fragments = conch_enqueue_upload(
       queue, payloads->fragments, payloads->fragment_count * sizeof(pixel_fragment));
   conch_device_span words =
       conch_enqueue_upload(queue, payloads->words, self->words * sizeof(uint32_t));
+  conch_device_span slots = self->roots, readings = self->totals, places = self->spare;
   CONCH_LAUNCH(queue, unpack_pixel_words,
                conch_groups(payloads->fragment_count, 0, FRAGMENT_MEMBERS), fragments, words,
-               part->conditions[CONCH_PIXEL_RECORD_CABLING], self->slots, readings, places, sizes,
-               tallies);
-  self->slot_starts = conch_enqueue_offsets(queue, sizes, 1 + modules);
-  CONCH_LAUNCH(queue, deal_pixel_readings, each(self->words), self->slots, readings, places,
-               self->slot_starts, dealt);
-  conch_grid each_module = conch_groups(modules, 0, SLOT_MEMBERS);
-  CONCH_LAUNCH(queue, sort_pixel_readings, each_module, self->slot_starts, dealt, sorted,
-               conch_shared(PIXEL_MOST_RANKED * sizeof(int32_t)));
-  CONCH_LAUNCH(queue, calibrate_pixel_digis, each_module, self->slot_starts, sorted,
-               part->conditions[CONCH_PIXEL_RECORD_GAINS], self->settings->calibration,
-               self->pixels, self->charges, self->slots, tallies,
-               conch_shared(SLOT_MEMBERS * sizeof(uint32_t)));
-  CONCH_LAUNCH(queue, mark_pixel_holes, each(self->words), self->slot_starts, self->pixels,
-               self->charges, self->slots);
-  conch_enqueue_download(queue, tallies, self->tallies);
+               self->part->conditions[CONCH_PIXEL_RECORD_CABLING], slots, readings,
+               self->device_tallies);
+  conch_device_span sizes = zero_for_each_slot(self);
+  CONCH_LAUNCH(queue, count_pixel_words, each(self->words), slots, places, sizes);
+  self->slot_starts = conch_enqueue_offsets(queue, sizes, slot_count(self));
+  CONCH_LAUNCH(queue, deal_pixel_readings, each(self->words), slots, readings, places,
+               self->slot_starts, self->pixels, self->slots);
+}
+
+static void calibrate(conch_pixel_local *self) {
+  conch_device_queue *queue = self->part->queue;
+  conch_device_span sorted = self->spare, untidy = zero_for_each_slot(self);
+  conch_enqueue_fill(queue, sorted, 0xff);
+  CONCH_LAUNCH(queue, sort_pixel_readings, conch_groups(slot_count(self) - 1, 0, SLOT_MEMBERS),
+               self->slot_starts, self->pixels, sorted);
+  CONCH_LAUNCH(queue, fetch_pixel_gains, each(self->words), sorted, self->slots,
+               self->part->conditions[CONCH_PIXEL_RECORD_GAINS], self->charges);
+  CONCH_LAUNCH(queue, calibrate_pixel_digis, each(self->words), sorted, self->slots,
+               self->settings->calibration, self->pixels, self->charges, untidy);
+  CONCH_LAUNCH(queue, tidy_pixel_slots, each(slot_count(self)), untidy, self->slot_starts,
+               self->pixels, self->charges, self->device_tallies);
+}
+
+static void find_digis(conch_pixel_local *self, const conch_pixel_payloads *payloads) {
+  conch_device_queue *queue = self->part->queue;
+  conch_device_span *lists[] = {&self->slots, &self->pixels, &self->charges,
+                                &self->roots, &self->totals, &self->spare};
+  for (size_t i = 0; i < CONCH_COUNT_OF(lists); i++) *lists[i] = take_words(self, self->words);
+  self->device_tallies =
+      conch_device_queue_scratch(queue, self->part->events * sizeof(pixel_tally));
+  conch_enqueue_write(queue, self->device_tallies, self->tallies);
+  unpack(self, payloads);
+  calibrate(self);
+  conch_enqueue_download(queue, self->device_tallies, self->tallies);
 }
 
 // Numbers the places that have a 1 in `spare`.
@@ -115,8 +135,6 @@ static conch_status count_digis(conch_pixel_local *self) {
 static conch_status find_clusters(conch_pixel_local *self) {
   conch_device_queue *queue = self->part->queue;
   conch_grid each_place = each(self->words);
-  self->roots = take_words(self, self->words);
-  self->totals = take_words(self, self->words);
   CONCH_LAUNCH(queue, link_pixel_digis, each_place, self->pixels, self->slots, self->roots,
                self->spare);
   CONCH_LAUNCH(queue, join_pixel_clusters, each_place, self->pixels, self->slots, self->charges,

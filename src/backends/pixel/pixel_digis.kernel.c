@@ -3,176 +3,198 @@
 // Until calibration a digi is a reading: its pixel above 8 bits of adc. The CPU runs these kernels
 // on one thread, so counters that items share take the group_ forms, which cost it nothing.
 #include "backends/pixel/digi.h"
-#include "device/dialect/group.h"
+#include "device/dialect/kernel.h"
 
-enum { ADC_BITS = 8, PLACE_BITS = 10, LONGEST_RANKED = ON_CPU ? 64 * LANES : PIXEL_MOST_RANKED };
+enum { ADC_BITS = 8, LONGEST_RANKED = ON_CPU ? 128 * LANES : 1024 };
+#define NO_READING 0xffffffffu
 
-// Gives 0 and the digi, or an error's code. A word without a digi leaves `out_slot` alone.
-FUNCTION u32 decode(u32 word, const GLOBAL pixel_chip *chips, u32 event, u32 *out_slot,
-                    u32 *out_reading) {
-  u32 link = word >> 26, roc = word >> 21 & 31;
-  if (link - 1 >= CONCH_PIXEL_LINKS || roc - 1 >= CONCH_PIXEL_ROCS) {
-    if (roc == PIXEL_ERROR_CHIP_TRAILER && (word >> 8 & 15) == 1) return PIXEL_ERROR_OVERFLOW;
-    if (roc >= PIXEL_FIRST_ERROR) return roc;
-    if (!word) return 0;
-    bool known = link - 1 < CONCH_PIXEL_LINKS &&
-                 chips[(link - 1) * CONCH_PIXEL_ROCS].error != PIXEL_ERROR_LINK;
-    return known ? PIXEL_ERROR_ROC : PIXEL_ERROR_LINK;
-  }
-  pixel_chip chip = chips[(link - 1) * CONCH_PIXEL_ROCS + roc - 1];
-  if (!chip.direction) return chip.error;
-  u32 row = word >> 8 & 127, column = word >> 15 & 63;
-  if (chip.module >= CONCH_PIXEL_INNERMOST_MODULES) {
-    row = CONCH_PIXEL_CHIP_ROWS - (word >> 9 & 127);
-    column = (word >> 15 & 62) | (word >> 8 & 1);
-  }
-  if (row >= CONCH_PIXEL_CHIP_ROWS || column >= CONCH_PIXEL_CHIP_COLUMNS)
-    return PIXEL_ERROR_ADDRESS;
-  u32 pixel = chip.corner + (row - column * PIXEL_COLUMN_STEP) * (u32)chip.direction;
-  *out_slot = pixel_slot(event, chip.module);
+// The code for a word that gave no digi, or 0 for padding and for a chip that is switched off.
+FUNCTION u32 error_of(u32 word, const GLOBAL pixel_chip *chips) {
+  u32 link = (word >> 26) - 1, roc = word >> 21 & 31;
+  if (!word) return 0;
+  if (roc == PIXEL_ERROR_CHIP_TRAILER && (word >> 8 & 15) == 1) return PIXEL_ERROR_OVERFLOW;
+  if (roc >= PIXEL_FIRST_ERROR) return roc;
+  if (link >= CONCH_PIXEL_LINKS || chips[link * CONCH_PIXEL_ROCS] == PIXEL_NO_LINK)
+    return PIXEL_ERROR_LINK;
+  if (roc - 1 >= CONCH_PIXEL_ROCS) return PIXEL_ERROR_ROC;
+  pixel_chip chip = chips[link * CONCH_PIXEL_ROCS + roc - 1];
+  return chip == PIXEL_NO_CHIP ? PIXEL_ERROR_ROC : chip == PIXEL_BAD_CHIP ? 0 : PIXEL_ERROR_ADDRESS;
+}
+
+// Says which words are digis.
+FUNCTION mask32 decode(vu32 word, const GLOBAL pixel_chip *chips, vu32 *out_module,
+                       vu32 *out_reading) {
+  vu32 link = (word >> 26) - 1, roc = (word >> 21 & 31) - 1;
+  mask32 in_table = (link < CONCH_PIXEL_LINKS) & (roc < CONCH_PIXEL_ROCS);
+  vu32 chip =
+      gather_vu32(chips, select_vu32(in_table, link * CONCH_PIXEL_ROCS + roc, splat_vu32(0)));
+  vu32 module = *out_module = chip >> PIXEL_CHIP_MODULE_SHIFT;
+  // Layer 0 counts rows and columns; the others go down pairs of columns in a zigzag.
+  mask32 innermost = module < CONCH_PIXEL_INNERMOST_MODULES;
+  vu32 row = select_vu32(innermost, word >> 8 & 127, CONCH_PIXEL_CHIP_ROWS - (word >> 9 & 127));
+  vu32 column = select_vu32(innermost, word >> 15 & 63, (word >> 15 & 62) | (word >> 8 & 1));
+  vu32 corner = chip % (1u << PIXEL_CHIP_MODULE_SHIFT), step = row - column * PIXEL_COLUMN_STEP;
+  vu32 pixel = select_vu32(corner % PIXEL_COLUMN_STEP == 0, corner + step, corner - step);
   *out_reading = pixel << ADC_BITS | (word & 255);
-  return 0;
+  return in_table & (module < CONCH_PIXEL_MODULES) & (row < CONCH_PIXEL_CHIP_ROWS) &
+         (column < CONCH_PIXEL_CHIP_COLUMNS);
+}
+
+GROUP_KERNEL(unpack_pixel_words, IN(pixel_fragment, fragments), IN(u32, words),
+             IN(pixel_chip, chips), OUT(u32, slots), OUT(u32, readings),
+             OUT(pixel_tally, tallies)) {
+  pixel_fragment fragment = fragments[item];
+  const GLOBAL pixel_chip *own_chips = chips + fragment.fed * CONCH_PIXEL_LINKS * CONCH_PIXEL_ROCS;
+  u32 end = fragment.first_word + fragment.words;
+  for (u32 i = fragment.first_word + member * LANES; i < end; i += members * LANES) {
+    u32 live = min_u32(end - i, LANES);
+    vu32 module, reading;
+    mask32 is_digi = decode(load_vu32(words + i, live), own_chips, &module, &reading);
+    store_vu32(readings + i, live, reading);
+    store_vu32(slots + i, live,
+               select_vu32(is_digi, pixel_slot(fragment.event, 0) + module,
+                           splat_vu32(PIXEL_NO_MODULE_SLOT)));
+    for (u32 rest = lane_bits_32(NOT(is_digi)) & ((1u << live) - 1); rest; rest &= rest - 1) {
+      u32 error = error_of(words[i + lowest_bit(rest)], own_chips);
+      if (error) group_add_u32(&tallies[fragment.event].errors[error - PIXEL_FIRST_ERROR], 1);
+    }
+  }
 }
 
 // `places` tells the words of a slot apart, in an order that the sort then erases.
-GROUP_KERNEL(unpack_pixel_words, IN(pixel_fragment, fragments), IN(u32, words),
-             IN(pixel_chip, chips), OUT(u32, slots), OUT(u32, readings), OUT(u32, places),
-             OUT(u32, slot_sizes), OUT(pixel_tally, tallies)) {
-  pixel_fragment fragment = fragments[item];
-  const GLOBAL pixel_chip *own_chips = chips + fragment.fed * CONCH_PIXEL_LINKS * CONCH_PIXEL_ROCS;
-  EACH_SHARE(k, fragment.words) {
-    u32 i = fragment.first_word + k, slot = PIXEL_NO_MODULE_SLOT, reading = 0;
-    u32 error = decode(words[i], own_chips, fragment.event, &slot, &reading);
-    if (error) group_add_u32(&tallies[fragment.event].errors[error - PIXEL_FIRST_ERROR], 1);
-    slots[i] = slot;
-    readings[i] = reading;
-    places[i] = group_add_u32(&slot_sizes[slot], 1);
-  }
+KERNEL(count_pixel_words, IN(u32, slots), OUT(u32, places), OUT(u32, slot_sizes)) {
+  EACH_ITEM(i) places[i] = group_add_u32(&slot_sizes[slots[i]], 1);
 }
 
-KERNEL(deal_pixel_readings, IN(u32, slots), IN(u32, readings), IN(u32, places),
-       IN(u32, slot_starts), OUT(u32, dealt)) {
-  EACH_ITEM(i) dealt[slot_starts[slots[i]] + places[i]] = readings[i];
+KERNEL(deal_pixel_readings, IN(u32, word_slots), IN(u32, readings), IN(u32, places),
+       IN(u32, slot_starts), OUT(u32, dealt), OUT(u32, slots)) {
+  EACH_ITEM(i) {
+    u32 to = slot_starts[word_slots[i]] + places[i];
+    dealt[to] = readings[i];
+    slots[to] = word_slots[i];
+  }
 }
 
 // A reading goes where the count of lower ones says. That takes the square of a short list's
-// length, but has no branch to mispredict.
-FUNCTION void sort_by_rank(const GLOBAL u32 *readings, u32 count, GLOBAL u32 *sorted,
-                           LOCAL i32 *keys, u32 member, u32 members) {
-  for (u32 i = member * LANES; i < count; i += members * LANES) {
-    vu32 own = load_vu32(readings + i, LANES) >> ADC_BITS << PLACE_BITS | (i + lane_numbers());
-    UNROLL for (u32 lane = 0; lane < LANES; lane++) keys[i + lane] = (i32)LANE(own, lane);
-  }
-  GROUP_BARRIER();
-  for (u32 i = member * LANES; i < count; i += members * LANES) {
-    vi32 own = splat_vi32(0), ranks = splat_vi32(0);
-    UNROLL for (u32 lane = 0; lane < LANES; lane++) LANE(own, lane) = keys[i + lane];
-    for (u32 other = 0; other < count; other++) ranks -= (keys[other] - own) >> 31;
-    for (u32 lane = 0; lane < min_u32(LANES, count - i); lane++)
-      sorted[LANE(ranks, lane)] = readings[i + lane];
+// length, but has no branch to mispredict. Equal readings share a place, and leave the next as is.
+FUNCTION void sort_by_rank(const GLOBAL i32 *readings, u32 count, GLOBAL i32 *sorted, u32 member,
+                           u32 members) {
+  for (u32 i = member * 2 * LANES; i < count; i += members * 2 * LANES) {
+    u32 live = min_u32(2 * LANES, count - i);
+    vi32 low = load_vi32(readings + i, LANES);
+    vi32 high = load_vi32(readings + i + (live > LANES ? LANES : 0), LANES);
+    vi32 low_ranks = splat_vi32(0), high_ranks = low_ranks;
+    for (u32 other = 0; other < count; other++) {
+      low_ranks -= (readings[other] - low) >> 31;
+      high_ranks -= (readings[other] - high) >> 31;
+    }
+    i32 ranks[2 * LANES];
+    UNROLL for (u32 lane = 0; lane < LANES; lane++) {
+      ranks[lane] = LANE(low_ranks, lane);
+      ranks[LANES + lane] = LANE(high_ranks, lane);
+    }
+    for (u32 k = 0; k < live; k++) sorted[ranks[k]] = readings[i + k];
   }
 }
 
 // Batcher's bitonic sort, in the form whose comparisons all rise, and so suits any count.
-FUNCTION void sort_in_place(GLOBAL u32 *readings, u32 count, u32 member, u32 members) {
+FUNCTION void sort_in_place(GLOBAL i32 *readings, u32 count, u32 member, u32 members) {
   for (u32 merged = 1; merged < count; merged *= 2) {
     for (u32 gap = merged; gap; gap /= 2) {
       u32 flip = gap == merged ? 2 * gap - 1 : gap;
       EACH_SHARE(pair, (count + gap) / 2) {
         u32 low = pair + (pair & ~(gap - 1)), high = low ^ flip;
         if (high >= count) continue;
-        u32 a = readings[low], b = readings[high];
-        readings[low] = min_u32(a, b);
-        readings[high] = max_u32(a, b);
+        i32 a = readings[low], b = readings[high];
+        readings[low] = min_i32(a, b);
+        readings[high] = max_i32(a, b);
       }
       GROUP_BARRIER();
     }
   }
 }
 
-// Sorts each module's slot by pixel. `dealt` is spoilt.
-GROUP_KERNEL(sort_pixel_readings, IN(u32, slot_starts), OUT(u32, dealt), OUT(u32, sorted),
-             SHARED(i32, keys)) {
+// Sorts each module's slot into `sorted`, which starts as NO_READING. `dealt` is spoilt.
+GROUP_KERNEL(sort_pixel_readings, IN(u32, slot_starts), OUT(i32, dealt), OUT(i32, sorted)) {
   u32 first = slot_starts[item + 1], count = slot_starts[item + 2] - first;
-  bool is_long = count > LONGEST_RANKED;
-  sort_by_rank(dealt + first, is_long ? 0 : count, sorted + first, keys, member, members);
-  if (!is_long) count = 0;
-  sort_in_place(dealt + first, count, member, members);
-  EACH_SHARE(i, count) sorted[first + i] = dealt[first + i];
+  u32 long_count = count > LONGEST_RANKED ? count : 0;
+  sort_by_rank(dealt + first, count - long_count, sorted + first, member, members);
+  sort_in_place(dealt + first, long_count, member, members);
+  EACH_SHARE(i, long_count) sorted[first + i] = dealt[first + i];
 }
 
-FUNCTION u32 gain_place(u32 pixel) {
-  return pixel / PIXEL_COLUMN_STEP * 2 + (pixel % PIXEL_COLUMN_STEP >= CONCH_PIXEL_CHIP_ROWS);
-}
-
-// Of a pixel's readings, which end before `end` at the latest, the last one stands for all.
-FUNCTION bool is_repeated(const GLOBAL u32 *sorted, u32 i, u32 end) {
-  return i + 1 < end && sorted[i + 1] >> ADC_BITS == sorted[i] >> ADC_BITS;
-}
-
-FUNCTION u32 largest_adc(const GLOBAL u32 *sorted, u32 first, u32 last) {
-  u32 largest = sorted[last];
-  for (u32 i = last; i > first && is_repeated(sorted, i - 1, last + 1); i--)
-    largest = max_u32(largest, sorted[i - 1]);
-  return largest & 255;
-}
-
-FUNCTION u32 charge_of(u32 adc, pixel_gain codes, pixel_calibration calibration, f32 factor,
-                       f32 offset) {
-  f32 gain = (f32)codes.gain * calibration.gain_step + calibration.least_gain;
-  f32 pedestal = (f32)codes.pedestal * calibration.pedestal_step + calibration.least_pedestal;
-  f32 charge = ((f32)adc * gain - pedestal * gain) * factor + offset;
-  return (u32)(i32)min_f32(max_f32(charge, (f32)calibration.least_charge), PIXEL_MOST_CHARGE);
-}
-
-// Keeps one digi of each live pixel, and leaves holes after them. Each item is a module's slot.
-GROUP_KERNEL(calibrate_pixel_digis, IN(u32, slot_starts), IN(u32, sorted), IN(pixel_gain, gains),
-             VALUE(pixel_calibration, calibration), OUT(u32, pixels), OUT(u32, charges),
-             OUT(u32, slots), OUT(pixel_tally, tallies), SHARED(u32, sums)) {
-  u32 slot = item + 1, module = pixel_slot_module(slot);
-  u32 first = slot_starts[slot], end = slot_starts[slot + 1];
-  const GLOBAL pixel_gain *own_gains = gains + module * PIXEL_GAINS_OF_MODULE;
-  bool innermost = module < CONCH_PIXEL_INNERMOST_MODULES;
-  f32 factor = innermost ? calibration.electrons_per_unit[0] : calibration.electrons_per_unit[1];
-  f32 offset = innermost ? calibration.electron_offset[0] : calibration.electron_offset[1];
-  group_run run = group_run_of(first, end, member, members);
-
-  u32 to = first, kept = 0, repeats = 0;
-#if !ON_CPU
-  u32 own = 0;
-  for (u32 i = run.first; i < run.end; i++) {
-    own += !is_repeated(sorted, i, end) &&
-           own_gains[gain_place(sorted[i] >> ADC_BITS)].pedestal <= CONCH_PIXEL_LAST_CODE;
+// Fetches each digi's pixel_gain. The table is far larger than the CPU's cache, and a loop that
+// does nothing else has many loads under way at once.
+KERNEL(fetch_pixel_gains, IN(u32, sorted), IN(u32, slots), IN(pixel_gain, gains), OUT(u32, codes)) {
+  EACH_VECTOR(i, live) {
+    vu32 reading = load_vu32(sorted + i, live), pixel = reading >> ADC_BITS;
+    vu32 place = (load_vu32(slots + i, live) - 1) % CONCH_PIXEL_MODULES * PIXEL_GAINS_OF_MODULE +
+                 pixel / PIXEL_COLUMN_STEP * 2 +
+                 (vu32)((pixel % PIXEL_COLUMN_STEP >= CONCH_PIXEL_CHIP_ROWS) & 1);
+    store_vu32(codes + i, live, select_vu32(reading == NO_READING, splat_vu32(0), place));
   }
-  to += group_offset(own, sums, member, members, &kept);
-#endif
-  (void)sums;
-  for (u32 i = run.first; i < run.end; i++) {
-    slots[i] = slot;
-    if (is_repeated(sorted, i, end)) {
-      repeats++;
-      continue;
+  EACH_ITEM(i) codes[i] = gains[codes[i]];
+}
+
+FUNCTION vu32 charge_of(vu32 adc, vu32 codes, mask32 innermost, pixel_calibration with) {
+  vf32 gain = CONVERT(vf32, (vi32)(codes & 255)) * with.gain_step + with.least_gain;
+  vf32 pedestal = CONVERT(vf32, (vi32)(codes >> 8)) * with.pedestal_step + with.least_pedestal;
+  vf32 factor = select_vf32(innermost, splat_vf32(with.electrons_per_unit[0]),
+                            splat_vf32(with.electrons_per_unit[1]));
+  vf32 offset = select_vf32(innermost, splat_vf32(with.electron_offset[0]),
+                            splat_vf32(with.electron_offset[1]));
+  vf32 charge = (CONVERT(vf32, (vi32)adc) * gain - pedestal * gain) * factor + offset;
+  charge = max_vf32(charge, splat_vf32((f32)with.least_charge));
+  return (vu32)CONVERT(vi32, min_vf32(charge, splat_vf32(PIXEL_MOST_CHARGE)));
+}
+
+// Turns the gains' codes in `charges` into charges, 0 for a dead pixel. A slot that has a dead or a
+// repeated pixel, or may have, becomes `untidy`.
+KERNEL(calibrate_pixel_digis, IN(u32, sorted), IN(u32, slots),
+       VALUE(pixel_calibration, calibration), OUT(u32, pixels), OUT(u32, charges),
+       OUT(u32, untidy)) {
+  for (u32 i = first_item; i < min_u32(end_item, PIXEL_LEADING_HOLES); i++) {
+    pixels[i] = PIXEL_HOLE;
+    charges[i] = 0;
+  }
+  first_item = max_u32(first_item, PIXEL_LEADING_HOLES);
+  EACH_VECTOR(i, live) {
+    vu32 reading = load_vu32(sorted + i, live), slot = load_vu32(slots + i, live);
+    vu32 codes = load_vu32(charges + i, live), pixel = reading >> ADC_BITS;
+    mask32 is_hole = reading == NO_READING,
+           no_charge = is_hole | (codes >> 8 > CONCH_PIXEL_LAST_CODE);
+    mask32 innermost = (slot - 1) % CONCH_PIXEL_MODULES < CONCH_PIXEL_INNERMOST_MODULES;
+    store_vu32(pixels + i, live, select_vu32(is_hole, splat_vu32(PIXEL_HOLE), pixel));
+    store_vu32(charges + i, live,
+               select_vu32(no_charge, splat_vu32(0),
+                           charge_of(reading & 255, codes, innermost, calibration)));
+    mask32 odd = no_charge | (load_vu32(sorted + i - 1, live) >> ADC_BITS == pixel);
+    for (u32 rest = lane_bits_32(odd & (slot != PIXEL_NO_MODULE_SLOT)); rest; rest &= rest - 1)
+      group_or_u32(&untidy[LANE(slot, lowest_bit(rest))], 1);
+  }
+}
+
+// Keeps the last digi of each live pixel, which has the largest adc, and leaves holes after them.
+KERNEL(tidy_pixel_slots, IN(u32, untidy), IN(u32, slot_starts), OUT(u32, pixels), OUT(u32, charges),
+       OUT(pixel_tally, tallies)) {
+  EACH_ITEM(slot) {
+    if (!untidy[slot]) continue;
+    u32 to = slot_starts[slot], end = slot_starts[slot + 1], repeats = 0, last = PIXEL_HOLE;
+    for (u32 i = to; i < end; i++) {
+      u32 pixel = pixels[i], charge = charges[i];
+      repeats += pixel == PIXEL_HOLE || pixel == last;
+      if (charge) {
+        to -= pixel == last;
+        pixels[to] = pixel;
+        charges[to++] = charge;
+      }
+      if (pixel != PIXEL_HOLE) last = pixel;
     }
-    u32 pixel = sorted[i] >> ADC_BITS;
-    pixel_gain codes = own_gains[gain_place(pixel)];
-    if (codes.pedestal > CONCH_PIXEL_LAST_CODE) continue;
-    pixels[to] = pixel;
-    charges[to++] = charge_of(largest_adc(sorted, first, i), codes, calibration, factor, offset);
-  }
-  if (repeats) group_add_u32(&tallies[pixel_slot_event(slot)].repeats, repeats);
-  for (u32 i = (ON_CPU ? to : first + kept) + member; i < end; i += members) {
-    pixels[i] = PIXEL_HOLE;
-    charges[i] = 0;
-  }
-}
-
-// Fills the slot of the words that are no pixel. The items are all words.
-KERNEL(mark_pixel_holes, IN(u32, slot_starts), OUT(u32, pixels), OUT(u32, charges),
-       OUT(u32, slots)) {
-  for (u32 i = first_item; i < min_u32(end_item, slot_starts[1]); i++) {
-    pixels[i] = PIXEL_HOLE;
-    charges[i] = 0;
-    slots[i] = PIXEL_NO_MODULE_SLOT;
+    for (; to < end; to++) {
+      pixels[to] = PIXEL_HOLE;
+      charges[to] = 0;
+    }
+    group_add_u32(&tallies[pixel_slot_event(slot)].repeats, repeats);
   }
 }
 

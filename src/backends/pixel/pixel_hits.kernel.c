@@ -84,11 +84,18 @@ KERNEL(cut_pixel_clusters, IN(u32, slots), IN(u32, totals), VALUE(pixel_calibrat
   }
 }
 
-FUNCTION pixel_edge push_edge(pixel_edge edge, u32 reach, u32 charge) {
-  edge.charge =
-      (edge.charge & -(u32)(reach <= edge.reach)) + (charge & -(u32)(reach >= edge.reach));
-  edge.reach = max_u32(edge.reach, reach);
-  return edge;
+enum { ROW_MASK = PIXEL_COLUMN_STEP - 1, COLUMN_MASK = 511 };
+
+// The four edges are treated alike, which makes one short vector of them.
+FUNCTION void push_edges(GLOBAL pixel_outline *outline, u32 pixel, i32 charge) {
+  const u32 masks[4] = {ROW_MASK, ROW_MASK, COLUMN_MASK * PIXEL_COLUMN_STEP,
+                        COLUMN_MASK * PIXEL_COLUMN_STEP};
+  const u32 flips[4] = {~0u, 0, ~0u, 0};
+  for (u32 edge = 0; edge < 4; edge++) {
+    i32 reach = (i32)((pixel ^ flips[edge]) & masks[edge]), old = outline->reach[edge];
+    outline->charge[edge] = (outline->charge[edge] & -(reach <= old)) + (charge & -(reach >= old));
+    outline->reach[edge] = max_i32(old, reach);
+  }
 }
 
 // `numbers` counts the hits before each digi. The outlines start as zeros.
@@ -96,14 +103,9 @@ KERNEL(outline_pixel_clusters, IN(u32, pixels), IN(u32, slots), IN(u32, charges)
        IN(u32, numbers), VALUE(u32, count), OUT(pixel_outline, outlines), OUT(u32, hit_roots)) {
   group_run run = stretches_of(pixels, slots, count, first_item, end_item);
   for (u32 i = run.first; i < run.end; i++) {
-    u32 root = roots[i], hit = numbers[root], charge = charges[i];
+    u32 root = roots[i], hit = numbers[root];
     if (numbers[root + 1] == hit) continue;
-    u32 row = pixels[i] % PIXEL_COLUMN_STEP, column = pixels[i] / PIXEL_COLUMN_STEP;
-    GLOBAL pixel_outline *to = &outlines[hit];
-    to->low_row = push_edge(to->low_row, CONCH_PIXEL_ROWS - 1 - row, charge);
-    to->high_row = push_edge(to->high_row, row, charge);
-    to->low_column = push_edge(to->low_column, CONCH_PIXEL_COLUMNS - 1 - column, charge);
-    to->high_column = push_edge(to->high_column, column, charge);
+    push_edges(&outlines[hit], pixels[i], (i32)charges[i]);
     hit_roots[hit] = root;
   }
 }
@@ -136,15 +138,17 @@ FUNCTION vi32 start_of(vi32 pixel, u32 axis) {
   return pixel + 2 * chip + ((pixel > chip * CONCH_PIXEL_CHIP_COLUMNS) & 1);
 }
 
-FUNCTION extent extent_of(const GLOBAL pixel_outline *outlines, vu32 hits, u32 axis) {
-  vf32 edges[4];  // the bits of two pixel_edges
-  gather_rows_vf32((const GLOBAL f32 *)outlines, 8 * hits + 4 * axis, 4, edges);
+// `outline` has the bits of a pixel_outline's eight numbers.
+FUNCTION extent extent_of(const vf32 *outline, u32 axis) {
+  const vf32 *edges = outline + 2 * axis;
+  vi32 low = (vi32)bits_of_vf32(edges[0]), high = (vi32)bits_of_vf32(edges[1]);
+  low = axis ? COLUMN_MASK - low / PIXEL_COLUMN_STEP : ROW_MASK - low;
+  if (axis) high /= PIXEL_COLUMN_STEP;
   i32 last = axis ? CONCH_PIXEL_COLUMNS - 1 : CONCH_PIXEL_ROWS - 1;
-  vi32 low = last - (vi32)bits_of_vf32(edges[0]), high = (vi32)bits_of_vf32(edges[2]);
   extent along;
   along.span = high - low;
-  along.low_charge = CONVERT(vf32, (vi32)bits_of_vf32(edges[1]));
-  along.high_charge = CONVERT(vf32, (vi32)bits_of_vf32(edges[3]));
+  along.low_charge = CONVERT(vf32, (vi32)bits_of_vf32(edges[4]));
+  along.high_charge = CONVERT(vf32, (vi32)bits_of_vf32(edges[5]));
   along.inner_low = start_of(low + 1, axis);
   along.inner_high = start_of(high, axis);
   along.big_ends =
@@ -222,12 +226,13 @@ KERNEL(place_pixel_hits, IN(pixel_outline, outlines), IN(u32, hit_roots), IN(u32
     vu32 hits = i + min_vu32(lane_numbers(), splat_vu32(live - 1));
     vu32 root = load_vu32(hit_roots + i, live);
     vu32 number = (gather_vu32(slots, root) - 1) % CONCH_PIXEL_MODULES;
-    vf32 module[MODULE_FLOATS];
+    vf32 outline[8], module[MODULE_FLOATS];
+    gather_rows_vf32((const GLOBAL f32 *)outlines, hits * 8, 8, outline);
     gather_rows_vf32((const GLOBAL f32 *)modules, number * MODULE_FLOATS, MODULE_FLOATS, module);
     vf32 thickness = select_vf32(number < CONCH_PIXEL_BARREL_MODULES,
                                  splat_vf32((f32)CONCH_PIXEL_BARREL_THICKNESS),
                                  splat_vf32((f32)CONCH_PIXEL_DISK_THICKNESS));
-    extent rows = extent_of(outlines, hits, 0), columns = extent_of(outlines, hits, 1);
+    extent rows = extent_of(outline, 0), columns = extent_of(outline, 1);
     vf32 local_x = position_of(rows, module, thickness, 0);
     vf32 local_y = position_of(columns, module, thickness, 1);
     vf32 x = global_of(module, local_x, local_y, 0) - beam_spot->x;

@@ -130,11 +130,11 @@ static void describe_link(const conch_pixel_chip *chips, pixel_chip *out_chips) 
   for (int roc = 0; roc < CONCH_PIXEL_ROCS; roc++) in_use |= chips[roc].connected;
   for (int roc = 0; roc < CONCH_PIXEL_ROCS; roc++) {
     conch_pixel_chip chip = chips[roc];
-    if (!chip.connected) out_chips[roc].error = in_use ? PIXEL_ERROR_ROC : PIXEL_ERROR_LINK;
+    out_chips[roc] = chip.connected ? PIXEL_BAD_CHIP : in_use ? PIXEL_NO_CHIP : PIXEL_NO_LINK;
     if (!chip.connected || chip.bad) continue;
     conch_pixel_chip_frame frame = conch_pixel_chip_frame_of(chip.module, chip.number);
-    out_chips[roc] = (pixel_chip){(u32)(frame.column * PIXEL_COLUMN_STEP + frame.row), chip.module,
-                                  (i8)frame.row_step};
+    out_chips[roc] = (pixel_chip)(chip.module << PIXEL_CHIP_MODULE_SHIFT |
+                                  (frame.column * PIXEL_COLUMN_STEP + frame.row));
   }
 }
 
@@ -167,7 +167,7 @@ static conch_status build_gains(void *context, conch_table *table, conch_buffer 
   bool *given = CONCH_ARENA_NEW(&table->arena, bool, table->rows ? count : 1);
   if (!gains || !given) return conch_out_of_memory();
   for (size_t i = 0; i < count; i++)
-    gains[i] = (pixel_gain){CONCH_PIXEL_IDEAL_GAIN_CODE, CONCH_PIXEL_IDEAL_PEDESTAL_CODE};
+    gains[i] = CONCH_PIXEL_IDEAL_PEDESTAL_CODE << 8 | CONCH_PIXEL_IDEAL_GAIN_CODE;
   for (size_t row = 0; row < table->rows; row++) {
     uint32_t module, column, half, gain, pedestal;
     CONCH_TRY(read_within(table, row, MODULE, 0, CONCH_PIXEL_MODULES - 1, &module));
@@ -181,7 +181,7 @@ static conch_status build_gains(void *context, conch_table *table, conch_buffer 
                               column, half);
     }
     given[place] = true;
-    gains[place] = (pixel_gain){(u8)gain, (u8)pedestal};
+    gains[place] = (pixel_gain)(pedestal << 8 | gain);
   }
   return CONCH_OK;
 }
