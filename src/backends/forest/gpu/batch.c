@@ -76,7 +76,7 @@ conch_status conch_gpu_batch_start(const conch_gpu_batch *batch, conch_arena *ar
   cut_batch cut = {batch, batch->rows->size / batch->row_count, DEVICE_PIECE_ROWS};
   if (conch_column_on_host(batch->rows)) {
     size_t moved = cut.row_size + conch_answer_size(batch->answer);
-    cut.piece_rows = conch_round_up(HOST_PIECE_BYTES / moved + 1, 256);
+    cut.piece_rows = CONCH_MAX((HOST_PIECE_BYTES - 256) / moved, 1);
   }
   if (batch->row_count <= cut.piece_rows) return start_piece(&cut, 0, out_done);
   return start_pieces(&cut, arena, out_done);
