@@ -14,7 +14,7 @@
 //   FIT_MOST_PASSES, FIT_STOPS_CYCLES
 //   fit_model              what else a fit needs, made of vectors alone
 //   fit_job                the kernel's arrays and settings
-// Afterwards it defines the four functions that are declared below, and calls fit_items.
+// Afterwards it defines the five functions that are declared below, and calls fit_items.
 #pragma once
 
 #include "detector/pulse_fit_algebra.h"
@@ -31,6 +31,8 @@ typedef struct pulse_fit {
   mask32 cold;   // and it starts from nothing
 } pulse_fit;
 
+// Asks the cache for what an item will need.
+FUNCTION void fit_prefetch(const fit_job *job, u32 item);
 // Prepares `count` items, which `fit->item` names; spare lanes repeat the first. It sets the model
 // and the samples, and calls fit_start for those that need a fit.
 FUNCTION void fit_load(const fit_job *job, u32 first, u32 count, pulse_fit *fit);
@@ -164,13 +166,17 @@ FUNCTION void fit_step(const fit_job *job, pulse_fit *fit) {
   if (any_32(ended)) fit_conclude(job, fit, ended, ended & NOT(sound));
 }
 
-FUNCTION void fit_next_items(const fit_job *job, u32 first, u32 count, pulse_fit *fit) {
+// Returns the first item that it has not taken.
+FUNCTION u32 fit_next_items(const fit_job *job, u32 first, u32 end, pulse_fit *fit) {
+  u32 count = min_u32(end - first, LANES), next = first + count;
   EACH_PULSE(p) fit->amplitudes[p] = splat_vf32(0.0f);
   fit->chi2 = fit->earlier_chi2 = fit->in_time_weight = splat_vf32(0.0f);
   fit->passes = fit->allowed = splat_vu32(0);
   fit->live = fit->cold = splat_vi32(0);
   fit->item = first + select_vu32(lane_numbers() < count, lane_numbers(), splat_vu32(0));
   fit_load(job, first, count, fit);
+  for (u32 item = next; item < min_u32(next + LANES, end); item++) fit_prefetch(job, item);
+  return next;
 }
 
 // Visits the lanes of a mask.
@@ -180,9 +186,9 @@ FUNCTION void fit_next_items(const fit_job *job, u32 first, u32 count, pulse_fit
 
 #if LANES == 1
 FUNCTION void fit_items(const fit_job *job, u32 first, u32 end) {
-  for (u32 item = first; item < end; item++) {
+  while (first < end) {
     pulse_fit fit;
-    fit_next_items(job, item, 1, &fit);
+    first = fit_next_items(job, first, end, &fit);
     while (fit.live) fit_step(job, &fit);
   }
 }
@@ -215,15 +221,13 @@ FUNCTION void fit_items(const fit_job *job, u32 first, u32 end) {
   for (;;) {
     u32 in_fresh = count_bits(lane_bits_32(fresh.live));
     u32 in_late = count_bits(lane_bits_32(late.live));
-    bool is_worth_a_step = in_fresh >= LANES - LANES / 8;
+    bool is_worth_a_step = in_fresh >= LANES - LANES / 4;
     if (is_worth_a_step || in_late == LANES || (in_late && !in_fresh && first == end)) {
       fit_step(job, is_worth_a_step ? &fresh : &late);
     } else if (in_fresh) {
       refill_lanes(&late, &fresh);
     } else if (first < end) {
-      u32 count = min_u32(end - first, LANES);
-      fit_next_items(job, first, count, &fresh);
-      first += count;
+      first = fit_next_items(job, first, end, &fresh);
     } else {
       return;
     }

@@ -6,7 +6,7 @@
 #define FIT_IN_TIME 5
 #define FIT_LEAD 2
 #define FIT_RISE 1
-#define FIT_SWEEPS 3
+#define FIT_SWEEPS 4
 #define FIT_MOST_PASSES 50
 #define FIT_STOPS_CYCLES 0
 
@@ -85,8 +85,6 @@ FUNCTION void load_model(const fit_job *job, vu32 crystal, vu32 part, vu32 gain,
   model->covariance_place = gather_vu32(job->covariance_places, crystal);
   gather_rows_vf32(job->templates, gather_vu32(job->template_places, crystal),
                    CONCH_ECAL_TEMPLATE_SAMPLES, model->pulse);
-  UNROLL for (u32 lane = 0; lane < LANES; lane++) prefetch_row(
-      job->covariances + LANE(model->covariance_place, lane), ECAL_COVARIANCE_VALUES * sizeof(f32));
 
   vu32 place = gain * (u32)CONCH_ECAL_CRYSTALS + crystal;
   vf32 width = gather_vf32(job->gains, place) * gather_vf32(job->widths, place);
@@ -123,6 +121,15 @@ FUNCTION vf32 plain_amplitude(const pulse_fit *fit, digi_summary digi, vu32 outc
   mask32 has_none =
       (outcome == (u32)ECAL_OUTCOME_DROPPED) | (outcome == (u32)ECAL_OUTCOME_ZERO_WIDTH);
   return select_vf32(has_none, splat_vf32(0.0f), finite_or_zero(amplitude));
+}
+
+FUNCTION void fit_prefetch(const fit_job *job, u32 item) {
+  i32 crystal = max_i32(job->crystals[item], 0);
+  prefetch_floats(job->means + crystal, 1);
+  prefetch_floats(job->widths + crystal, 1);
+  prefetch_floats(job->gains + crystal, 1);
+  prefetch_floats(job->templates + job->template_places[crystal], CONCH_ECAL_TEMPLATE_SAMPLES);
+  prefetch_floats(job->covariances + job->covariance_places[crystal], ECAL_COVARIANCE_VALUES);
 }
 
 FUNCTION void fit_load(const fit_job *job, u32 first, u32 count, pulse_fit *fit) {

@@ -7,7 +7,7 @@
 #define FIT_IN_TIME 3
 #define FIT_LEAD 1
 #define FIT_RISE 0
-#define FIT_SWEEPS 1
+#define FIT_SWEEPS 2
 #define FIT_MOST_PASSES 49
 #define FIT_STOPS_CYCLES 1
 
@@ -138,6 +138,16 @@ FUNCTION vu32 outcome_of(const fit_job *job, const hcal_digi *digi, const pulse_
   return select_vu32(digi->soi != FIT_IN_TIME, splat_vu32(HCAL_OUTCOME_BAD_SOI), outcome);
 }
 
+FUNCTION void fit_prefetch(const fit_job *job, u32 item) {
+  const hcal_conditions *conditions = &job->conditions;
+  u32 index = job->headers[item] & HCAL_INDEX_MASK;
+  u32 row = conditions->chips->chip[index] * CONCH_HCAL_CHANNELS + index;
+  prefetch_floats(conditions->qie + row * HCAL_QIE_ROW, HCAL_QIE_ROW);
+  prefetch_floats(conditions->pedestals + row * HCAL_PEDESTAL_ROW, 1);
+  prefetch_floats(conditions->sensors + row * HCAL_SENSOR_ROW, 1);
+  prefetch_floats(conditions->gains + row * CONCH_QIE_CAPACITORS, 1);
+}
+
 FUNCTION void fit_load(const fit_job *job, u32 first, u32 count, pulse_fit *fit) {
   hcal_digi digi = load_digi(job, first, count);
   hcal_charge charge;
@@ -156,7 +166,6 @@ FUNCTION void fit_load(const fit_job *job, u32 first, u32 count, pulse_fit *fit)
   for (u32 lane = 0; lane < count; lane++) job->outcome[first + lane] = (u8)LANE(outcome, lane);
 
   mask32 fitted = (outcome == (u32)HCAL_OUTCOME_FITTED) & (lane_numbers() < count);
-  if (!any_32(fitted)) return;
   shape_pulses(job, &digi, fit);
   fit->model.in_prefit = splat_vi32(job->options.one_pulse_prefit) != 0;
   fit_start(fit, fitted,

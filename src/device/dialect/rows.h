@@ -54,10 +54,11 @@ FUNCTION void gather_rows_vf32(const GLOBAL f32 *table, vu32 starts, u32 count, 
 #endif
 }
 
-// Asks the CPU's cache for `size` bytes that will be read soon.
-FUNCTION void prefetch_row(const GLOBAL void *row, u32 size) {
+// Asks the CPU's cache for a row that will be read soon. `count` is a constant.
+FUNCTION void prefetch_floats(const GLOBAL f32 *row, u32 count) {
 #if ON_CPU
-  UNROLL for (u32 at = 0; at < size + 63; at += 64)
-      __builtin_prefetch((const char *)row + min_u32(at, size - 1));
+  enum { CACHE_LINE = 64 / sizeof(f32) };
+  UNROLL for (u32 k = 0; k + 1 < count; k += CACHE_LINE) __builtin_prefetch(row + k);
+  __builtin_prefetch(row + count - 1);
 #endif
 }
