@@ -37,7 +37,7 @@ conch_layer(net conch_base PkgConfig::uv)
 conch_layer(server conch_protocol conch_net)
 conch_layer(client conch_protocol conch_net)
 conch_layer(compare conch_detector)
-conch_layer(api conch_client conch_engine conch_forest conch_hcal conch_onnx conch_pixel)
+conch_layer(api conch_client conch_engine conch_ecal conch_forest conch_hcal conch_onnx conch_pixel)
 conch_layer(cli conch_api conch_compare conch_detector conch_files conch_server)
 
 add_executable(conch src/cli/main.c)

@@ -148,6 +148,10 @@ void conch_conditions_free(conch_conditions *conditions) {
   conch_arena_destroy_owner(conditions);
 }
 
+bool conch_conditions_has_table(const conch_conditions *conditions, size_t record) {
+  return conditions->histories[record].versions->path != NULL;
+}
+
 static conch_status refuse_moment(const history *own, moment when) {
   const char *first = conch_path_name(own->versions->path).data;
   if (own->record->by_time) {

@@ -39,6 +39,7 @@ conch_status conch_conditions_load(const conch_model_source *source, const conch
                                    const conch_record *records, size_t record_count, void *context,
                                    conch_conditions **out_conditions);
 void conch_conditions_free(conch_conditions *conditions);
+bool conch_conditions_has_table(const conch_conditions *conditions, size_t record);
 
 // Consecutive events of a batch that have the same versions.
 typedef struct conch_conditions_span {

@@ -11,10 +11,19 @@ enum {
   CONCH_ECAL_UNIT_CRYSTALS = 25,  // at most
   CONCH_ECAL_BARREL_RINGS = 17,
   CONCH_ECAL_RINGS = 28,
+  CONCH_ECAL_NARROW_RINGS = 26,
   CONCH_ECAL_TOWERS_PER_RING = 72,
   // Rings 27 and 28 have towers twice as wide, so their even places hold no crystal.
   CONCH_ECAL_TOWERS = 2 * CONCH_ECAL_RINGS * CONCH_ECAL_TOWERS_PER_RING,
   CONCH_ECAL_LASER_REGIONS = 92,
+};
+
+// The leading bits of each kind of id.
+enum {
+  CONCH_ECAL_BARREL_ID = 0x32000000,
+  CONCH_ECAL_ENDCAP_ID = 0x34000000,
+  CONCH_ECAL_SUPERCRYSTAL_ID = 0x34008000,
+  CONCH_ECAL_TOWER_ID = 0x38000000,
 };
 
 typedef enum conch_ecal_part {
@@ -54,3 +63,5 @@ typedef enum conch_ecal_status_code {
   CONCH_ECAL_STATUS_NO_DATA = 14,
   CONCH_ECAL_STATUS_CODE_MASK = 31,
 } conch_ecal_status_code;
+
+enum { CONCH_ECAL_DEAD_CODES = 0x1F << CONCH_ECAL_STATUS_STUCK_AT_GAIN_0 };  // a bit for each

@@ -4,11 +4,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "device/dialect/math.h"
+
 enum {
-  BARREL_ID = 0x32000000,
-  ENDCAP_ID = 0x34000000,
-  SUPERCRYSTAL_ID = 0x34008000,
-  TOWER_ID = 0x38000000,
   MAX_IETA = 85,
   MAX_IPHI = 360,
   GRID = 100,
@@ -103,12 +101,12 @@ conch_ecal_cell conch_ecal_cell_of(int32_t crystal) {
 }
 
 int32_t conch_ecal_crystal(uint32_t id) {
-  if ((id & ~0x1FFFFU) == BARREL_ID) {
+  if ((id & ~0x1FFFFU) == CONCH_ECAL_BARREL_ID) {
     int z = side_of(id & 1 << 16);
     return conch_ecal_crystal_in(
         (conch_ecal_cell){CONCH_ECAL_BARREL, z * (int)(id >> 9 & 127), id & 511, z});
   }
-  if ((id & ~0x7FFFU) != ENDCAP_ID) return -1;
+  if ((id & ~0x7FFFU) != CONCH_ECAL_ENDCAP_ID) return -1;
   return conch_ecal_crystal_in(
       (conch_ecal_cell){CONCH_ECAL_ENDCAP, id >> 7 & 127, id & 127, side_of(id & 1 << 14)});
 }
@@ -116,9 +114,9 @@ int32_t conch_ecal_crystal(uint32_t id) {
 uint32_t conch_ecal_crystal_id(int32_t crystal) {
   conch_ecal_cell cell = conch_ecal_cell_of(crystal);
   if (cell.part == CONCH_ECAL_BARREL) {
-    return BARREL_ID | (cell.z > 0) << 16 | abs(cell.x) << 9 | cell.y;
+    return CONCH_ECAL_BARREL_ID | (cell.z > 0) << 16 | abs(cell.x) << 9 | cell.y;
   }
-  return ENDCAP_ID | (cell.z > 0) << 14 | cell.x << 7 | cell.y;
+  return CONCH_ECAL_ENDCAP_ID | (cell.z > 0) << 14 | cell.x << 7 | cell.y;
 }
 
 // Ids run outwards on both sides of the barrel, and by column in the endcap, whose outline is the
@@ -162,7 +160,7 @@ static int32_t tower_at(int z, int ring, int iphi) {
 int32_t conch_ecal_tower(uint32_t id) {
   int ring = id >> 7 & 127, iphi = id & 127;
   bool barrel = id & 1 << 14;
-  if ((id & ~0xFFFFU) != TOWER_ID || !within(ring, CONCH_ECAL_RINGS) ||
+  if ((id & ~0xFFFFU) != CONCH_ECAL_TOWER_ID || !within(ring, CONCH_ECAL_RINGS) ||
       !within(iphi, RING_TOWERS) || barrel != (ring <= CONCH_ECAL_BARREL_RINGS)) {
     return -1;
   }
@@ -175,7 +173,7 @@ int conch_ecal_tower_ring(int32_t tower) {
 
 uint32_t conch_ecal_tower_id(int32_t tower) {
   int ring = conch_ecal_tower_ring(tower);
-  return TOWER_ID | (tower >= CONCH_ECAL_TOWERS / 2) << 15 |
+  return CONCH_ECAL_TOWER_ID | (tower >= CONCH_ECAL_TOWERS / 2) << 15 |
          (ring <= CONCH_ECAL_BARREL_RINGS) << 14 | ring << 7 | (tower % RING_TOWERS + 1);
 }
 
@@ -209,7 +207,7 @@ static conch_ecal_cell supercrystal_cell(int32_t unit) {
 }
 
 int32_t conch_ecal_unit(uint32_t id) {
-  if ((id & ~0x7FFFU) == SUPERCRYSTAL_ID) {
+  if ((id & ~0x7FFFU) == CONCH_ECAL_SUPERCRYSTAL_ID) {
     return supercrystal_at(id >> 7 & 127, id & 127, side_of(id & 1 << 14));
   }
   int32_t tower = conch_ecal_tower(id);
@@ -220,7 +218,7 @@ int32_t conch_ecal_unit(uint32_t id) {
 uint32_t conch_ecal_unit_id(int32_t unit) {
   if (unit < CONCH_ECAL_BARREL_UNITS) return conch_ecal_tower_id(tower_of_unit(unit));
   conch_ecal_cell cell = supercrystal_cell(unit);
-  return SUPERCRYSTAL_ID | (cell.z > 0) << 14 | cell.x << 7 | cell.y;
+  return CONCH_ECAL_SUPERCRYSTAL_ID | (cell.z > 0) << 14 | cell.x << 7 | cell.y;
 }
 
 int32_t conch_ecal_unit_of(int32_t crystal) {
@@ -261,11 +259,11 @@ conch_ecal_position conch_ecal_ideal_position(int32_t crystal) {
   if (cell.part == CONCH_ECAL_BARREL) {
     double eta = (cell.x - 0.5 * cell.z) * barrel_eta_step;
     double degrees = cell.y - 10.5 - (cell.y > 190 ? 360 : 0);
-    return (conch_ecal_position){eta, degrees * degree, barrel_radius * cosh(eta)};
+    return (conch_ecal_position){eta, degrees * degree, barrel_radius * cosh_f64(eta)};
   }
   double x = (cell.x - 50.5) * endcap_pitch, y = (cell.y - 50.5) * endcap_pitch;
   double radius = sqrt(x * x + y * y);
-  return (conch_ecal_position){cell.z * asinh(endcap_z / radius), atan2(y, x),
+  return (conch_ecal_position){cell.z * asinh_f64(endcap_z / radius), atan2_f64(y, x),
                                sqrt(radius * radius + endcap_z * endcap_z)};
 }
 
@@ -273,12 +271,13 @@ int32_t conch_ecal_ideal_crystal_at(double eta, double phi) {
   if (!(fabs(eta) < 4) || !(fabs(phi) < 1000)) return -1;
   int z = side_of(eta >= 0), ieta = (int)(fabs(eta) / barrel_eta_step) + 1;
   if (ieta <= MAX_IETA) {
-    int iphi = (((int)floor(phi / degree) + 10) % MAX_IPHI + MAX_IPHI) % MAX_IPHI + 1;
+    int iphi = (((int)floor_f64(phi / degree) + 10) % MAX_IPHI + MAX_IPHI) % MAX_IPHI + 1;
     return conch_ecal_crystal_in((conch_ecal_cell){CONCH_ECAL_BARREL, z * ieta, iphi, z});
   }
-  double cells = endcap_z / sinh(fabs(eta)) / endcap_pitch;
-  return conch_ecal_crystal_in((conch_ecal_cell){
-      CONCH_ECAL_ENDCAP, (int)floor(cells * cos(phi)) + 51, (int)floor(cells * sin(phi)) + 51, z});
+  double cells = endcap_z / sinh_f64(fabs(eta)) / endcap_pitch;
+  return conch_ecal_crystal_in((conch_ecal_cell){CONCH_ECAL_ENDCAP,
+                                                 (int)floor_f64(cells * cos_f64(phi)) + 51,
+                                                 (int)floor_f64(cells * sin_f64(phi)) + 51, z});
 }
 
 // From 0 to 360. The small turn keeps crystals on a diagonal off the edges of sectors.
@@ -297,7 +296,7 @@ int32_t conch_ecal_ideal_tower_of(int32_t crystal) {
        end++) {
     ring++;
   }
-  return tower_at(cell.z, ring, (ring > 26 ? sector & ~1 : sector) + 1);
+  return tower_at(cell.z, ring, (ring > CONCH_ECAL_NARROW_RINGS ? sector & ~1 : sector) + 1);
 }
 
 int conch_ecal_ideal_laser_region(int32_t crystal) {

@@ -1,0 +1,103 @@
+#include "backends/ecal/parameters.h"
+
+#include "detector/ecal_readout.h"
+#include "device/dialect/math.h"
+
+#define OPTION(name, kind, member, fallback) \
+  name, CONCH_OPTION_##kind, offsetof(conch_ecal_parameters, member), fallback
+#define PAIR .count = 2
+#define BETWEEN(low, high) .least = (low), .most = (high)
+
+static const conch_option options[] = {
+    {OPTION("max_sample_at_gain_switch", BOOL, multifit.max_sample_at_gain_switch, "true,false"),
+     PAIR},
+    {OPTION("bunch_spacing", CHOICE, multifit.bunch_spacing, "25"),
+     .choices = (const char *const[]){"25", "50", NULL}},
+    {OPTION("amplitude_error", BOOL, amplitude_error, "false")},
+    {OPTION("phase2_gains", FLOAT, weights.gain, "10,1"), PAIR, BETWEEN(0, 1e6)},
+
+    {OPTION("out_of_time_early", FLOAT, timing.window.early, "5,1000"), PAIR, BETWEEN(0, 1e9)},
+    {OPTION("out_of_time_late", FLOAT, timing.window.late, "5,1000"), PAIR, BETWEEN(0, 1e9)},
+    {OPTION("out_of_time_early_switched", FLOAT, timing.switched_window.early, "5,1000"), PAIR,
+     BETWEEN(0, 1e9)},
+    {OPTION("out_of_time_late_switched", FLOAT, timing.switched_window.late, "5,1000"), PAIR,
+     BETWEEN(0, 1e9)},
+
+    {OPTION("skip_time_calibration", BOOL, calibration.skip_time_calibration, "false")},
+    {OPTION("excluded_codes", SET, calibration.codes_without_hit, "1,3,4,8-14")},
+    {OPTION("laser_min", FLOAT, calibration.least_laser, "0.5"), PAIR},
+    {OPTION("laser_max", FLOAT, calibration.most_laser, "3,8"), PAIR},
+
+    {OPTION("kill_dead_channels", BOOL, recovery.kill, "true")},
+    {OPTION("recover_fe", BOOL, recovery.fe, "true"), PAIR},
+    {OPTION("recover_vfe", BOOL, recovery.vfe, "false"), PAIR},
+    {OPTION("recover_single", BOOL, recovery.single, "false"), PAIR},
+    {OPTION("single_threshold", FLOAT, recovery.single_threshold, "0.7"), BETWEEN(1e-6, 1e6)},
+    {OPTION("single_model", TEXT, forests[CONCH_ECAL_USUAL_FOREST], "")},
+    {OPTION("single_crack_model", TEXT, forests[CONCH_ECAL_CRACK_FOREST], "")},
+    {OPTION("single_model_input", TEXT, forest_input, "input__0")},
+
+    {OPTION("cleaning", BOOL, cleaning.enabled, "true")},
+    {OPTION("cleaning_a", FLOAT, cleaning.slope, "0.02"), PAIR},
+    {OPTION("cleaning_b", FLOAT, cleaning.intercept, "0.02,-0.0125"), PAIR},
+    {OPTION("cleaning_crack_factor", FLOAT, cleaning.crack_energy_factor, "1"), BETWEEN(1, 1e6)},
+    {OPTION("cleaning_crack_divisor", FLOAT, cleaning.crack_divisor, "2.5"), BETWEEN(1, 1e6)},
+    {OPTION("cleaning_out_of_time_energy", FLOAT, cleaning.out_of_time_energy, "1e9")},
+};
+
+// clang-format off
+static const char *const trigger[] = {
+    "excluded_codes", "none",
+    "recover_fe", "false",
+    "out_of_time_early", "1000",
+    "out_of_time_late", "1000",
+    "out_of_time_early_switched", "1000",
+    "out_of_time_late_switched", "1000",
+    "cleaning_a", "0.04,0.02",
+    "cleaning_b", "-0.024,-0.0125",
+    "cleaning_crack_factor", "2",
+    "cleaning_crack_divisor", "3",
+    NULL};
+// clang-format on
+static const char *const phase2[] = {"kill_dead_channels", "false", "recover_fe", "false", NULL};
+
+enum { OFFLINE, TRIGGER, PHASE2 };
+static const conch_preset presets[] = {
+    [OFFLINE] = {"offline"}, [TRIGGER] = {"trigger", trigger}, [PHASE2] = {"phase2", phase2}};
+
+static void describe_shapes(ecal_timing_options *timing) {
+  for (int part = 0; part < CONCH_ECAL_PARTS; part++) {
+    timing->alpha[part] = conch_ecal_ideal[part].alpha;
+    timing->beta[part] = conch_ecal_ideal[part].beta;
+    for (int distance = 0; distance < CONCH_ECAL_SAMPLES; distance++)
+      timing->most_ratio[part][distance] = exp_f32((float)distance / timing->beta[part]) - 0.001f;
+  }
+}
+
+static conch_status name_forests(conch_ecal_parameters *self) {
+  if (!self->forests[CONCH_ECAL_CRACK_FOREST].size)
+    self->forests[CONCH_ECAL_CRACK_FOREST] = self->forests[CONCH_ECAL_USUAL_FOREST];
+  if (self->forests[CONCH_ECAL_USUAL_FOREST].size || !self->recovery.single[CONCH_ECAL_BARREL])
+    return CONCH_OK;
+  return conch_invalid(
+      "parameter 'recover_single' is on in the barrel, so 'single_model' must name a forest");
+}
+
+conch_status conch_ecal_parameters_parse(const conch_model_config *config,
+                                         const conch_logger *logger,
+                                         conch_ecal_parameters *out_parameters) {
+  static const conch_option_table table = {options, CONCH_COUNT_OF(options), presets,
+                                           CONCH_COUNT_OF(presets)};
+  conch_ecal_parameters *self = out_parameters;
+  size_t preset;
+  CONCH_TRY(conch_options_parse(&table, config, logger, self, &preset));
+  self->phase2 = preset == PHASE2;
+  self->multifit.bunch_spacing = self->multifit.bunch_spacing ? 50 : 25;
+  self->calibration.sample_ns = self->phase2 ? 6.25f : 25;
+  if (self->recovery.kill) self->calibration.codes_without_hit |= CONCH_ECAL_DEAD_CODES;
+  memcpy(self->weights.amplitude, conch_ecal_phase2_amplitude_weights,
+         sizeof(self->weights.amplitude));
+  memcpy(self->weights.jitter, conch_ecal_phase2_time_weights, sizeof(self->weights.jitter));
+  describe_shapes(&self->timing);
+  return name_forests(self);
+}
