@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from support.events import check_conch, simulate
+from support.events import call_conch, check_conch, simulate
 
 EVENTS_PER_FILE = 500  # keeps a long check within a little disk
 
@@ -63,10 +63,8 @@ def assert_same_bits(model: Path, events: Path, ways: Sequence[Way], *flags: str
         for way in ways:
             with tempfile.TemporaryDirectory() as folder:
                 result = _run(model, events, way, flags, Path(folder))
-                try:
-                    check_conch("compare", "--same-order", usual, result)
-                except AssertionError as difference:
-                    raise AssertionError(f"{way}: {difference}") from None
+                done = call_conch("compare", "--same-order", usual, result)
+                assert done.returncode == 0, f"{way}: {done.stdout}{done.stderr}"
 
 
 def assert_same_bits_on_simulated(
