@@ -4,15 +4,33 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/cli.h"
 #include "cli/interruption.h"
 #include "cli/pipeline.h"
+#include "codec/json_reader.h"
 #include "codec/json_writer.h"
 
-enum { META_FORMAT_VERSION = 1 };
+enum {
+  META_FORMAT_VERSION = 1,
+  DEVICE_BATCH_BYTES = 8 << 20,  // the CPU's batches fit its cache, but would leave a device idle
+  MODEL_DEPTH = 4,               // of folders that are searched for a file about to be overwritten
+};
+
+static bool is_json_object(conch_text text) {
+  conch_arena arena = {0};
+  conch_json_reader json = conch_json_read(text, &arena);
+  bool is_object = conch_json_peek(&json) == CONCH_JSON_OBJECT;
+  conch_json_skip(&json);
+  conch_status status = conch_json_finish(&json);
+  conch_status_free(status);
+  conch_arena_clear(&arena);
+  return is_object && !status;
+}
 
 // There is no time stamp, so that equal runs give equal bytes.
-static conch_status describe_run(const conch_target *target, conch_text devices, conch_bytes *out) {
+static conch_status describe_run(const conch_target *target, conch_text devices,
+                                 conch_text input_meta, conch_bytes *out) {
   conch_json_writer json = {.out = out};
   conch_json_begin_object(&json);
   conch_json_key(&json, "format_version");
@@ -44,6 +62,10 @@ static conch_status describe_run(const conch_target *target, conch_text devices,
     conch_json_write_text(&json, options->settings[i].value);
   }
   conch_json_end_object(&json);
+  if (is_json_object(input_meta)) {
+    conch_json_key(&json, "input");
+    conch_json_write_raw(&json, input_meta);
+  }
   conch_json_end_object(&json);
   return conch_bytes_status(out);
 }
@@ -52,7 +74,10 @@ conch_status conch_run_load(conch_target *target, const char *model) {
   // The pipeline's threads make their own batches, so a batcher could only delay the last one.
   conch_engine_options *engine = &target->common.engine;
   engine->callers = engine->threads ? engine->threads : conch_cpu_count();
-  return conch_target_load(target, model);
+  CONCH_TRY(conch_target_load(target, model));
+  const char *device = target->origin->device;
+  if (device && strcmp(device, "cpu") != 0) target->reading.batch_bytes = DEVICE_BATCH_BYTES;
+  return CONCH_OK;
 }
 
 conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
@@ -60,7 +85,8 @@ conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
   conch_bytes devices = {0}, meta = {0};
   conch_progress *progress = conch_interruption_watch(writer, show_progress);
   conch_status status = conch_pipeline_run(target, reader, writer, progress, &devices);
-  if (!status) status = describe_run(target, conch_bytes_text(&devices), &meta);
+  if (!status)
+    status = describe_run(target, conch_bytes_text(&devices), conch_reader_meta(reader), &meta);
   if (!status) status = conch_writer_finish(writer, conch_bytes_text(&meta));
   conch_interruption_watch(NULL, false);
   conch_bytes_clear(&devices);
@@ -68,18 +94,57 @@ conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
   return status;
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b) {
+  return S_ISREG(a->st_mode) && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+// Whether `path` is the file, or a folder that holds it. Links count as what they lead to.
+static bool holds(const char *path, const struct stat *file, int depth, conch_arena *arena) {
+  struct stat found;
+  if (!path || stat(path, &found)) return false;
+  if (!S_ISDIR(found.st_mode) || !depth) return is_same_file(&found, file);
+  conch_text *names;
+  size_t count;
+  conch_status status = conch_folder_list(path, arena, &names, &count);
+  conch_status_free(status);
+  for (size_t i = 0; !status && i < count; i++) {
+    if (holds(conch_arena_printf(arena, "%s/%s", path, names[i].data), file, depth - 1, arena))
+      return true;
+  }
+  return false;
+}
+
 bool conch_run_would_overwrite(const char *input, const char *output) {
-  struct stat a, b;
-  return !(strcmp(input, "-") ? stat(input, &a) : fstat(STDIN_FILENO, &a)) &&
-         !(strcmp(output, "-") ? stat(output, &b) : fstat(STDOUT_FILENO, &b)) &&
-         S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+  struct stat in, out;
+  bool piped = !strcmp(output, "-");  // then the shell has made the file, wherever it lies
+  if (piped ? fstat(STDOUT_FILENO, &out) : stat(output, &out)) return false;
+  if (!strcmp(input, "-")) return !fstat(STDIN_FILENO, &in) && is_same_file(&in, &out);
+  conch_arena arena = {0};
+  // A version's folder has its config beside it.
+  bool held = S_ISREG(out.st_mode) &&
+              (holds(input, &out, piped ? 0 : MODEL_DEPTH, &arena) ||
+               holds(conch_arena_printf(&arena, "%s/../config.pbtxt", input), &out, 0, &arena));
+  conch_arena_clear(&arena);
+  return held;
+}
+
+static conch_status check_output(conch_target *target, const char *model, const char *input,
+                                 const char *output) {
+  bool overwrites = conch_run_would_overwrite(input, output) ||
+                    (!target->repositories.count && conch_run_would_overwrite(model, output));
+  for (size_t i = 0; i < target->repositories.count; i++) {
+    char *folder =
+        conch_arena_printf(&target->arena, "%s/%s", target->repositories.items[i], model);
+    if (!folder) return conch_out_of_memory();
+    overwrites |= conch_run_would_overwrite(folder, output);
+  }
+  if (!overwrites) return CONCH_OK;
+  return conch_invalid("%s: the output would overwrite the input or the model", output);
 }
 
 static conch_status run(conch_target *target, const char *model, const char *input,
                         const char *output, conch_file_format format) {
-  if (conch_run_would_overwrite(input, output) || conch_run_would_overwrite(model, output)) {
-    return conch_invalid("%s: the output would overwrite the input or the model", output);
-  }
+  CONCH_TRY(check_output(target, model, input, output));
   bool to_terminal = !strcmp(output, "-") && isatty(STDOUT_FILENO);
   if (to_terminal && format >= CONCH_FILE_NPY) {
     return conch_invalid("binary output is not for a terminal; give -o FILE");
@@ -114,8 +179,7 @@ static conch_status parse_and_run(conch_target *target, int argc, char **argv) {
           "Runs a file through a model. MODEL is a model's folder, a bare model file, or a name in "
           "--model-repository. INPUT is .npy, .npz, CSV, JSON or .raw, gzipped or not; - is "
           "standard input. The layout of a CSV file is found from its content, so its flags are "
-          "seldom "
-          "needed.",
+          "seldom needed.",
       .tables = (const conch_flag *const[]){flags, target->common.flags, target->flags, NULL},
       .operands = (const char *const[]){"MODEL", "INPUT", NULL}};
   CONCH_TRY(conch_flags_parse(&line, argc, argv, &target->arena));

@@ -9,5 +9,6 @@ conch_status conch_run_load(conch_target *target, const char *model);
 conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
                               conch_writer *writer, bool show_progress);
 
-// Whether both are one regular file. "-" is standard input, and standard output.
+// Whether the output is the input's file, or one in a model's folder. "-" is standard input, and
+// standard output.
 bool conch_run_would_overwrite(const char *input, const char *output);
