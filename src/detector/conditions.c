@@ -191,8 +191,7 @@ static conch_status find_version(const history *own, const conch_events *events,
 }
 
 conch_status conch_conditions_cut(const conch_conditions *conditions, const conch_events *events,
-                                  conch_arena *arena, conch_conditions_span **out_spans,
-                                  size_t *out_count) {
+                                  conch_arena *arena, conch_conditions_span **out_spans) {
   conch_conditions_span *spans = NULL;
   size_t count = 0;
   for (size_t event = 0; event < events->count; event++) {
@@ -208,6 +207,5 @@ conch_status conch_conditions_cut(const conch_conditions *conditions, const conc
     spans[count - 1].events++;
   }
   *out_spans = spans;
-  *out_count = count;
   return CONCH_OK;
 }

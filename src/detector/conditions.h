@@ -50,5 +50,4 @@ typedef struct conch_conditions_span {
 // Cuts a batch into spans, in `arena`. An event outside every interval of a record is an error, and
 // so is one that lacks the tensor that would tell.
 conch_status conch_conditions_cut(const conch_conditions *conditions, const conch_events *events,
-                                  conch_arena *arena, conch_conditions_span **out_spans,
-                                  size_t *out_count);
+                                  conch_arena *arena, conch_conditions_span **out_spans);

@@ -177,8 +177,7 @@ static conch_status set_out(const instance *on, conch_work *work) {
   *self = (journey){on, {on->frame, .batch = batch}, .next = begin_part};
   self->most_events = on->device.kind == CONCH_DEVICE_CPU ? CPU_PART_EVENTS : DEVICE_PART_EVENTS;
   work->state = self;
-  return conch_conditions_cut(on->frame->conditions, batch, &work->arena, &self->span,
-                              &(size_t){0});
+  return conch_conditions_cut(on->frame->conditions, batch, &work->arena, &self->span);
 }
 
 void conch_event_frame_start(void *opened, conch_work *work) {

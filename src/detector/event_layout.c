@@ -128,7 +128,8 @@ static conch_status name_default_outputs(const conch_event_schema *schema,
   if (conch_config_get_parameter(config, CONCH_DEFAULT_OUTPUTS, &given)) return CONCH_OK;
   conch_bytes names = {0};
   bool partial = false;
-  conch_bytes_append_string(&names, "Event_*");
+  for (size_t i = 0; i < CONCH_EVENT_LABELS; i++)
+    conch_bytes_printf(&names, "%s%s", i ? "," : "", conch_event_labels[i].name);
   for (size_t i = 0; i < schema->output_count - CONCH_EVENT_LABELS; i++) {
     partial |= schema->outputs[i].optional;
     if (!schema->outputs[i].optional) conch_bytes_printf(&names, ",%s", schema->outputs[i].name);

@@ -130,14 +130,13 @@ static bool rows_alike(const uint32_t *offsets, size_t events) {
   return true;
 }
 
-static conch_status add_output(const conch_events *events, size_t output, const uint32_t *offsets,
-                               conch_column column, void **out_values) {
+conch_status conch_events_output(const conch_events *events, size_t output, const uint32_t *offsets,
+                                 void **out_values) {
   *out_values = NULL;
   if (!conch_events_want(events, output)) return CONCH_OK;
   const conch_event_tensor *tensor = &events->layout->schema.outputs[output];
   int64_t shape[3] = {(int64_t)events->count};
-  column.shape = shape;
-  column.rank = 1 + conch_event_dims(tensor, shape + 1);
+  conch_column column = {.rank = 1 + conch_event_dims(tensor, shape + 1), .shape = shape};
   if (!tensor->per_event && rows_alike(offsets, events->count)) {
     shape[1] = offsets[1];
   } else if (!tensor->per_event) {
@@ -147,17 +146,4 @@ static conch_status add_output(const conch_events *events, size_t output, const 
                               events->layout->output_places[output], &column));
   *out_values = column.data;
   return CONCH_OK;
-}
-
-conch_status conch_events_output(const conch_events *events, size_t output, const uint32_t *offsets,
-                                 void **out_values) {
-  return add_output(events, output, offsets, (conch_column){0}, out_values);
-}
-
-conch_status conch_events_output_buffer(const conch_events *events, size_t output,
-                                        const uint32_t *offsets, conch_buffer *buffer,
-                                        size_t start) {
-  void *values;
-  return add_output(events, output, offsets, (conch_column){.buffer = buffer, .start = start},
-                    &values);
 }

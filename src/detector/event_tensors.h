@@ -57,13 +57,8 @@ conch_status conch_events_begin(const conch_event_layout *layout, conch_work *wo
 // Whether any request of the batch takes the schema's output number `output`.
 bool conch_events_want(const conch_events *events, size_t output);
 
-// These add an output for the whole batch, and do nothing if it is not wanted. `offsets` has
-// events + 1 numbers that count rows from 0, and is NULL for a `per_event` tensor.
-//
-// The first gives where the values must be written before the work is finished, or NULL.
+// Adds an output for the whole batch, and gives where its values must be written before the work is
+// finished; NULL if it is not wanted. `offsets` has events + 1 numbers that count rows from 0, and
+// is NULL for a `per_event` tensor.
 conch_status conch_events_output(const conch_events *events, size_t output, const uint32_t *offsets,
                                  void **out_values);
-// The second retains a buffer, on the host or a device, that will hold them from byte `start`.
-conch_status conch_events_output_buffer(const conch_events *events, size_t output,
-                                        const uint32_t *offsets, conch_buffer *buffer,
-                                        size_t start);

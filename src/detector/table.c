@@ -22,6 +22,9 @@ typedef struct parser {
   conch_table *table;
   conch_csv_scanner scanner;
   uint32_t line;
+  conch_text header;
+  char header_mark;
+  char point;  // the decimal mark, once a cell has shown it
   column *columns;
   size_t column_count;
 } parser;
@@ -60,14 +63,22 @@ static conch_status check_version(const parser *in, conch_text comment) {
                     in->line, FORMAT_VERSION);
 }
 
-// Goes to the next line that has content. A spreadsheet saves an empty row as separators alone.
-static conch_status find_content(parser *in, bool *out_found) {
-  for (; in->scanner.at < in->scanner.end; next_line(in)) {
-    const char *at = in->scanner.at;
-    while (at < in->scanner.end && *at && strchr(" \t,;|\"\x1a", *at)) at++;
-    if (at == in->scanner.end || conch_csv_is_line_end(*at)) continue;
-    if (*at != '#') break;
-    CONCH_TRY(check_version(in, peek_line(in)));
+// The line's first character that is not padding, or 0. A spreadsheet saves an empty row as
+// separators alone.
+static char first_mark(const parser *in) {
+  const char *at = in->scanner.at;
+  while (at < in->scanner.end && *at && strchr(" \t,;|\"\x1a", *at)) at++;
+  if (at == in->scanner.end || conch_csv_is_line_end(*at)) return 0;
+  return *at ? *at : '?';
+}
+
+// Goes to the next row. Tables that were joined repeat their header.
+static conch_status find_row(parser *in, bool *out_found) {
+  for (next_line(in); in->scanner.at < in->scanner.end; next_line(in)) {
+    char mark = first_mark(in);
+    if (mark == '#') CONCH_TRY(check_version(in, peek_line(in)));
+    bool is_header = mark == in->header_mark && conch_text_equal(peek_line(in), in->header);
+    if (mark && mark != '#' && !is_header) break;
   }
   in->scanner.in_record = *out_found = in->scanner.at < in->scanner.end;
   return CONCH_OK;
@@ -122,8 +133,47 @@ static bool has_column(const parser *in, size_t field, size_t element) {
   return false;
 }
 
+static void begin_header(parser *in) {
+  in->header = peek_line(in);
+  in->header_mark = first_mark(in);
+  in->scanner.separator = find_separator(in->header);
+  in->scanner.in_record = true;
+}
+
+static bool names_a_field(parser line) {
+  begin_header(&line);
+  for (conch_csv_cell cell; conch_csv_next_cell(&line.scanner, &cell);) {
+    if (find_field(line.table, &(column){conch_text_trim(cell.text)})) return true;
+  }
+  return false;
+}
+
+// Passes over titles. If numbers come before any header, it is in the last comment that names a
+// field, as NumPy saves it; failing that, the likeliest line is taken, for the sake of the message.
+static conch_status find_header(parser *in) {
+  parser likeliest = {0};
+  for (; in->scanner.at < in->scanner.end; next_line(in)) {
+    char mark = first_mark(in);
+    if (mark == '#') {
+      CONCH_TRY(check_version(in, peek_line(in)));
+      parser comment = *in;
+      comment.scanner.at = strchr(in->scanner.at, '#') + 1;
+      if (names_a_field(comment)) likeliest = comment;
+    } else if (mark) {
+      if (names_a_field(*in)) return CONCH_OK;
+      bool is_number = strchr("0123456789+-.", mark);
+      if (!is_number || !likeliest.table) likeliest = *in;
+      if (is_number) break;
+    }
+  }
+  if (!likeliest.table) return conch_invalid("there is no header line");
+  *in = likeliest;
+  return CONCH_OK;
+}
+
 static conch_status read_header(parser *in) {
-  in->scanner.separator = find_separator(peek_line(in));
+  CONCH_TRY(find_header(in));
+  begin_header(in);
   for (conch_csv_cell cell; conch_csv_next_cell(&in->scanner, &cell); in->column_count++) {
     column named = {conch_text_trim(cell.text), UNNAMED};
     if (named.name.size && !find_field(in->table, &named)) return refuse_name(in, named.name);
@@ -208,7 +258,7 @@ static const char *parse_real(conch_text text, char point, const conch_table_fie
   return finite || field->any_float ? NULL : "is not a finite number";
 }
 
-static conch_status read_cell(const parser *in, const column *at, conch_text cell) {
+static conch_status read_cell(parser *in, const column *at, conch_text cell) {
   if (!cell.size) {
     return conch_invalid("line %" PRIu32 ", column '%.*s': there is no value", in->line,
                          CONCH_SHOW(at->name));
@@ -224,6 +274,11 @@ static conch_status read_cell(const parser *in, const column *at, conch_text cel
       is_real && in->scanner.separator != ',' && memchr(cell.data, ',', cell.size) ? ',' : '.';
   const char *problem = is_real ? parse_real(cell, point, field, place)
                                 : parse_integer(cell, point, field->type, place);
+  if (!problem && is_real && memchr(cell.data, point, cell.size)) {
+    if (in->point && in->point != point)
+      problem = "has another decimal mark than the cells before it";
+    in->point = point;
+  }
   return problem ? refuse_cell(in, at, cell, problem) : CONCH_OK;
 }
 
@@ -245,9 +300,6 @@ static conch_status read_row(parser *in) {
 
 static conch_status parse(conch_text text, conch_table *table) {
   parser in = {table, {text.data, text.data + text.size}, 1};
-  bool found;
-  CONCH_TRY(find_content(&in, &found));
-  if (!found) return conch_invalid("there is no header line");
   CONCH_TRY(read_header(&in));
   // A row takes two bytes a column, which bounds the memory for a wide file of blank lines.
   size_t most_rows =
@@ -256,9 +308,8 @@ static conch_status parse(conch_text text, conch_table *table) {
   table->lines = CONCH_ARENA_NEW(&table->arena, uint32_t, most_rows + 1);
   if (!table->values || !table->lines) return conch_out_of_memory();
   for (size_t i = 0; i < table->field_count; i++) CONCH_TRY(make_room(&in, i, most_rows + 1));
-  for (;;) {
-    next_line(&in);
-    CONCH_TRY(find_content(&in, &found));
+  for (bool found;;) {
+    CONCH_TRY(find_row(&in, &found));
     if (!found) return CONCH_OK;
     CONCH_TRY(read_row(&in));
   }

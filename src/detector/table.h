@@ -1,7 +1,7 @@
 // A table of numbers with a header line, read into one array per field.
 //
 // Columns are found by name, in any order and case. Tabs, commas, semicolons or spaces separate
-// them; encoding, line ends, quotes, blank lines and lines that start with '#' do not matter.
+// them; encoding, line ends, quotes, titles, blank lines and comments after '#' do not matter.
 // Errors read "PATH: line L, column 'NAME': ...".
 #pragma once
 
