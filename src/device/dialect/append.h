@@ -24,6 +24,10 @@ FUNCTION u32 first_lanes(u32 count) {
   return (1u << min_u32(count, LANES)) - 1;
 }
 
+FUNCTION u32 count_lanes(u32 chosen) {
+  return LANES == 1 ? chosen : count_bits(chosen);
+}
+
 // Writes the lanes whose bits are set in `chosen` to `to`, and returns how many they are. With more
 // than one lane it writes a whole vector, whose rest is arbitrary.
 FUNCTION u32 append_vu32(GLOBAL u32 *to, u32 chosen, vu32 x) {
@@ -37,5 +41,5 @@ FUNCTION u32 append_vu32(GLOBAL u32 *to, u32 chosen, vu32 x) {
 #else
 #error "append_vu32 is not written for this count of lanes"
 #endif
-  return LANES == 1 ? chosen : count_bits(chosen);
+  return count_lanes(chosen);
 }

@@ -1,10 +1,12 @@
 // The tracking of one part, between its steps.
 //
-//   hits -> candidates -> doublets -> alignments -> connections -> tuples -> tracks -> vertices
+//   hits -> candidates -> doublets -> alignments -> links -> connections -> tuples -> tracks
+//                                                                                  -> vertices
 //
-// Each is a list that is made from the one before it in the same way: a kernel finds how many items
-// each parent gives, the host learns the totals, and a second kernel writes the items in their
-// parents' order. So doublets are ordered by their hits, and so is all that follows from them.
+// Each is a list, in which each item of a parent list has a run of consecutive items. A kernel
+// finds the runs' sizes, the host learns the totals, and a second kernel writes the items. Up to
+// the connections the parents are the first hits. Within a run the order is left to chance until
+// the connections, which are few enough to sort by their hits; all that follows keeps that order.
 #pragma once
 
 #include "backends/pixel/tracking/records.h"
@@ -66,21 +68,26 @@ typedef struct conch_chain {
   conch_chain_list *counted;
   size_t counted_item_bytes;
   uint32_t *arriving_counts, *arriving_flags;
+  size_t guess;  // how many of its items the CPU can write as it counts them
 
-  conch_chain_list hits, candidates, doublets, alignments, connections, tuples, tracks, vertices;
+  conch_chain_list hits, candidates, doublets, alignments, links, connections, tuples, tracks,
+      vertices;
 
   conch_device_span regions;  // of each hit
   struct {
     conch_device_span table, phi, r, z, size, hit;
   } sorted;
-  conch_device_span found, found_starts;  // each hit's outer hits, in no order
   struct {
-    conch_device_span inner, outer, dr, dz;
+    conch_device_span outer, dr, dz;
   } doublet;
   struct {
-    conch_device_span first, second;
+    conch_device_span hit, first, second;  // the first hit, and the two doublets
   } alignment;
+  conch_device_span connected;  // uint32 for each alignment: 1 if it is a link
+  conch_device_span link_records, link_keys;
+  size_t most_joined;
   conch_device_span connection_records;
+  conch_device_span successors;  // conch_run: the connections that begin with each joined doublet
   conch_device_span ways;  // for each place in a chain and each connection, the chains from there
   struct {
     conch_device_span hits, doublets, quality, helix, chi2, zip_variance, covariance;
@@ -92,6 +99,11 @@ typedef struct conch_chain {
 
 // lists.c
 
+// A part runs on one CPU thread, so the group_ atomics are safe across its items too.
+static inline conch_grid conch_chain_grid(size_t items) {
+  return conch_items(items, 0);
+}
+
 // Scratch for `count` numbers of four bytes, and the same with each byte set.
 conch_device_span conch_chain_words(conch_chain *chain, size_t count);
 conch_device_span conch_chain_filled(conch_chain *chain, size_t count, uint8_t byte);
@@ -102,6 +114,12 @@ conch_device_span conch_chain_limit(conch_chain *chain, const conch_chain_list *
 void conch_chain_count(conch_chain *chain, conch_chain_list *list, const conch_chain_list *parents,
                        conch_device_span sizes, conch_chain_bounds limit);
 conch_status conch_chain_receive_counts(conch_chain *chain);
+
+// The two long searches would cost the CPU twice as much if it counted first. So it writes as it
+// counts, into room of a guessed size, and searches again only if that did not hold. A device only
+// counts at first. The room that is returned has a margin for the longest scan of the search.
+size_t conch_chain_guess_room(conch_chain *chain, size_t guess, size_t longest_scan);
+bool conch_chain_guess_held(const conch_chain *chain, const conch_chain_list *list);
 
 bool conch_chain_wants(const conch_chain *chain, conch_tracking_output output);
 // Makes `values` an output with a row for each item of `list`.
@@ -117,7 +135,8 @@ void conch_chain_find_doublets(conch_chain *chain);
 void conch_chain_write_doublets(conch_chain *chain);
 // connections.c:
 void conch_chain_count_alignments(conch_chain *chain);
-void conch_chain_connect(conch_chain *chain);
+void conch_chain_count_links(conch_chain *chain);
+void conch_chain_count_connections(conch_chain *chain);
 void conch_chain_write_connections(conch_chain *chain);
 // tracks.c:
 void conch_chain_count_tuples(conch_chain *chain);

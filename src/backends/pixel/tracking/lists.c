@@ -19,7 +19,7 @@ conch_device_span conch_chain_limit(conch_chain *chain, const conch_chain_list *
                                     conch_device_span sizes, conch_chain_bounds limit) {
   conch_device_span counts = conch_chain_words(chain, chain->events);
   uint32_t most_per_parent = limit.most_per_parent ? limit.most_per_parent : limit.most;
-  CONCH_LAUNCH(chain->queue, limit_events, conch_groups(chain->events, 1, CONCH_GROUP_MEMBERS),
+  CONCH_LAUNCH(chain->queue, limit_events, conch_groups(chain->events, 0, CONCH_GROUP_MEMBERS),
                parents->event_starts, limit.most, most_per_parent, limit.flag, sizes, chain->flags,
                counts, conch_shared(CONCH_GROUP_MEMBERS * sizeof(uint32_t)));
   return counts;
@@ -56,6 +56,23 @@ conch_status conch_chain_receive_counts(conch_chain *chain) {
       conch_enqueue_upload(chain->queue, offsets, (chain->events + 1) * sizeof(*offsets));
   chain->counted = NULL;
   return CONCH_OK;
+}
+
+static bool on_cpu(const conch_chain *chain) {
+  return conch_device_queue_device(chain->queue)->kind == CONCH_DEVICE_CPU;
+}
+
+size_t conch_chain_guess_room(conch_chain *chain, size_t guess, size_t longest_scan) {
+  chain->guess = guess;
+  return on_cpu(chain) ? guess + longest_scan : 0;
+}
+
+// The items of an event that was flagged afterwards lie among the others.
+bool conch_chain_guess_held(const conch_chain *chain, const conch_chain_list *list) {
+  for (size_t event = 0; event < chain->events; event++) {
+    if (chain->arriving_flags[event]) return false;
+  }
+  return on_cpu(chain) && list->count <= chain->guess;
 }
 
 bool conch_chain_wants(const conch_chain *chain, conch_tracking_output output) {

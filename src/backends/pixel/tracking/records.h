@@ -16,6 +16,11 @@ FUNCTION u32 event_of_region(u32 region) {
   return region / 16;
 }
 
+FUNCTION u32 pair_between(const GLOBAL conch_tracking_settings *cuts, u32 inner_region,
+                          u32 outer_region) {
+  return cuts->layers[layer_of_region(inner_region)].pair_to[layer_of_region(outer_region)];
+}
+
 enum {
   // A layer's hits are sorted into bins of azimuth, and stored twice in a row so that no window
   // wraps around. Its table of the bins' starts goes as far into the second turn as a window can.
@@ -26,12 +31,16 @@ enum {
   CONCH_GROUP_MEMBERS = 256,
 };
 
-// Two doublets that share their middle hit. The connections that can follow it, which begin with
-// its second doublet, are consecutive.
+// Two doublets that share their middle hit. From here on, doublets are numbered among the joined
+// ones, which are those with any connection before the fishbone.
 typedef struct conch_connection {
-  u32 doublets[2];
-  u32 first_next, end_next;
+  i32 hits[3], doublets[2];
 } conch_connection;
+
+// Consecutive items.
+typedef struct conch_run {
+  u32 first, end;
+} conch_run;
 
 // A tuple's hits, and its doublets, are each a row of CONCH_MOST_TRACK_HITS padded with -1.
 FUNCTION u32 row_length(const GLOBAL i32 *row) {

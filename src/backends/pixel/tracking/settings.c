@@ -64,8 +64,9 @@ const conch_option conch_tracking_options[] = {
 
     LIMIT(max_doublet_candidates, "64000000"),
     LIMIT(max_doublets, "8000000"),
-    LIMIT(max_doublets_per_hit, "2048"),
+    OPTION(max_doublets_per_hit, INT, "2048", 1, 1 << 15),
     LIMIT(max_connections, "8000000"),
+    LIMIT(max_connections_per_hit, "8192"),
     LIMIT(max_tuples, "2000000"),
     LIMIT(max_tracks, "50000"),
 };
@@ -84,7 +85,7 @@ static conch_status check_pairs(const char *name, uint32_t pairs) {
                        highest_bit(pairs), CONCH_LAYER_PAIRS - 1);
 }
 
-static void add_pair(conch_tracking_settings *settings, uint32_t pair, bool starts) {
+static void add_pair(conch_tracking_settings *settings, uint32_t pair) {
   conch_layer_cuts *layer = &settings->layers[pair_layers[pair][0]];
   uint32_t outer = pair_layers[pair][1], place = layer->pair_count++;
   for (; place && layer->pairs[place - 1].outer_layer > outer; place--)
@@ -97,7 +98,6 @@ static void add_pair(conch_tracking_settings *settings, uint32_t pair, bool star
       .max_dr = settings->doublet_max_dr[pair],
   };
   layer->pair_to[outer] = pair;
-  layer->start_layers |= (uint32_t)starts << outer;
 }
 
 conch_status conch_tracking_complete_settings(conch_tracking_settings *settings) {
@@ -107,11 +107,12 @@ conch_status conch_tracking_complete_settings(conch_tracking_settings *settings)
   CONCH_TRY(check_pairs("quadruplet_start_pairs", settings->quadruplet_start_pairs));
   bool triplets = settings->min_hits == 3;
   uint32_t pairs = triplets ? settings->triplet_pairs : settings->quadruplet_pairs;
-  uint32_t starts = triplets ? settings->triplet_start_pairs : settings->quadruplet_start_pairs;
+  settings->start_pairs =
+      triplets ? settings->triplet_start_pairs : settings->quadruplet_start_pairs;
   for (uint32_t pair = 0; pair < CONCH_LAYER_PAIRS; pair++) {
     if (settings->doublet_min_z[pair] > settings->doublet_max_z[pair])
       return conch_invalid("parameter 'doublet_min_z' is above 'doublet_max_z' for pair %u", pair);
-    if (pairs >> pair & 1) add_pair(settings, pair, starts >> pair & 1);
+    if (pairs >> pair & 1) add_pair(settings, pair);
   }
   // CMS rounds the radius of a 1 GeV track to this for the doublets' cut alone.
   double diameter = 2 * 87.78 * settings->doublet_min_pt;

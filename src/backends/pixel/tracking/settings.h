@@ -24,7 +24,6 @@ typedef struct conch_pair_cuts {
 typedef struct conch_layer_cuts {
   u32 pair_count;
   conch_pair_cuts pairs[CONCH_MOST_PAIRS_OF_LAYER];
-  u32 start_layers;                 // a bit for each outer layer whose pair may start a tuple
   u32 pair_to[CONCH_PIXEL_LAYERS];  // the number of the pair with each outer layer
 } conch_layer_cuts;
 
@@ -57,10 +56,11 @@ typedef struct conch_tracking_settings {
   f32 vertex_split_min_chi2, vertex_split_min_separation;
 
   i32 max_doublet_candidates, max_doublets, max_doublets_per_hit;
-  i32 max_connections, max_tuples, max_tracks;
+  i32 max_connections, max_connections_per_hit, max_tuples, max_tracks;
 
   // Derived from the above.
   conch_layer_cuts layers[CONCH_PIXEL_LAYERS];
+  u32 start_pairs;      // those of the mode
   f32 least_diameter2;  // the squared diameter of a track with `doublet_min_pt`
   f32 max_kink2[2];     // the squares of `connection_max_theta` over `connection_min_pt`
 } conch_tracking_settings;

@@ -6,7 +6,7 @@
 #include "device/dialect/append.h"
 #include "device/dialect/group.h"
 
-// The order within a bin is left to chance: order_doublets puts it right.
+// The order within a bin is left to chance.
 GROUP_KERNEL(sort_hits_by_phi, IN(u32, layer_starts), IN(u16, iphi), IN(f32, r), IN(f32, z),
              IN(i16, size_y), OUT(u32, regions), OUT(u32, tables), OUT(f32, sorted_phi),
              OUT(f32, sorted_r), OUT(f32, sorted_z), OUT(f32, sorted_size), OUT(u32, sorted_hit),
@@ -104,23 +104,34 @@ FUNCTION mask32 comes_from_beam(const GLOBAL conch_tracking_settings *cuts,
 
 typedef enum size_cut { NO_SIZE_CUT, SIZE_LIKE_OUTER, SIZE_LIKE_SLOPE } size_cut;
 
-// Appends the hits of a window that make a doublet with `inner`, and returns the new end.
-FUNCTION GLOBAL u32 *scan_window(const GLOBAL conch_tracking_settings *cuts,
-                                 const GLOBAL conch_pair_cuts *pair, size_cut cut, inner_hit inner,
-                                 sorted_hits outer, window tried, GLOBAL u32 *to) {
+typedef struct doublet_list {
+  GLOBAL u32 *outer, *dr, *dz;  // the last two hold floats
+  bool writes;
+} doublet_list;
+
+// Appends the doublets of `inner` in a window at `to`, and returns their end.
+FUNCTION u32 scan_window(const GLOBAL conch_tracking_settings *cuts,
+                         const GLOBAL conch_pair_cuts *pair, size_cut cut, inner_hit inner,
+                         sorted_hits outer, window tried, doublet_list list, u32 to) {
   for (u32 i = tried.first; i < tried.end; i += LANES) {
     vf32 r = load_vf32(outer.r + i, LANES), z = load_vf32(outer.z + i, LANES);
     vf32 steps = abs_vf32(load_vf32(outer.phi + i, LANES) - (f32)tried.phi);
+    vf32 dr = r - inner.r, dz = z - inner.z;
     mask32 passes = comes_from_beam(cuts, pair, inner, r, z, steps);
     if (cut == SIZE_LIKE_OUTER) {
       vf32 size = load_vf32(outer.size + i, LANES);
       passes &= (size <= 0.0f) | ((size >= inner.least) & (size <= inner.most));
     } else if (cut == SIZE_LIKE_SLOPE) {
-      vf32 size_by_dr = cuts->doublet_size_per_slope * abs_vf32(z - inner.z), dr = r - inner.r;
+      vf32 size_by_dr = cuts->doublet_size_per_slope * abs_vf32(dz);
       passes &= (size_by_dr >= inner.least * dr) & (size_by_dr < inner.most * dr);
     }
-    to += append_vu32(to, lane_bits_32(passes) & first_lanes(tried.end - i),
-                      load_vu32(outer.hit + i, LANES));
+    u32 chosen = lane_bits_32(passes) & first_lanes(tried.end - i);
+    if (list.writes) {
+      append_vu32(list.outer + to, chosen, load_vu32(outer.hit + i, LANES));
+      append_vu32(list.dr + to, chosen, bits_of_vf32(dr));
+      append_vu32(list.dz + to, chosen, bits_of_vf32(dz));
+    }
+    to += count_lanes(chosen);
   }
   return to;
 }
@@ -133,34 +144,37 @@ FUNCTION i32 usable_size(const GLOBAL conch_tracking_settings *cuts, u32 layer, 
   return size < 0 || (odd_ladder && !cuts->ideal_conditions) ? 0 : size;
 }
 
-FUNCTION GLOBAL u32 *scan_pair(const GLOBAL conch_tracking_settings *cuts,
-                               const GLOBAL conch_pair_cuts *pair, u32 layer, i32 size,
-                               inner_hit inner, sorted_hits outer, window tried, GLOBAL u32 *to) {
-  if (!size) return scan_window(cuts, pair, NO_SIZE_CUT, inner, outer, tried, to);
+FUNCTION u32 scan_pair(const GLOBAL conch_tracking_settings *cuts,
+                       const GLOBAL conch_pair_cuts *pair, u32 layer, i32 size, inner_hit inner,
+                       sorted_hits outer, window tried, doublet_list list, u32 to) {
+  if (!size) return scan_window(cuts, pair, NO_SIZE_CUT, inner, outer, tried, list, to);
   if (pair->outer_layer < CONCH_PIXEL_BARREL_LAYERS) {
     inner.least = (f32)(size - cuts->doublet_max_size_change[layer]);
     inner.most = (f32)(size + cuts->doublet_max_size_change[layer]);
-    return scan_window(cuts, pair, SIZE_LIKE_OUTER, inner, outer, tried, to);
+    return scan_window(cuts, pair, SIZE_LIKE_OUTER, inner, outer, tried, list, to);
   }
   if (size < cuts->doublet_min_size[layer]) return to;
   // The prediction is rounded to a whole size.
   inner.least = (f32)(size - cuts->doublet_max_size_error) - 0.5f;
   inner.most = (f32)(size + cuts->doublet_max_size_error) + 0.5f;
-  return scan_window(cuts, pair, SIZE_LIKE_SLOPE, inner, outer, tried, to);
+  return scan_window(cuts, pair, SIZE_LIKE_SLOPE, inner, outer, tried, list, to);
 }
 
-// `found` has room for every candidate, and for a vector more after each hit's. A range of hits
-// packs its finds at the start of its room, so the CPU touches little of it.
-KERNEL(find_doublets, IN(conch_tracking_settings, cuts), IN(u32, regions), IN(u16, iphi),
-       IN(f32, r), IN(f32, z), IN(i16, size_y), IN(u16, modules), IN(u32, tables),
-       IN(f32, sorted_phi), IN(f32, sorted_r), IN(f32, sorted_z), IN(f32, sorted_size),
-       IN(u32, sorted_hit), IN(u32, candidate_firsts), OUT(u32, found), OUT(u32, found_starts),
+// Unless it is `placing` them, the CPU writes the doublets from the start of their room, and starts
+// there again rather than leave it.
+KERNEL(find_doublets, IN(conch_tracking_settings, cuts), VALUE(u32, placing), VALUE(u32, room),
+       IN(u32, firsts), IN(u32, regions), IN(u16, iphi), IN(f32, r), IN(f32, z), IN(i16, size_y),
+       IN(u16, modules), IN(u32, tables), IN(f32, sorted_phi), IN(f32, sorted_r), IN(f32, sorted_z),
+       IN(f32, sorted_size), IN(u32, sorted_hit), OUT(u32, outer_hits), OUT(u32, dr), OUT(u32, dz),
        OUT(u32, sizes)) {
   sorted_hits outer = {sorted_phi, sorted_r, sorted_z, sorted_size, sorted_hit};
-  GLOBAL u32 *to = found + candidate_firsts[first_item] + (u64)(LANES - 1) * first_item;
+  doublet_list list = {outer_hits, dr, dz, ON_CPU || placing};
+  u32 to = placing ? firsts[first_item] : 0;
   EACH_ITEM(hit) {
-    GLOBAL u32 *start = to;
-    if (candidate_firsts[hit] != candidate_firsts[hit + 1]) {
+    u32 most = firsts[hit + 1] - firsts[hit];
+    if (to + most > room) to = 0;
+    u32 start = to;
+    if (most) {
       u32 region = regions[hit], layer = layer_of_region(region);
       i32 size = usable_size(cuts, layer, modules[hit], size_y[hit]);
       inner_hit inner = {r[hit], z[hit], 0, 0};
@@ -168,55 +182,38 @@ KERNEL(find_doublets, IN(conch_tracking_settings, cuts), IN(u32, regions), IN(u1
         const GLOBAL conch_pair_cuts *pair = &cuts->layers[layer].pairs[p];
         if (!pair_takes(pair, inner.z)) continue;
         window tried = window_of(tables, region, pair, iphi[hit]);
-        to = scan_pair(cuts, pair, layer, size, inner, outer, tried, to);
+        to = scan_pair(cuts, pair, layer, size, inner, outer, tried, list, to);
       }
     }
-    found_starts[hit] = (u32)(start - found);
-    sizes[hit] = (u32)(to - start);
+    sizes[hit] = to - start;
   }
 }
 
-// A hit has few doublets, so each finds its place by counting those with a lower outer hit.
-KERNEL(order_doublets, IN(i32, found), IN(u32, found_starts), IN(u32, firsts), OUT(u32, inner),
-       OUT(i32, outer)) {
+KERNEL(copy_doublets, IN(u32, firsts), IN(u32, outer_hits), OUT(u32, inner), OUT(u32, outer)) {
   EACH_ITEM(hit) {
-    const GLOBAL i32 *own = found + found_starts[hit];
-    u32 first = firsts[hit], count = firsts[hit + 1] - first;
-    for (u32 i = 0; i < count; i += LANES) {
-      vi32 placed = load_vi32(own + i, LANES), lower = splat_vi32(0);
-      for (u32 j = 0; j < count; j++) lower += (placed > own[j]) & 1;
-      for (u32 lane = 0; lane < min_u32(count - i, LANES); lane++) {
-        inner[first + i + lane] = hit;
-        outer[first + LANE(lower, lane)] = own[i + lane];
-      }
+    for (u32 doublet = firsts[hit]; doublet < firsts[hit + 1]; doublet++) {
+      inner[doublet] = hit;
+      outer[doublet] = outer_hits[doublet];
     }
   }
 }
 
-KERNEL(measure_doublets, IN(f32, r), IN(f32, z), IN(u32, inner), IN(u32, outer), OUT(f32, dr),
-       OUT(f32, dz)) {
-  EACH_ITEM(doublet) {
-    dr[doublet] = r[outer[doublet]] - r[inner[doublet]];
-    dz[doublet] = z[outer[doublet]] - z[inner[doublet]];
-  }
-}
-
-KERNEL(key_doublets_by_pair, IN(conch_tracking_settings, cuts), IN(u32, regions), IN(u32, inner),
-       IN(u32, outer), OUT(u32, keys), OUT(u32, order)) {
+// A key is the event and pair, above the inner hit.
+KERNEL(key_doublets, IN(conch_tracking_settings, cuts), IN(u32, regions), IN(u32, inner),
+       IN(u32, outer), OUT(u64, keys)) {
   EACH_ITEM(doublet) {
     u32 from = regions[inner[doublet]], to = regions[outer[doublet]];
-    keys[doublet] = event_of_region(from) * CONCH_LAYER_PAIRS +
-                    cuts->layers[layer_of_region(from)].pair_to[layer_of_region(to)];
-    order[doublet] = doublet;
+    u64 pair = event_of_region(from) * CONCH_LAYER_PAIRS + pair_between(cuts, from, to);
+    keys[doublet] = pair << 32 | inner[doublet];
   }
 }
 
-KERNEL(give_doublets, IN(u32, keys), IN(u32, order), IN(u32, hit_starts), IN(u32, inner),
-       IN(u32, outer), OUT(u32, hits), OUT(u8, pairs)) {
+KERNEL(give_doublets, IN(u64, keys), IN(u32, outer), IN(u32, hit_starts), OUT(u32, hits),
+       OUT(u8, pairs)) {
   EACH_ITEM(row) {
-    u32 first_hit = hit_starts[keys[row] / CONCH_LAYER_PAIRS];
-    hits[2 * row] = inner[order[row]] - first_hit;
-    hits[2 * row + 1] = outer[order[row]] - first_hit;
-    pairs[row] = (u8)(keys[row] % CONCH_LAYER_PAIRS);
+    u32 pair = (u32)(keys[row] >> 32), first_hit = hit_starts[pair / CONCH_LAYER_PAIRS];
+    hits[2 * row] = (u32)keys[row] - first_hit;
+    hits[2 * row + 1] = outer[row] - first_hit;
+    pairs[row] = (u8)(pair % CONCH_LAYER_PAIRS);
   }
 }

@@ -44,7 +44,7 @@ KERNEL(enter_scores, VALUE(u32, for_hits), IN(i32, prize_rows), IN(u8, quality),
     u32 score = for_hits && count > 3 ? CONCH_MOST_TRACK_HITS - count
                                       : BY_TIP + bits_of_f32(abs_f32(helices[tuple].tip));
     scores[tuple] = score;
-    for (u32 i = 0; i < count; i++) atomic_min_u32(&best[prizes[i]], score);
+    for (u32 i = 0; i < count; i++) group_min_u32(&best[prizes[i]], score);
   }
 }
 
@@ -54,7 +54,7 @@ KERNEL(break_ties, IN(i32, prize_rows), IN(u8, quality), IN(u32, scores), IN(u32
     if (quality[tuple] != CONCH_QUALITY_GOOD || scores[tuple] < BY_TIP) continue;
     const GLOBAL i32 *prizes = prize_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
     for (u32 i = 0, count = row_length(prizes); i < count; i++) {
-      if (best[prizes[i]] == scores[tuple]) atomic_min_u32(&winners[prizes[i]], tuple);
+      if (best[prizes[i]] == scores[tuple]) group_min_u32(&winners[prizes[i]], tuple);
     }
   }
 }

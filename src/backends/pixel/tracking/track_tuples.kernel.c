@@ -6,22 +6,32 @@
 #include "backends/pixel/tracking/records.h"
 #include "device/dialect/group.h"
 
+// Connections are in the order of their hits, so those that begin with one doublet are a run.
+KERNEL(find_successors, IN(conch_connection, connections), VALUE(u32, count),
+       OUT(conch_run, successors)) {
+  EACH_ITEM(i) {
+    i32 doublet = connections[i].doublets[0];
+    if (i == 0 || connections[i - 1].doublets[0] != doublet) successors[doublet].first = i;
+    if (i + 1 == count || connections[i + 1].doublets[0] != doublet)
+      successors[doublet].end = i + 1;
+  }
+}
+
 // At the last place no connection has a successor that a chain could reach, so `later` is not read.
 KERNEL(count_ways, IN(conch_tracking_settings, cuts), IN(conch_connection, connections),
-       IN(u32, inner), IN(u32, outer), IN(u32, regions), VALUE(u32, place), IN(u32, later),
+       IN(conch_run, successors), IN(u32, regions), VALUE(u32, place), IN(u32, later),
        OUT(u32, ways)) {
   u32 hits = place + 3;
   EACH_ITEM(i) {
-    conch_connection connection = connections[i];
-    u32 sum = (connection.first_next == connection.end_next) & (hits >= (u32)cuts->min_hits);
+    const GLOBAL conch_connection *connection = &connections[i];
+    conch_run next = successors[connection->doublets[1]];
+    u32 sum = (next.first == next.end) & (hits >= (u32)cuts->min_hits);
     if (hits < CONCH_MOST_TRACK_HITS) {
-      for (u32 next = connection.first_next; next < connection.end_next; next++)
-        sum = add_saturating(sum, later[next]);
+      for (; next.first < next.end; next.first++) sum = add_saturating(sum, later[next.first]);
     }
     if (place == 0) {
-      u32 from = layer_of_region(regions[inner[connection.doublets[0]]]);
-      u32 to = layer_of_region(regions[outer[connection.doublets[0]]]);
-      sum *= cuts->layers[from].start_layers >> to & 1;
+      u32 pair = pair_between(cuts, regions[connection->hits[0]], regions[connection->hits[1]]);
+      sum *= cuts->start_pairs >> pair & 1;
     }
     ways[i] = sum;
   }
@@ -35,8 +45,8 @@ FUNCTION u32 parent_of(const GLOBAL u32 *firsts, u32 count, u32 item) {
   return parent;
 }
 
-KERNEL(write_tuples, IN(conch_connection, connections), VALUE(u32, connection_count), IN(u32, ways),
-       IN(u32, firsts), IN(i32, inner), IN(i32, outer), OUT(i32, hit_rows),
+KERNEL(write_tuples, IN(conch_connection, connections), VALUE(u32, connection_count),
+       IN(conch_run, successors), IN(u32, ways), IN(u32, firsts), OUT(i32, hit_rows),
        OUT(i32, doublet_rows)) {
   u32 start = parent_of(firsts, connection_count, first_item);
   EACH_ITEM(tuple) {
@@ -44,18 +54,18 @@ KERNEL(write_tuples, IN(conch_connection, connections), VALUE(u32, connection_co
     GLOBAL i32 *hits = hit_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
     GLOBAL i32 *doublets = doublet_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
     UNROLL for (u32 i = 0; i < CONCH_MOST_TRACK_HITS; i++) hits[i] = doublets[i] = -1;
-    conch_connection at = connections[start];
-    doublets[0] = (i32)at.doublets[0];
-    hits[0] = inner[at.doublets[0]];
-    hits[1] = outer[at.doublets[0]];
+    const GLOBAL conch_connection *at = &connections[start];
+    doublets[0] = at->doublets[0];
+    hits[0] = at->hits[0];
+    hits[1] = at->hits[1];
     for (u32 place = 1, skipped = tuple - firsts[start];; place++) {
-      doublets[place] = (i32)at.doublets[1];
-      hits[place + 1] = outer[at.doublets[1]];
-      if (at.first_next == at.end_next) break;
+      doublets[place] = at->doublets[1];
+      hits[place + 1] = at->hits[2];
+      conch_run next = successors[at->doublets[1]];
+      if (next.first == next.end) break;
       const GLOBAL u32 *ways_here = ways + (u64)place * connection_count;
-      u32 next = at.first_next;
-      for (; skipped >= ways_here[next]; next++) skipped -= ways_here[next];
-      at = connections[next];
+      while (skipped >= ways_here[next.first]) skipped -= ways_here[next.first++];
+      at = &connections[next.first];
     }
   }
 }
@@ -71,7 +81,7 @@ KERNEL(find_longest_tuples, IN(i32, doublet_rows), OUT(u32, longest)) {
   EACH_ITEM(tuple) {
     const GLOBAL i32 *doublets = doublet_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
     u32 length = row_length(doublets);
-    for (u32 i = 0; i < length; i++) atomic_max_u32(&longest[doublets[i]], length);
+    for (u32 i = 0; i < length; i++) group_max_u32(&longest[doublets[i]], length);
   }
 }
 

@@ -24,19 +24,9 @@ FUNCTION bool within_reach(const GLOBAL conch_tracking_settings *cuts, conch_ver
          (abs_f32(other.z - own.z) <= cuts->vertex_max_dz);
 }
 
-// The sorted tracks around track `i` that are within reach of it, itself among them.
-typedef struct neighbours {
-  u32 first, end;
-} neighbours;
-
-FUNCTION neighbours neighbours_of(const GLOBAL conch_tracking_settings *cuts,
-                                  const GLOBAL conch_vertex_track *sorted, u32 count, u32 i) {
-  neighbours around = {i, i + 1};
-  if (sorted[i].variance == 0) return around;
-  while (around.first && within_reach(cuts, sorted[i], sorted[around.first - 1])) around.first--;
-  while (around.end < count && within_reach(cuts, sorted[i], sorted[around.end])) around.end++;
-  return around;
-}
+// The sorted tracks within reach of track `i` on one side, from the nearest. Below 0, `j` wraps.
+#define EACH_NEIGHBOUR(j, i, step) \
+  for (u32 j = (i) + (step); j < count && within_reach(cuts, sorted[i], sorted[j]); j += (step))
 
 FUNCTION bool are_close(const GLOBAL conch_tracking_settings *cuts, conch_vertex_track a,
                         conch_vertex_track b) {
@@ -47,10 +37,10 @@ KERNEL(count_close_tracks, IN(conch_tracking_settings, cuts), IN(conch_vertex_tr
        VALUE(u32, count), OUT(u32, densities)) {
   EACH_ITEM(i) {
     u32 density = 0;
-    if (sorted[i].variance <= cuts->vertex_max_error * cuts->vertex_max_error) {
-      neighbours around = neighbours_of(cuts, sorted, count, i);
-      for (u32 j = around.first; j < around.end; j++)
-        density += (j != i) & are_close(cuts, sorted[i], sorted[j]);
+    if (sorted[i].variance > 0 &&
+        sorted[i].variance <= cuts->vertex_max_error * cuts->vertex_max_error) {
+      EACH_NEIGHBOUR(j, i, -1) density += are_close(cuts, sorted[i], sorted[j]);
+      EACH_NEIGHBOUR(j, i, 1) density += are_close(cuts, sorted[i], sorted[j]);
     }
     densities[i] = density;
   }
@@ -60,16 +50,20 @@ KERNEL(count_close_tracks, IN(conch_tracking_settings, cuts), IN(conch_vertex_tr
 KERNEL(choose_leaders, IN(conch_tracking_settings, cuts), IN(conch_vertex_track, sorted),
        VALUE(u32, count), IN(u32, order), IN(u32, densities), OUT(u32, leaders)) {
   EACH_ITEM(i) {
-    neighbours around = neighbours_of(cuts, sorted, count, i);
     u32 leader = i;
-    u64 nearest = ~(u64)0;
-    for (u32 j = around.first; j < around.end; j++) {
-      bool leads = (densities[j] > densities[i]) |
-                   ((densities[j] == densities[i]) & (sorted[j].z < sorted[i].z));
-      u64 distance = (u64)bits_of_f32(abs_f32(sorted[j].z - sorted[i].z)) << 32 | order[j];
-      bool better = leads & are_close(cuts, sorted[i], sorted[j]) & (distance < nearest);
-      leader = better ? j : leader;
-      nearest = better ? distance : nearest;
+    f32 nearest = INFINITY_F32;
+    for (i32 step = -1; step < 2 && sorted[i].variance > 0; step += 2) {
+      EACH_NEIGHBOUR(j, i, step) {
+        f32 distance = abs_f32(sorted[j].z - sorted[i].z);
+        if (distance > nearest) break;
+        bool leads = (densities[j] > densities[i]) |
+                     ((densities[j] == densities[i]) & (sorted[j].z < sorted[i].z));
+        if (leads & are_close(cuts, sorted[i], sorted[j]) &
+            ((distance < nearest) | (order[j] < order[leader]))) {
+          leader = j;
+          nearest = distance;
+        }
+      }
     }
     leaders[i] = leader;
   }

@@ -1,7 +1,7 @@
 // Queues the way from connections to good tracks: tuples, their fit, quality and duplicates.
 #include "backends/pixel/tracking/chain.h"
 
-enum { GRAIN = 4096, FIT_GRAIN = 512, FIT_MEMBERS = 64 };
+enum { FIT_MEMBERS = 64 };  // a device's threads need many registers each
 
 // The ways to go on from each connection, were it at `place` in its chain.
 static conch_device_span ways_at(const conch_chain *chain, size_t place) {
@@ -11,13 +11,15 @@ static conch_device_span ways_at(const conch_chain *chain, size_t place) {
 
 void conch_chain_count_tuples(conch_chain *chain) {
   enum { PLACES = CONCH_MOST_TRACK_HITS - 2 };
-  conch_grid grid = conch_items(chain->connections.count, GRAIN);
+  conch_grid grid = conch_chain_grid(chain->connections.count);
   chain->ways = conch_chain_words(chain, PLACES * chain->connections.count);
+  chain->successors = conch_chain_filled(chain, 2 * chain->most_joined, 0);
+  CONCH_LAUNCH(chain->queue, find_successors, grid, chain->connection_records,
+               (uint32_t)chain->connections.count, chain->successors);
   conch_device_span later = {0};
   for (uint32_t place = PLACES; place--; later = ways_at(chain, place)) {
     CONCH_LAUNCH(chain->queue, count_ways, grid, chain->cuts, chain->connection_records,
-                 chain->doublet.inner, chain->doublet.outer, chain->regions, place, later,
-                 ways_at(chain, place));
+                 chain->successors, chain->regions, place, later, ways_at(chain, place));
   }
   conch_chain_count(chain, &chain->tuples, &chain->connections, ways_at(chain, 0),
                     (conch_chain_bounds){.most = (uint32_t)chain->settings->max_tuples,
@@ -27,13 +29,12 @@ void conch_chain_count_tuples(conch_chain *chain) {
 
 void conch_chain_write_tuples(conch_chain *chain) {
   size_t count = chain->tuples.count;
-  conch_grid grid = conch_items(count, GRAIN);
+  conch_grid grid = conch_chain_grid(count);
   chain->tuple.hits = conch_chain_words(chain, count * CONCH_MOST_TRACK_HITS);
   chain->tuple.doublets = conch_chain_words(chain, count * CONCH_MOST_TRACK_HITS);
   CONCH_LAUNCH(chain->queue, write_tuples, grid, chain->connection_records,
-               (uint32_t)chain->connections.count, chain->ways, chain->tuples.firsts,
-               chain->doublet.inner, chain->doublet.outer, chain->tuple.hits,
-               chain->tuple.doublets);
+               (uint32_t)chain->connections.count, chain->successors, chain->ways,
+               chain->tuples.firsts, chain->tuple.hits, chain->tuple.doublets);
   if (!conch_chain_wants(chain, CONCH_TUPLE_HITS)) return;
   conch_device_span hits = conch_chain_output(chain, CONCH_TUPLE_HITS, &chain->tuples);
   CONCH_LAUNCH(chain->queue, give_tuple_hits, grid, chain->tuple.hits, chain->regions,
@@ -47,7 +48,7 @@ static void fit_chosen(conch_chain *chain, conch_device_span chosen, bool triple
   conch_device_span list = conch_chain_words(chain, most), count = conch_chain_words(chain, 1);
   conch_enqueue_compact(chain->queue, chosen, most, list, count);
   uint32_t with_covariance = conch_chain_wants(chain, CONCH_TRACK_COVARIANCE);
-  CONCH_LAUNCH(chain->queue, fit_tuples, conch_groups(most, FIT_GRAIN, FIT_MEMBERS), list, count,
+  CONCH_LAUNCH(chain->queue, fit_tuples, conch_groups(most, 0, FIT_MEMBERS), list, count,
                (uint32_t)triplets, with_covariance, chain->tuple.hits, in->x, in->y, in->z,
                in->var_x, in->var_y, in->module, in->modules, chain->tuple.helix, chain->tuple.chi2,
                chain->tuple.zip_variance, chain->tuple.covariance);
@@ -56,8 +57,8 @@ static void fit_chosen(conch_chain *chain, conch_device_span chosen, bool triple
 void conch_chain_fit(conch_chain *chain) {
   conch_device_queue *queue = chain->queue;
   size_t count = chain->tuples.count;
-  conch_grid grid = conch_items(count, GRAIN);
-  conch_device_span longest = conch_chain_filled(chain, chain->doublets.count, 0);
+  conch_grid grid = conch_chain_grid(count);
+  conch_device_span longest = conch_chain_filled(chain, chain->most_joined, 0);
   conch_device_span three = conch_device_queue_scratch(queue, count);
   conch_device_span more = conch_device_queue_scratch(queue, count);
   chain->tuple.quality = conch_chain_output(chain, CONCH_TUPLE_QUALITY, &chain->tuples);
@@ -79,9 +80,9 @@ void conch_chain_fit(conch_chain *chain) {
 // Good tracks compete for each of their doublets, or of their hits, and those that lose one become
 // duplicates.
 static void hold_contest(conch_chain *chain, bool for_hits) {
-  conch_grid grid = conch_items(chain->tuples.count, GRAIN);
+  conch_grid grid = conch_chain_grid(chain->tuples.count);
   conch_device_span prizes = for_hits ? chain->tuple.hits : chain->tuple.doublets;
-  size_t prize_count = for_hits ? chain->hits.count : chain->doublets.count;
+  size_t prize_count = for_hits ? chain->hits.count : chain->most_joined;
   conch_device_span scores = conch_chain_words(chain, chain->tuples.count);
   conch_device_span best = conch_chain_filled(chain, prize_count, 0xff);
   conch_device_span winners = conch_chain_filled(chain, prize_count, 0xff);
@@ -93,7 +94,7 @@ static void hold_contest(conch_chain *chain, bool for_hits) {
 }
 
 void conch_chain_choose_tracks(conch_chain *chain) {
-  conch_grid grid = conch_items(chain->tuples.count, GRAIN);
+  conch_grid grid = conch_chain_grid(chain->tuples.count);
   CONCH_LAUNCH(chain->queue, judge_tuples, grid, chain->cuts, chain->tuple.hits, chain->tuple.helix,
                chain->tuple.chi2, chain->tuple.quality);
   hold_contest(chain, false);
@@ -112,7 +113,7 @@ void conch_chain_write_tracks(conch_chain *chain) {
     out[output] = conch_chain_output(chain, output, &chain->tracks);
   chain->vertex_tracks =
       conch_device_queue_scratch(chain->queue, chain->tracks.count * sizeof(conch_vertex_track));
-  conch_grid grid = conch_items(chain->tuples.count, GRAIN);
+  conch_grid grid = conch_chain_grid(chain->tuples.count);
   CONCH_LAUNCH(chain->queue, write_tracks, grid, chain->cuts, chain->tracks.firsts,
                chain->tuple.hits, chain->tuple.helix, chain->tuple.chi2, chain->tuple.zip_variance,
                chain->regions, chain->hits.event_starts, out[CONCH_TRACK_PT], out[CONCH_TRACK_ETA],

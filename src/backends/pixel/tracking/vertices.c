@@ -1,13 +1,11 @@
 // Queues the search for vertices.
 #include "backends/pixel/tracking/chain.h"
 
-enum { GRAIN = 1024 };
-
 // Returns the uint32 root track of each track, which is the count of tracks for one that has none.
 static conch_device_span find_roots(conch_chain *chain) {
   conch_device_queue *queue = chain->queue;
   uint32_t count = (uint32_t)chain->tracks.count;
-  conch_grid grid = conch_items(count, GRAIN);
+  conch_grid grid = conch_chain_grid(count);
   conch_device_span keys = conch_chain_words(chain, 2 * (size_t)count);
   conch_device_span order = conch_chain_words(chain, count);
   CONCH_LAUNCH(queue, key_tracks_by_z, grid, chain->vertex_tracks, keys, order);
@@ -27,7 +25,7 @@ static conch_device_span find_roots(conch_chain *chain) {
 
 void conch_chain_find_vertices(conch_chain *chain) {
   uint32_t count = (uint32_t)chain->tracks.count;
-  conch_grid grid = conch_items(count, GRAIN);
+  conch_grid grid = conch_chain_grid(count);
   conch_device_span roots = find_roots(chain), members = conch_chain_words(chain, count);
   CONCH_LAUNCH(chain->queue, number_tracks, grid, members);
   conch_enqueue_sort(chain->queue, roots, members, count, highest_bit(count | 1) + 1);
@@ -45,11 +43,11 @@ void conch_chain_write_vertices(conch_chain *chain) {
   conch_device_span out[CONCH_TRACKING_OUTPUTS];
   for (size_t output = CONCH_VERTEX_Z; output <= CONCH_VERTEX_NDOF; output++)
     out[output] = conch_chain_output(chain, output, &chain->vertices);
-  conch_grid tracks = conch_items(chain->tracks.count, GRAIN);
+  conch_grid tracks = conch_chain_grid(chain->tracks.count);
   conch_device_span keys = conch_chain_words(chain, 2 * chain->vertices.count);
   conch_device_span ranks = conch_chain_words(chain, 2 * chain->tracks.count);
   CONCH_LAUNCH(chain->queue, key_vertices, tracks, chain->vertices.firsts, chain->slots, keys);
-  CONCH_LAUNCH(chain->queue, write_vertices, conch_items(chain->vertices.count, GRAIN), keys,
+  CONCH_LAUNCH(chain->queue, write_vertices, conch_chain_grid(chain->vertices.count), keys,
                chain->slots, chain->vertex_tracks, chain->vertices.event_starts, ranks,
                out[CONCH_VERTEX_Z], out[CONCH_VERTEX_SUM_PT2], out[CONCH_VERTEX_Z_ERROR],
                out[CONCH_VERTEX_CHI2], out[CONCH_VERTEX_NDOF]);
