@@ -1,21 +1,17 @@
 """Makes raw pixel events and models, and runs one through the other."""
 
 import struct
-import subprocess
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from support.paths import CONCH, ROOT
-from support.server import write_repository
-
-Arrays = dict[str, NDArray[Any]]
+from support.events import Arrays, run_events, simulate, split_events, write_event_model
+from support.paths import ROOT
 
 IDEAL_MODEL = ROOT / "examples" / "models" / "pixel"
+SIMULATION = ["--detectors=pixel", "--signal=pions"]
 LAYER_STARTS = [0, 96, 320, 672, 1184, 1296, 1408, 1520, 1632, 1744, 1856]
 
 
@@ -25,66 +21,31 @@ def read_table(path: Path) -> Arrays:
         return dict(zip(names, np.loadtxt(file, ndmin=2).T, strict=True))
 
 
-def table_text(columns: Mapping[str, ArrayLike]) -> str:
-    rows = zip(*(np.asarray(values).tolist() for values in columns.values()), strict=True)
-    return "".join("\t".join(map(str, row)) + "\n" for row in [columns, *rows])
-
-
-def write_model(folder: Path, **tables: str | bytes | Path) -> Path:
-    """A model in `folder` whose conditions are texts, or files to link."""
-    files = {f"1/{name}.tsv": content for name, content in tables.items()}
-    write_repository(folder, {"pixel": {"config.pbtxt": 'backend: "pixel"\n', **files}})
-    (folder / "pixel" / "1").mkdir(exist_ok=True)
-    return folder / "pixel"
-
-
 def cms_model(folder: Path, data: Path) -> Path:
     """The model for CMS's sample event, which is event0.raw in `data`."""
-    return write_model(
-        folder,
-        modules=data / "modules.tsv",
-        cabling=data / "cabling.tsv",
-        gains=data / "event0.gains.tsv",
-        beam_spot="x\ty\tz\n0\t0\t0.00005\n",
-    )
-
-
-def split_events(path: Path) -> list[Arrays]:
-    """Each event's share of every tensor of an .npz file."""
-    with np.load(path) as file:
-        arrays = {name: file[name] for name in file.files if not name.startswith("_")}
-    shares = {
-        name: np.split(values, arrays[f"{name}.offsets"][1:])[:-1]
-        if f"{name}.offsets" in arrays
-        else list(values)
-        for name, values in arrays.items()
-        if not name.endswith(".offsets")
+    tables: dict[str, str | Path] = {
+        "modules": data / "modules.tsv",
+        "cabling": data / "cabling.tsv",
+        "gains": data / "event0.gains.tsv",
+        "beam_spot": "x y z\n0 0 0.00005\n",
     }
-    return [dict(zip(shares, event, strict=True)) for event in zip(*shares.values(), strict=True)]
+    return write_event_model(folder, "pixel", tables)
 
 
-def save_events(path: Path, events: Sequence[bytes]) -> Path:
-    """As an .npz file, which unlike a .raw file keeps damaged events apart."""
-    arrays: dict[str, Any] = {
-        "PixelRaw": np.frombuffer(b"".join(events), np.uint8),
-        "PixelRaw.offsets": np.cumsum([0, *map(len, events)]),
-    }
-    np.savez(path, **arrays)
-    return path
+def as_inputs(events: Sequence[bytes]) -> list[Arrays]:
+    return [{"PixelRaw": np.frombuffer(event, np.uint8)} for event in events]
 
 
 def run_pixel(
     model: Path, events: Path | Sequence[bytes], *flags: str, outputs: str = "*", **settings: object
 ) -> list[Arrays]:
-    with tempfile.TemporaryDirectory() as folder:
-        if not isinstance(events, Path):
-            events = save_events(Path(folder) / "events.npz", events)
-        result = Path(folder) / "result.npz"
-        overrides = [f"--set={name}={value}" for name, value in settings.items()]
-        command = [CONCH, "run", model, events, "-o", result, f"--outputs={outputs}"]
-        done = subprocess.run([*map(str, command), *overrides, *flags], capture_output=True)
-        assert done.returncode == 0 and not done.stderr, done.stderr.decode()
-        return split_events(result)
+    source = events if isinstance(events, Path) else as_inputs(events)
+    return run_events(model, source, *flags, outputs=outputs, **settings)
+
+
+def simulated_events(folder: Path, events: int, pileup: int) -> list[bytes]:
+    path = simulate(folder / "events.npz", events, *SIMULATION, "--truth=none", pileup=pileup)
+    return [event["PixelRaw"].tobytes() for event in split_events(path)]
 
 
 def fragment(fed: int, words: ArrayLike) -> bytes:
@@ -105,7 +66,7 @@ def payloads(event: bytes) -> list[tuple[int, NDArray[np.uint32]]]:
     found, at = [], 4
     while at < len(event):
         fed, size = struct.unpack_from("<II", event, at)
-        found.append((fed, np.frombuffer(event[at + 16 : at + size], "<u4")))
+        found.append((fed, np.frombuffer(event[at + 16 : at + size], "<u4").copy()))
         at += 8 + size
     return found
 

@@ -1,4 +1,4 @@
-"""From raw words to hits with NumPy and SciPy, in double precision and without conch's shortcuts."""
+"""From raw words to hits with NumPy and SciPy, the plain way and in double precision."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from support.pixel_events import Arrays, payloads
+from support.events import Arrays
+from support.pixel_events import payloads
 
 
 @dataclass

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from support.events import (
+    write_event_model,
+)
 from support.pixel_events import (
     IDEAL_MODEL,
     cms_model,
@@ -10,7 +13,6 @@ from support.pixel_events import (
     read_table,
     run_pixel,
     shuffled,
-    write_model,
 )
 
 NO_MODULE = 9999
@@ -86,7 +88,7 @@ def test_a_device_gives_the_same_bits(model, event, data, accelerator):
 def test_the_built_in_barrel_is_within_20_microns_of_the_design(tmp_path, data):
     corners = [encode(np.arange(1184)[:, None], [1, 1, 158], [1, 414, 1], 200)]
     (ideal,) = run_pixel(IDEAL_MODEL, corners, outputs="PixelHit_*")
-    model = write_model(tmp_path, modules=data / "modules.tsv")
+    model = write_event_model(tmp_path, "pixel", {"modules": data / "modules.tsv"})
     (design,) = run_pixel(model, corners, outputs="PixelHit_*")
     for axis in "xyz":
         assert_allclose(ideal[f"PixelHit_{axis}"], design[f"PixelHit_{axis}"], rtol=0, atol=20e-4)

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.spatial.transform import Rotation
+from support.events import (
+    table_text,
+    write_event_model,
+)
 from support.pixel_events import (
     IDEAL_MODEL,
     encode,
@@ -12,8 +16,6 @@ from support.pixel_events import (
     raw_event,
     run_pixel,
     shuffled,
-    table_text,
-    write_model,
 )
 from support.pixel_reference import Detector, reconstruct
 
@@ -58,13 +60,13 @@ def model(detector, tmp_path_factory):
     gains |= {"gain_code": detector.gain_codes[place], "ped_code": detector.pedestal_codes[place]}
     # The origin is left for conch to work out.
     modules = {name: v for name, v in detector.modules.items() if name not in ("x0", "y0", "z0")}
-    return write_model(
-        tmp_path_factory.mktemp("random"),
-        modules=table_text(modules),
-        cabling=table_text(detector.cabling),
-        gains=table_text(gains),
-        beam_spot="x y z\n{} {} {}\n".format(*detector.beam_spot),
-    )
+    tables = {
+        "modules": table_text(modules),
+        "cabling": table_text(detector.cabling),
+        "gains": table_text(gains),
+        "beam_spot": "x y z\n{} {} {}\n".format(*detector.beam_spot),
+    }
+    return write_event_model(tmp_path_factory.mktemp("random"), "pixel", tables)
 
 
 def patch(random, module, count, density):
