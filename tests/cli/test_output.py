@@ -186,6 +186,19 @@ def test_bad_outputs(conch, output, message):
     assert message in conch.stderr
 
 
+@pytest.mark.parametrize("victim", ["config.pbtxt", "1/gains.csv", "../../linked.csv"])
+def test_no_file_of_the_model_is_overwritten(conch, victim):
+    model, rows = conch.table(1), conch.file("1\n")
+    (model / "1/gains.csv").write_text("precious")
+    (model / "1/link.csv").symlink_to(conch.file("precious", "linked.csv"))
+    before = (model / victim).read_text()
+    for names in [[model], [model / "1"], [model.name, "--model-repository", model.parent]]:
+        conch.call("run", *names, rows, "--format=csv", "-o", model / victim, status=2)
+        assert "would overwrite" in conch.stderr
+    assert (model / victim).read_text() == before
+    conch.call("run", model, rows, "-o", model / "new.csv")
+
+
 def test_the_bar_is_for_terminals_only(conch):
     model = conch.table(2, batch=40_000, parameters={"delay_us": 40_000})
     words = ["run", model, conch.file(MANY_ROWS), "-o", "out.npy", "--threads=1"]

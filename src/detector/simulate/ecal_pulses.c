@@ -8,10 +8,11 @@ enum { ROOM = CONCH_ECAL_PHASE2_SAMPLES, PHASE2_SAMPLES_PER_CROSSING = 4 };
 #define SPIKE_LEAD 0.4f
 #define PHASE2_SPIKE_LEAD 1
 
-// Phase 2's two gains, x10 and x1.
-static const struct {
-  float counts_per_count, pedestal, rms;
-} phase2_gains[] = {{1, 13, 2.8f}, {10, 8, 0.6f}};
+// CMS's Phase 2 reconstruction multiplies a sample by 10 unless its gain bit is set. That scale
+// reaches 1.4 TeV, and the other would reach less, so the bit is never set here.
+#define PHASE2_SCALE 10.0f
+#define PHASE2_PEDESTAL 13.0f
+#define PHASE2_RMS 0.4f
 
 // `to[i]` becomes `from[i - shift]`.
 static void place_pulse(const float *from, int length, int shift, float *to) {
@@ -69,16 +70,10 @@ static uint16_t encode(float counts, int gain_id) {
   return (uint16_t)(gain_id << CONCH_ECAL_GAIN_SHIFT | adc);
 }
 
-// The whole digi changes its gain, so that the weights still cancel the pedestal.
 static void convert_phase2(const float *counts, conch_random *random, uint16_t *out_samples) {
-  float highest = 0;
-  for (int i = 0; i < ROOM; i++) highest = max_f32(highest, counts[i]);
-  int gain = highest + phase2_gains[0].pedestal + 5 * phase2_gains[0].rms > CONCH_ECAL_ADC_MAX;
   for (int i = 0; i < ROOM; i++) {
-    float noise = phase2_gains[gain].rms * conch_random_normal(random);
-    out_samples[i] = encode(
-        counts[i] / phase2_gains[gain].counts_per_count + phase2_gains[gain].pedestal + noise,
-        gain);
+    float noise = PHASE2_RMS * conch_random_normal(random);
+    out_samples[i] = encode(counts[i] / PHASE2_SCALE + PHASE2_PEDESTAL + noise, 0);
   }
 }
 
