@@ -5,9 +5,9 @@
 static conch_device_span search(conch_chain *chain, uint32_t placing, conch_device_span firsts,
                                 size_t room) {
   conch_device_span sizes = conch_chain_words(chain, chain->hits.count);
-  chain->alignment.hit = conch_chain_words(chain, room + CONCH_MOST_LANES);
-  chain->alignment.first = conch_chain_words(chain, room + CONCH_MOST_LANES);
-  chain->alignment.second = conch_chain_words(chain, room + CONCH_MOST_LANES);
+  chain->alignment.hit = conch_chain_words(chain, room);
+  chain->alignment.first = conch_chain_words(chain, room);
+  chain->alignment.second = conch_chain_words(chain, room);
   CONCH_LAUNCH(chain->queue, find_alignments, conch_chain_grid(chain->hits.count), chain->cuts,
                placing, (uint32_t)room, firsts, chain->regions, chain->doublets.firsts,
                chain->doublet.outer, chain->doublet.dr, chain->doublet.dz, chain->alignment.hit,

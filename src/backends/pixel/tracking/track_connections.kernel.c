@@ -17,6 +17,9 @@ FUNCTION u32 aligned_lanes(f32 own_dr, f32 own_dz, f32 max_kink2, const GLOBAL f
   return lane_bits_32(twice_area * twice_area <= (max_kink2 * dr2) * (dr2 + whole_dz * whole_dz));
 }
 
+// A scan takes this many doublets at a time. Most hits have no more, so its loop is predictable.
+#define STRIDE (LANES == 1 ? 1 : CONCH_MOST_LANES)
+
 // Writes as find_doublets does.
 KERNEL(find_alignments, IN(conch_tracking_settings, cuts), VALUE(u32, placing), VALUE(u32, room),
        IN(u32, firsts), IN(u32, regions), IN(u32, doublet_firsts), IN(u32, outer), IN(f32, dr),
@@ -31,15 +34,19 @@ KERNEL(find_alignments, IN(conch_tracking_settings, cuts), VALUE(u32, placing), 
       u32 start = to;
       f32 max_kink2 =
           cuts->max_kink2[layer_of_region(regions[middle]) >= CONCH_PIXEL_BARREL_LAYERS];
-      for (; next < end; next += LANES) {
-        u32 chosen = aligned_lanes(dr[doublet], dz[doublet], max_kink2, dr + next, dz + next) &
-                     first_lanes(end - next);
-        if (LANES > 1 || (chosen && (ON_CPU || placing))) {
-          store_vu32(first_hits + to, LANES, splat_vu32(hit));
-          store_vu32(first_doublets + to, LANES, splat_vu32(doublet));
-          append_vu32(second_doublets + to, chosen, next + lane_numbers());
+      for (; next < end; next += STRIDE) {
+        u32 chosen = 0;
+        UNROLL for (u32 i = 0; i < STRIDE; i += LANES) {
+          chosen |= aligned_lanes(dr[doublet], dz[doublet], max_kink2, dr + next + i, dz + next + i)
+                    << i;
         }
-        to += count_lanes(chosen);
+        for (chosen &= (1u << min_u32(end - next, STRIDE)) - 1; chosen;
+             chosen &= chosen - 1, to++) {
+          if (!ON_CPU && !placing) continue;
+          first_hits[to] = hit;
+          first_doublets[to] = doublet;
+          second_doublets[to] = next + lowest_bit(chosen);
+        }
       }
       size += to - start;
     }

@@ -9,23 +9,23 @@ FUNCTION f32 pt_of(conch_helix helix) {
 
 // A NaN fails whichever comparison it meets.
 FUNCTION bool is_good(const GLOBAL conch_tracking_settings *cuts, conch_helix helix, f32 chi2,
-                      u32 hits) {
+                      bool longer) {
   const GLOBAL f32 *terms = cuts->track_chi2_polynomial;
   f32 pt = pt_of(helix), p = min_f32(pt, cuts->track_chi2_max_pt);
   f32 max_chi2 = cuts->track_max_chi2 * (terms[0] + p * (terms[1] + p * (terms[2] + p * terms[3])));
-  return (chi2 < max_chi2) & (pt > cuts->track_min_pt[hits > 3]) &
-         (abs_f32(helix.tip) < cuts->track_max_tip[hits > 3]) &
-         (abs_f32(helix.zip) < cuts->track_max_zip[hits > 3]) &
-         (abs_f32(helix.phi) < INFINITY_F32) & (abs_f32(helix.cot_theta) < INFINITY_F32);
+  return (chi2 < max_chi2) & (pt > cuts->track_min_pt[longer]) &
+         (abs_f32(helix.tip) < cuts->track_max_tip[longer]) &
+         (abs_f32(helix.zip) < cuts->track_max_zip[longer]) & (abs_f32(helix.phi) < INFINITY_F32) &
+         (abs_f32(helix.cot_theta) < INFINITY_F32);
 }
 
 KERNEL(judge_tuples, IN(conch_tracking_settings, cuts), IN(i32, hit_rows), IN(conch_helix, helices),
        IN(f32, chi2), OUT(u8, quality)) {
   EACH_ITEM(tuple) {
-    u32 hits = row_length(hit_rows + (u64)tuple * CONCH_MOST_TRACK_HITS);
-    bool fitted = quality[tuple] != CONCH_QUALITY_DUPLICATE;
-    bool good = fitted & is_good(cuts, helices[tuple], chi2[tuple], hits);
-    quality[tuple] = good ? CONCH_QUALITY_GOOD : quality[tuple];
+    bool longer = hit_rows[(u64)tuple * CONCH_MOST_TRACK_HITS + 3] >= 0;
+    bool fitted = quality[tuple] == CONCH_QUALITY_BAD;
+    quality[tuple] |=
+        CONCH_QUALITY_GOOD * (fitted & is_good(cuts, helices[tuple], chi2[tuple], longer));
   }
 }
 
@@ -34,27 +34,25 @@ KERNEL(judge_tuples, IN(conch_tracking_settings, cuts), IN(i32, hit_rows), IN(co
 // for |tip|, and of equal ones only the first track wins. Those below it stand for a length, which
 // tracks may share.
 #define BY_TIP CONCH_MOST_TRACK_HITS
+// The score of a tuple that is not good. To enter it costs less than to branch around it.
+#define NO_SCORE 0xffffffffu
 
 KERNEL(enter_scores, VALUE(u32, for_hits), IN(i32, prize_rows), IN(u8, quality),
        IN(conch_helix, helices), OUT(u32, scores), OUT(u32, best)) {
   EACH_ITEM(tuple) {
-    if (quality[tuple] != CONCH_QUALITY_GOOD) continue;
     const GLOBAL i32 *prizes = prize_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
-    u32 count = row_length(prizes);
-    u32 score = for_hits && count > 3 ? CONCH_MOST_TRACK_HITS - count
-                                      : BY_TIP + bits_of_f32(abs_f32(helices[tuple].tip));
-    scores[tuple] = score;
-    for (u32 i = 0; i < count; i++) group_min_u32(&best[prizes[i]], score);
+    u32 score = BY_TIP + bits_of_f32(abs_f32(helices[tuple].tip));
+    if (for_hits && prizes[3] >= 0) score = CONCH_MOST_TRACK_HITS - row_length(prizes);
+    scores[tuple] = score |= NO_SCORE * (quality[tuple] != CONCH_QUALITY_GOOD);
+    EACH_IN_ROW(i, prizes) group_min_u32(&best[prizes[i]], score);
   }
 }
 
-KERNEL(break_ties, IN(i32, prize_rows), IN(u8, quality), IN(u32, scores), IN(u32, best),
-       OUT(u32, winners)) {
+KERNEL(break_ties, IN(i32, prize_rows), IN(u32, scores), IN(u32, best), OUT(u32, winners)) {
   EACH_ITEM(tuple) {
-    if (quality[tuple] != CONCH_QUALITY_GOOD || scores[tuple] < BY_TIP) continue;
     const GLOBAL i32 *prizes = prize_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
-    for (u32 i = 0, count = row_length(prizes); i < count; i++) {
-      if (best[prizes[i]] == scores[tuple]) group_min_u32(&winners[prizes[i]], tuple);
+    EACH_IN_ROW(i, prizes) {
+      group_min_u32(&winners[prizes[i]], tuple | NO_SCORE * (best[prizes[i]] != scores[tuple]));
     }
   }
 }
@@ -62,14 +60,11 @@ KERNEL(break_ties, IN(i32, prize_rows), IN(u8, quality), IN(u32, scores), IN(u32
 KERNEL(mark_losers, IN(i32, prize_rows), IN(u32, scores), IN(u32, best), IN(u32, winners),
        OUT(u8, quality)) {
   EACH_ITEM(tuple) {
-    if (quality[tuple] != CONCH_QUALITY_GOOD) continue;
     const GLOBAL i32 *prizes = prize_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
-    bool wins = true;
-    for (u32 i = 0, count = row_length(prizes); i < count; i++) {
-      wins &=
-          scores[tuple] < BY_TIP ? best[prizes[i]] == scores[tuple] : winners[prizes[i]] == tuple;
-    }
-    quality[tuple] = wins ? CONCH_QUALITY_GOOD : CONCH_QUALITY_DUPLICATE;
+    u32 score = scores[tuple], beaten = 0;
+    const GLOBAL u32 *verdicts = score < BY_TIP ? best : winners;
+    EACH_IN_ROW(i, prizes) beaten |= verdicts[prizes[i]] ^ (score < BY_TIP ? score : tuple);
+    quality[tuple] = (score != NO_SCORE) & (beaten != 0) ? CONCH_QUALITY_DUPLICATE : quality[tuple];
   }
 }
 

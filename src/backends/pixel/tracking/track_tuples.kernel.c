@@ -81,7 +81,7 @@ KERNEL(find_longest_tuples, IN(i32, doublet_rows), OUT(u32, longest)) {
   EACH_ITEM(tuple) {
     const GLOBAL i32 *doublets = doublet_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
     u32 length = row_length(doublets);
-    for (u32 i = 0; i < length; i++) group_max_u32(&longest[doublets[i]], length);
+    EACH_IN_ROW(i, doublets) group_max_u32(&longest[doublets[i]], length);
   }
 }
 
@@ -91,7 +91,7 @@ KERNEL(mark_early_duplicates, IN(i32, doublet_rows), IN(u32, longest), OUT(u8, q
   EACH_ITEM(tuple) {
     const GLOBAL i32 *doublets = doublet_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
     u32 length = row_length(doublets), rival = 0;
-    for (u32 i = 0; i < length; i++) rival = max_u32(rival, longest[doublets[i]]);
+    EACH_IN_ROW(i, doublets) rival = max_u32(rival, longest[doublets[i]]);
     quality[tuple] = rival > length ? CONCH_QUALITY_DUPLICATE : CONCH_QUALITY_BAD;
     fit_three[tuple] = (rival == length) & (length == 2);
     fit_more[tuple] = (rival == length) & (length > 2);

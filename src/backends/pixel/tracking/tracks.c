@@ -88,7 +88,7 @@ static void hold_contest(conch_chain *chain, bool for_hits) {
   conch_device_span winners = conch_chain_filled(chain, prize_count, 0xff);
   CONCH_LAUNCH(chain->queue, enter_scores, grid, (uint32_t)for_hits, prizes, chain->tuple.quality,
                chain->tuple.helix, scores, best);
-  CONCH_LAUNCH(chain->queue, break_ties, grid, prizes, chain->tuple.quality, scores, best, winners);
+  CONCH_LAUNCH(chain->queue, break_ties, grid, prizes, scores, best, winners);
   CONCH_LAUNCH(chain->queue, mark_losers, grid, prizes, scores, best, winners,
                chain->tuple.quality);
 }
