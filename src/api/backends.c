@@ -1,5 +1,6 @@
 #include "api/backends.h"
 
+#include "api/remote_backend.h"
 #include "backends/ecal/backend.h"
 #include "backends/forest/backend.h"
 #include "backends/hcal/backend.h"
@@ -7,6 +8,10 @@
 #include "backends/pixel/backend.h"
 
 // The first to claim a file gets it, so one that goes by name comes before one that guesses.
-const conch_backend *const conch_builtin_backends[] = {&conch_onnx_backend,  &conch_forest_backend,
-                                                       &conch_ecal_backend,  &conch_hcal_backend,
-                                                       &conch_pixel_backend, NULL};
+const conch_backend *const conch_builtin_backends[] = {&conch_onnx_backend,
+                                                       &conch_forest_backend,
+                                                       &conch_ecal_backend,
+                                                       &conch_hcal_backend,
+                                                       &conch_pixel_backend,
+                                                       &conch_remote_backend,
+                                                       NULL};

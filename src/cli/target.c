@@ -97,7 +97,9 @@ static conch_status describe_outputs(conch_target *target, const conch_model_con
     wanted[i].name = output->name;
   }
   target->output_count = count;
-  target->wanted = target->output_list ? wanted : NULL;
+  // A client would ask for all.
+  bool by_name = target->relay ? count < config->output_count : target->output_list != NULL;
+  target->wanted = by_name ? wanted : NULL;
   return CONCH_OK;
 }
 
@@ -122,22 +124,6 @@ static void pass_warning(void *logger, const char *message) {
   CONCH_LOG(logger, WARNING, "%s", message);
 }
 
-// A client's outputs are fixed when it opens, but only then is the server's config known.
-static conch_status narrow_outputs(conch_target *target, conch_settings *settings,
-                                   const char *model) {
-  const conch_model_config *config = conch_relay_get_config(target->relay);
-  size_t *chosen, count;
-  CONCH_TRY(conch_outputs_choose(config, target->output_list, &target->arena, &chosen, &count));
-  if (count == config->output_count) return CONCH_OK;
-  for (size_t i = 0; i < count; i++) {
-    conch_text name = conch_arena_copy_text(&target->arena, config->output[chosen[i]].name);
-    if (!name.data) return conch_out_of_memory();
-    CONCH_TRY(conch_settings_add_output(settings, name.data));
-  }
-  conch_relay_close(target->relay);
-  return conch_relay_open(settings, model, &target->relay);
-}
-
 static conch_status connect_with(conch_target *target, conch_settings *settings,
                                  const char *model) {
   for (size_t i = 0; i < target->servers.count; i++) {
@@ -148,8 +134,7 @@ static conch_status connect_with(conch_target *target, conch_settings *settings,
   }
   settings->warn = pass_warning;
   settings->warn_context = &target->common.engine.logger;
-  CONCH_TRY(conch_relay_open(settings, model, &target->relay));
-  return narrow_outputs(target, settings, model);
+  return conch_relay_open(settings, model, &target->relay);
 }
 
 static conch_status connect_to_servers(conch_target *target, const char *model) {

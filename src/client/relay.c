@@ -95,11 +95,25 @@ static conch_status put_column(conch_batch *batch, const conch_column *column) {
   return CONCH_OK;
 }
 
+// Whether entries of equal shape may get outputs that differ in shape, which no reply can carry.
+static bool answers_raggedly(const conch_client *client) {
+  bool ragged_inputs = false, varying_outputs = false;
+  for (size_t i = 0; i < client->config->input_count; i++)
+    ragged_inputs |= client->config->input[i].allow_ragged_batch;
+  for (size_t i = 0; i < client->output_count; i++) {
+    int64_t count;
+    varying_outputs |=
+        !conch_shape_count(client->outputs[i].shape, client->outputs[i].rank, &count);
+  }
+  return ragged_inputs && varying_outputs;
+}
+
 static conch_status fill_batch(conch_batch *batch, const conch_request *request) {
   bool counted = batch->client->batched && request->input_count;
   int64_t entries = counted ? conch_column_entries(&request->inputs[0]) : 1;
   if (entries < 1) return conch_invalid("a request needs at least one entry");
   conch_batch_begin(batch, (size_t)entries);
+  batch->mode = answers_raggedly(batch->client) ? CONCH_BATCH_RAGGED : CONCH_BATCH_AUTOMATIC;
   for (size_t i = 0; i < request->input_count; i++)
     CONCH_TRY(put_column(batch, &request->inputs[i]));
   for (size_t i = 0; i < request->parameter_count; i++) {
@@ -161,6 +175,7 @@ static conch_status fill_response(conch_relay *relay, conch_batch *batch,
   response->origin = relay->origin;
   pthread_mutex_unlock(&relay->mutex);
   CONCH_TRY(status);
+  response->origin.remote = strcmp(batch->part_at[0]->origin[CONCH_ORIGIN_SERVER], "fallback") != 0;
   const char *device = batch->part_at[0]->origin[CONCH_ORIGIN_DEVICE];
   response->origin.device =
       device ? conch_arena_copy_text(&response->arena, conch_text_of(device)).data : NULL;
@@ -191,14 +206,41 @@ static conch_status infer(conch_relay *relay, conch_batch *batch, conch_request 
   return status;
 }
 
+static bool fetches(const conch_client *client, const conch_request *request) {
+  bool same = client->settings->output_count == request->output_count;
+  for (size_t i = 0; same && i < request->output_count; i++)
+    same = conch_text_equal(client->settings->outputs[i], request->outputs[i].name);
+  return same;
+}
+
+// A client's outputs are fixed when it opens, so each choice of them has its own callers.
+static conch_status find_caller(conch_relay *relay, const conch_request *request,
+                                caller **out_caller) {
+  pthread_mutex_lock(&relay->mutex);
+  conch_link *link = relay->idle.first;
+  while (link && !fetches(CONCH_CONTAINER_OF(link, caller, link)->batch->client, request))
+    link = link->next;
+  if (link) conch_list_remove(&relay->idle, link);
+  pthread_mutex_unlock(&relay->mutex);
+  *out_caller = link ? CONCH_CONTAINER_OF(link, caller, link) : NULL;
+  if (link) return CONCH_OK;
+  conch_settings *settings;
+  CONCH_TRY(conch_settings_copy(relay->first->settings, &settings));
+  conch_status status = CONCH_OK;
+  for (size_t i = 0; !status && i < request->output_count; i++) {
+    const char *name = conch_arena_copy_text(&settings->arena, request->outputs[i].name).data;
+    status = name ? conch_settings_add_output(settings, name) : conch_out_of_memory();
+  }
+  if (!status) status = add_caller(relay, settings, relay->first->model.data, out_caller);
+  conch_settings_destroy(settings);
+  return status;
+}
+
 conch_status conch_relay_infer(conch_relay *relay, conch_request *request,
                                conch_response **out_response) {
   *out_response = NULL;
-  pthread_mutex_lock(&relay->mutex);
-  conch_link *link = conch_list_pop(&relay->idle);
-  pthread_mutex_unlock(&relay->mutex);
-  caller *self = link ? CONCH_CONTAINER_OF(link, caller, link) : NULL;
-  if (!self) CONCH_TRY(add_caller(relay, relay->first->settings, relay->first->model.data, &self));
+  caller *self;
+  CONCH_TRY(find_caller(relay, request, &self));
   conch_status status = infer(relay, self->batch, request, out_response);
   pthread_mutex_lock(&relay->mutex);
   conch_list_insert(&relay->idle, relay->idle.first, &self->link);

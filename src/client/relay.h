@@ -7,6 +7,7 @@
 
 typedef struct conch_relay conch_relay;
 
+// The settings name no outputs.
 conch_status conch_relay_open(const conch_settings *settings, const char *model,
                               conch_relay **out_relay);
 // After its responses have been freed. `relay` may be NULL.
@@ -17,7 +18,7 @@ const conch_model_config *conch_relay_get_config(const conch_relay *relay);
 // while no call is under way.
 const conch_origin *conch_relay_get_origin(const conch_relay *relay);
 
-// As conch_model_infer, for the request's inputs and parameters. The inputs have passed
+// As conch_model_infer, for the request's inputs, outputs and parameters. The inputs have passed
 // conch_column_check, and may be ragged. It fails if the model is no longer the one that gave the
 // first response.
 conch_status conch_relay_infer(conch_relay *relay, conch_request *request,

@@ -70,7 +70,7 @@ void conch_engine_stop(conch_engine *engine) {
   for (size_t i = 0; i < engine->listing_count; i++) {
     const listing *entry = engine->listings[i];
     for (size_t k = 0; k < entry->slot_count; k++) {
-      if (entry->slots[k].model) conch_scheduler_stop(entry->slots[k].model);
+      if (entry->slots[k].model) conch_model_stop(entry->slots[k].model);
     }
   }
 }
@@ -209,8 +209,8 @@ static void fill_listing(conch_engine *engine, listing *entry, const conch_model
   pthread_rwlock_unlock(&engine->lock);
   for (size_t i = 0; slots && i < count; i++) {
     slots[i].number = files->versions[i].number;
-    slots[i].failure =
-        conch_model_load(&engine->runtime, files, &files->versions[i], &slots[i].model);
+    slots[i].failure = conch_model_load(&engine->runtime, files, &files->versions[i],
+                                        (conch_demand){0}, &slots[i].model);
   }
   if (!slots) {
     slots = &entry->only_failure;
@@ -312,6 +312,14 @@ static conch_status load_with_needed(conch_engine *engine, listing *entry) {
 conch_status conch_engine_load(conch_engine *engine, conch_text name) {
   listing *entry = look_up(engine, name);
   return entry ? load_with_needed(engine, entry) : unknown_model(name);
+}
+
+const char *conch_engine_folder_of(conch_engine *engine, conch_text name, conch_arena *arena) {
+  pthread_rwlock_rdlock(&engine->lock);
+  const listing *entry = find_listing(engine, name, NULL);
+  const char *folder = entry ? conch_arena_printf(arena, "%s", entry->folder) : NULL;
+  pthread_rwlock_unlock(&engine->lock);
+  return folder;
 }
 
 // NULL past the end.

@@ -25,6 +25,9 @@ typedef struct conch_engine_options {
   // Overrides of the `parameters` of every model's config.
   const conch_setting *settings;
   size_t setting_count;
+  // For the models that direct others, which must know them all.
+  const conch_text *modifiers;
+  size_t modifier_count;
   const char *config_name;  // prefers configs/NAME.pbtxt to config.pbtxt
   bool require_config;      // a model without a config file fails
   // For models that run on their callers' threads, in conch_model_infer: no request waits for a

@@ -90,6 +90,16 @@ static const conch_wanted_output *destined(const conch_request *request, conch_t
   return NULL;
 }
 
+static bool may_stay_in(const conch_request *request, conch_text name,
+                        const conch_memory_ops *memory) {
+  if (request->takes_memory != memory) return false;
+  for (size_t i = 0; i < request->output_count; i++) {
+    if (request->outputs[i].on_host && conch_text_equal(request->outputs[i].name, name))
+      return false;
+  }
+  return true;
+}
+
 // The output's destination if the back end can write there itself, else NULL.
 static void *direct_destination(const conch_request *request, const conch_column *output) {
   const conch_wanted_output *wanted = destined(request, output->name);
@@ -130,7 +140,7 @@ static conch_status place_on_device(const conch_request *request, const conch_de
   if (wanted && suits_kernels(request, wanted, output, memory)) {
     output->buffer = conch_buffer_retain(wanted->buffer);
     output->start = wanted->start;
-  } else if (!wanted && request->takes_memory == memory) {
+  } else if (!wanted && may_stay_in(request, output->name, memory)) {
     return conch_device_allocate(writer, output->size, &output->buffer);
   }
   return CONCH_OK;
@@ -225,7 +235,8 @@ static conch_status send_to_device(conch_envelope *envelope, conch_column *outpu
 
 static bool has_arrived(const conch_request *request, const conch_wanted_output *wanted,
                         const conch_column *output) {
-  if (!wanted) return conch_column_on_host(output) || output->buffer->ops == request->takes_memory;
+  if (!wanted)
+    return conch_column_on_host(output) || may_stay_in(request, output->name, output->buffer->ops);
   if (!wanted->buffer) return output->data == wanted->destination;
   return output->buffer == wanted->buffer && output->start == wanted->start;
 }

@@ -10,6 +10,7 @@
 #include "engine/labels.h"
 #include "engine/repository.h"
 #include "engine/scheduler.h"
+#include "model/dependency.h"
 
 // What the engine shares with all its models.
 typedef struct conch_runtime {
@@ -21,9 +22,21 @@ typedef struct conch_runtime {
   pthread_cond_t model_released;
 } conch_runtime;
 
+// Who wants a model loaded, if not the user. It lasts through the load.
+typedef struct conch_demand {
+  conch_model *dependent;
+  const conch_dependency_spec *spec;
+} conch_demand;
+
 struct conch_model {
   conch_arena arena;
   conch_runtime *runtime;
+  // During the load.
+  conch_demand demand;
+  const conch_model_files *files;
+
+  conch_dependency as_dependency;
+  conch_model *newest_dependency, *older_sibling;  // it owns them
   const conch_backend *backend;
   void *state;  // the back end's
   bool loaded;
@@ -45,7 +58,12 @@ struct conch_model {
 
 // Loads one version. The reference that it gives is the engine's own.
 conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *files,
-                              const conch_version_files *version, conch_model **out_model);
+                              const conch_version_files *version, conch_demand demand,
+                              conch_model **out_model);
+// The folder of a listed model, in `arena`; NULL if there is none.
+const char *conch_engine_folder_of(conch_engine *engine, conch_text name, conch_arena *arena);
+// Refuses new requests, and ends those that are queued or running, in its dependencies too.
+void conch_model_stop(conch_model *model);
 // Takes the engine's reference, waits for all others to be released, and frees the model. So a back
 // end is never unloaded by an I/O thread, or from within one of its own calls.
 void conch_model_retire(conch_model *model);

@@ -4,6 +4,7 @@
 #include "engine/agents.h"
 #include "engine/backend_choice.h"
 #include "engine/config_defaults.h"
+#include "engine/dependencies.h"
 #include "engine/loaded_model.h"
 #include "engine/placement.h"
 #include "model/feature_names.h"
@@ -74,9 +75,11 @@ static conch_status read_labels(conch_model *model, const conch_model_files *fil
 // Everything that can be settled without reading the model itself, so that mistakes fail quickly.
 static conch_status prepare(conch_model *model, const conch_model_source *source) {
   const conch_engine_options *options = &model->runtime->options;
-  for (size_t i = 0; i < options->setting_count; i++) {
-    CONCH_TRY(conch_config_set_parameter(model->config, &model->arena, options->settings[i].key,
-                                         options->settings[i].value));
+  const conch_dependency_spec *spec = model->demand.spec;
+  const conch_setting *settings = spec ? spec->settings : options->settings;
+  for (size_t i = 0; i < (spec ? spec->setting_count : options->setting_count); i++) {
+    CONCH_TRY(conch_config_set_parameter(model->config, &model->arena, settings[i].key,
+                                         settings[i].value));
   }
   // An ensemble has no back end, so its refusal has to come from its fields.
   if (!model->config->ensemble_scheduling) {
@@ -86,17 +89,34 @@ static conch_status prepare(conch_model *model, const conch_model_source *source
   return conch_place_instances(model);
 }
 
+static conch_model_source describe_source(conch_model *model, const conch_version_files *version) {
+  const conch_engine_options *options = &model->runtime->options;
+  const conch_dependency_spec *spec = model->demand.spec;
+  return (conch_model_source){model->config,
+                              &model->arena,
+                              model->has_config_file,
+                              version->number,
+                              version->folder,
+                              version->file,
+                              .modifiers = options->modifiers,
+                              .modifier_count = spec ? 0 : options->modifier_count,
+                              .device_chosen = options->device_chosen,
+                              .require = conch_load_dependency,
+                              .remote = spec && spec->server_count ? spec : NULL,
+                              .model = model};
+}
+
 static conch_status load(conch_model *model, const conch_model_files *files,
                          const conch_version_files *version) {
   conch_runtime *runtime = model->runtime;
-  if (!version->folder) {
+  bool remote = model->demand.spec && model->demand.spec->server_count;
+  if (!version->folder && !remote) {
     return conch_fail(CONCH_NOT_FOUND, "%s: version_policy names a version that has no folder",
                       files->config_path);
   }
   CONCH_TRY(conch_config_copy(files->config, &model->arena, &model->config));
   model->has_config_file = files->config_path != NULL;
-  conch_model_source source = {model->config,   &model->arena,   model->has_config_file,
-                               version->number, version->folder, version->file};
+  conch_model_source source = describe_source(model, version);
   CONCH_TRY(prepare(model, &source));
   CONCH_TRY(conch_run_repository_agents(files, &model->arena));
   CONCH_TRY(model->backend->load(&source, &runtime->host, &model->traits, &model->state));
@@ -115,7 +135,7 @@ static conch_status load(conch_model *model, const conch_model_files *files,
   CONCH_TRY(conch_status_wrap(read_labels(model, files), "label_filename"));
 
   const char *paths[] = {version->file ? version->file : version->folder, files->config_path};
-  CONCH_TRY(conch_hash_paths(paths, files->config_path ? 2 : 1, &model->hash));
+  if (!remote) CONCH_TRY(conch_hash_paths(paths, files->config_path ? 2 : 1, &model->hash));
   model->origin = (conch_origin){model->config->name, version->number, model->hash.hex};
   conch_queue_init(&model->scheduler.queue, model->config, runtime->options.max_queued_requests,
                    runtime->options.max_queued_bytes);
@@ -123,16 +143,21 @@ static conch_status load(conch_model *model, const conch_model_files *files,
 }
 
 conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *files,
-                              const conch_version_files *version, conch_model **out_model) {
+                              const conch_version_files *version, conch_demand demand,
+                              conch_model **out_model) {
   int64_t start = conch_now();
   conch_model *model = conch_arena_create_owner(sizeof(*model));
   if (!model) return conch_out_of_memory();
   model->runtime = runtime;
+  model->demand = demand;
+  model->files = files;
   atomic_init(&model->references, 1);
   conch_scheduler_init(model);
   conch_float_mode mode = conch_float_mode_enter();
   conch_status status = load(model, files, version);
   conch_float_mode_leave(mode);
+  model->demand = (conch_demand){0};
+  model->files = NULL;
   if (status) {
     conch_model_retire(model);
     return status;
@@ -140,6 +165,12 @@ conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *f
   model->scheduler.tally.totals.load_ns = (uint64_t)(conch_now() - start);
   *out_model = model;
   return CONCH_OK;
+}
+
+void conch_model_stop(conch_model *model) {
+  conch_scheduler_stop(model);
+  for (conch_model *each = model->newest_dependency; each; each = each->older_sibling)
+    conch_model_stop(each);
 }
 
 void conch_model_retire(conch_model *model) {
@@ -153,5 +184,9 @@ void conch_model_retire(conch_model *model) {
   for (size_t i = 0; i < model->instance_count; i++)
     model->backend->close(model->instances[i].state);
   if (model->loaded) model->backend->unload(model->state);
+  for (conch_model *each; (each = model->newest_dependency);) {
+    model->newest_dependency = each->older_sibling;
+    conch_model_retire(each);
+  }
   conch_arena_destroy_owner(model);
 }

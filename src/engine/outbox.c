@@ -58,6 +58,8 @@ static void send_final(conch_outbox *outbox) {
     conch_envelope_fail(envelope, outbox->broken);
   }
   if (response->status) response->status = explain_cancellation(outbox->ticket, response->status);
+  response->busy =
+      (outbox->ready_at - work->times.started) / work->work.entries * outbox->item->entries;
   // Counted first, so that a client that has its answer finds it in the statistics.
   conch_scheduler_conclude(work, outbox->ticket, conch_status_code(response->status),
                            outbox->ready_at, outbox->waited ? conch_now() : outbox->ready_at);
@@ -105,7 +107,9 @@ static void fence_reached(conch_fence_waiter *waiter, conch_status status) {
 static void post(conch_outbox *outbox, conch_envelope *envelope, conch_fence *fence) {
   outbox->draft = NULL;
   envelope->fence = conch_fence_retain(fence);
-  envelope->response.origin.device = conch_device_kind_name(outbox->work->work.ran_on);
+  const conch_work *work = &outbox->work->work;
+  envelope->response.origin.device =
+      work->ran_elsewhere ? work->ran_elsewhere : conch_device_kind_name(work->ran_on);
   if (outbox->emitted) {
     pthread_mutex_lock(&outbox->mutex);
     bool queued = outbox->sending;

@@ -25,15 +25,18 @@ static conch_status choose_device(const conch_model *model,
                                   const conch_config_instance_group *group,
                                   conch_device *out_device) {
   const conch_engine_options *options = &model->runtime->options;
+  const conch_dependency_spec *spec = model->demand.spec;
+  if (model->backend->directs || (spec && !spec->offload))
+    return conch_device_open(CONCH_DEVICE_CPU, 0, out_device);
   if (options->device_chosen) return open_device(model, options->device, 0, out_device);
-  if (group->kind == CONCH_KIND_GPU) {
+  if (group->kind == CONCH_KIND_GPU && !spec) {
     return conch_status_wrap(find_gpu(model, out_device),
                              "instance_group '%.*s' has KIND_GPU (--device cpu overrides that)",
                              CONCH_SHOW(group->name));
   }
-  if (group->kind == CONCH_KIND_AUTO) {
+  if (group->kind == CONCH_KIND_AUTO || spec) {
     conch_status absence = find_gpu(model, out_device);
-    out_device->automatic = !absence;
+    out_device->automatic = !absence && !spec;
     if (!absence) return CONCH_OK;
     conch_status_free(absence);
   }
@@ -55,11 +58,11 @@ static conch_status place_group(conch_model *model, conch_config_instance_group 
   const conch_engine_options *options = &model->runtime->options;
   CONCH_TRY(choose_device(model, group, out_device));
   if (group->kind == CONCH_KIND_GPU && !group->gpus_count && !options->device_chosen &&
-      out_device->accelerator && out_device->kind == CONCH_DEVICE_CUDA) {
+      !model->demand.spec && out_device->accelerator && out_device->kind == CONCH_DEVICE_CUDA) {
     CONCH_TRY(list_gpus(model, group));
   }
   bool on_cpu = out_device->kind == CONCH_DEVICE_CPU;
-  if (on_cpu && group->kind != CONCH_KIND_CPU) group->gpus_count = 0;
+  if ((on_cpu && group->kind != CONCH_KIND_CPU) || model->demand.spec) group->gpus_count = 0;
   group->kind = on_cpu ? CONCH_KIND_CPU : CONCH_KIND_GPU;
   if (options->callers || !group->count) {
     bool per_thread = model->backend->instance_per_thread && (on_cpu || out_device->automatic);

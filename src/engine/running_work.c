@@ -180,7 +180,17 @@ static conch_status submit(conch_work *work, size_t request, conch_text model, i
                                    subrequest);
 }
 
-static const conch_work_ops ops = {wants, add_output, emit, finish, then, flow, submit};
+// Among several requests, one that is cancelled must not take the others' sub-request with it.
+static conch_status ask(conch_work *work, const conch_dependency *dependency,
+                        conch_request *subrequest) {
+  if (work->item_count == 1)
+    return conch_ticket_submit_to(running(work)->outboxes[0].ticket, dependency->model, subrequest);
+  int64_t end = conch_running_work_wanted_until(running(work));
+  subrequest->deadline = CONCH_MIN(subrequest->deadline, end);
+  return conch_model_submit(dependency->model, subrequest);
+}
+
+static const conch_work_ops ops = {wants, add_output, emit, finish, then, flow, submit, ask};
 
 conch_running_work *conch_running_work_create(conch_instance *instance, size_t count, int64_t now) {
   conch_running_work *self = conch_arena_create_owner(sizeof(*self));

@@ -64,25 +64,29 @@ static conch_status list_callers(const conch_ticket *parent, const conch_model *
   return CONCH_OK;
 }
 
+conch_status conch_ticket_submit_to(conch_ticket *parent, conch_model *model,
+                                    conch_request *request) {
+  const conch_model **callers = NULL;
+  CONCH_TRY(list_callers(parent, model, &request->arena, &callers));
+  CONCH_TRY(issue_ticket(model, request));
+  conch_ticket *child = conch_request_retain(request)->ticket;
+  child->callers = callers;
+  child->caller_count = parent->caller_count + 1;
+  child->older_sibling = atomic_load(&parent->newest_child);
+  request->deadline = CONCH_MIN(request->deadline, parent->request->deadline);
+  if (!request->priority) request->priority = parent->request->priority;
+  if (request->lending == CONCH_LEND_FREELY) request->lending = CONCH_LEND_BRIEFLY;
+  atomic_store(&parent->newest_child, child);
+  if (atomic_load(&parent->request->cancelled)) conch_request_cancel(request);
+  conch_scheduler_submit(child, conch_admit(child));
+  return CONCH_OK;
+}
+
 conch_status conch_ticket_submit_child(conch_ticket *parent, conch_text name, int64_t version,
                                        conch_request *request) {
   conch_model *model;
   CONCH_TRY(conch_engine_find(parent->model->runtime->engine, name, version, &model));
-  const conch_model **callers = NULL;
-  conch_status status = list_callers(parent, model, &request->arena, &callers);
-  if (!status) status = issue_ticket(model, request);
-  if (!status) {
-    conch_ticket *child = conch_request_retain(request)->ticket;
-    child->callers = callers;
-    child->caller_count = parent->caller_count + 1;
-    child->older_sibling = atomic_load(&parent->newest_child);
-    request->deadline = CONCH_MIN(request->deadline, parent->request->deadline);
-    if (!request->priority) request->priority = parent->request->priority;
-    if (request->lending == CONCH_LEND_FREELY) request->lending = CONCH_LEND_BRIEFLY;
-    atomic_store(&parent->newest_child, child);
-    if (atomic_load(&parent->request->cancelled)) conch_request_cancel(request);
-    conch_scheduler_submit(child, conch_admit(child));
-  }
+  conch_status status = conch_ticket_submit_to(parent, model, request);
   conch_model_release(model);
   return status;
 }

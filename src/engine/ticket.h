@@ -51,6 +51,8 @@ static inline conch_status conch_shutting_down(void) {
   return conch_fail(CONCH_UNAVAILABLE, "the model is shutting down");
 }
 
-// conch_work_submit, for the request of `parent`.
+// conch_work_ask and conch_work_submit, for the request of `parent`.
+conch_status conch_ticket_submit_to(conch_ticket *parent, conch_model *model,
+                                    conch_request *request);
 conch_status conch_ticket_submit_child(conch_ticket *parent, conch_text name, int64_t version,
                                        conch_request *request);

@@ -27,6 +27,9 @@ typedef struct conch_host {
   bool on_callers_threads;  // a model should start no threads of its own unless its config asks
 } conch_host;
 
+#define CONCH_REMOTE_BACKEND "remote producer"
+struct conch_dependency_spec;
+
 // One version of a model, about to be loaded.
 typedef struct conch_model_source {
   // This version's own copy, with the user's overrides applied. The back end completes it, in
@@ -37,6 +40,18 @@ typedef struct conch_model_source {
   int64_t version;
   const char *folder;  // the version's
   const char *file;    // for a bare model file, which has no folder of its own; else NULL
+
+  // The user's --modifier names, and whether the user chose a device.
+  const conch_text *modifiers;
+  size_t modifier_count;
+  bool device_chosen;
+  // See dependency.h. For the back end named CONCH_REMOTE_BACKEND, `remote` says what to reach, and
+  // `folder` is the fallback's, or NULL.
+  conch_status (*require)(const struct conch_model_source *source,
+                          const struct conch_dependency_spec *spec,
+                          const conch_dependency **out_dependency);
+  const struct conch_dependency_spec *remote;
+  struct conch_model *model;
 } conch_model_source;
 
 // What a back end knows of a model that a config cannot say. Zeroed before the load.
@@ -67,6 +82,8 @@ typedef struct conch_backend {
   bool instance_per_thread;
   // It honours `optimization` and `model_operations`, or itself warns of what it does not.
   bool reads_optimization;
+  // It stays on the CPU and directs its dependencies, which a chosen device and modifiers are for.
+  bool directs;
 
   // Optional. Whether this back end should get a file that no config describes.
   bool (*claims)(const char *file);

@@ -45,6 +45,7 @@ typedef struct conch_wanted_output {
   size_t capacity;
   conch_buffer *buffer;  // or in a device's buffer, from `start`
   size_t start;
+  bool on_host;  // whatever the request's `takes_memory`
 } conch_wanted_output;
 
 static inline bool conch_wanted_output_has_place(const conch_wanted_output *wanted) {
@@ -64,6 +65,7 @@ typedef struct conch_origin {
   int64_t version;
   const char *hash;    // of the model's files, in hexadecimal
   const char *device;  // the one that ran; NULL if none did
+  bool remote;         // a server answered, not this process
 } conch_origin;
 
 // How the engine hears of a change to a request that it holds.
@@ -110,6 +112,7 @@ struct conch_response {
   conch_status status;     // an error is always final, and has no outputs
   bool final;              // a decoupled model's final response may have no outputs
   conch_origin origin;
+  int64_t busy;           // nanoseconds of its batch's run, in proportion to its entries; if final
   conch_column *outputs;  // in the order asked for; their buffers are kept alive by the response
   size_t output_count;
 };

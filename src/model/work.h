@@ -19,6 +19,7 @@
 #include "tensor/column.h"
 
 typedef struct conch_work conch_work;
+typedef struct conch_dependency conch_dependency;
 
 // In place of a request's index: all that are unfinished.
 #define CONCH_WHOLE_BATCH SIZE_MAX
@@ -48,6 +49,8 @@ typedef struct conch_work_ops {
   conch_flow (*flow)(const conch_work *work, size_t request);
   conch_status (*submit)(conch_work *work, size_t request, conch_text model, int64_t version,
                          conch_request *subrequest);
+  conch_status (*ask)(conch_work *work, const conch_dependency *dependency,
+                      conch_request *subrequest);
 } conch_work_ops;
 
 struct conch_work {
@@ -64,6 +67,7 @@ struct conch_work {
   int64_t entries;  // at least 1; exactly 1 if the model has no batch dimension
   // What its results say ran. It is the instance's device, unless the back end changes it.
   conch_device_kind ran_on;
+  const char *ran_elsewhere;  // a lasting name in its place, for what is no device of this process
   const conch_work_ops *ops;
 };
 

@@ -1,0 +1,92 @@
+#include "engine/dependencies.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "engine/loaded_model.h"
+
+enum { DEEPEST_NESTING = 4 };
+
+static conch_status refuse_cycles(const conch_model *dependent, conch_text name) {
+  size_t depth = 0;
+  for (const conch_model *model = dependent; model; model = model->demand.dependent, depth++) {
+    if (conch_text_equal(model->config->name, name))
+      return conch_invalid("a cycle: model '%.*s' needs itself", CONCH_SHOW(name));
+  }
+  if (depth <= DEEPEST_NESTING) return CONCH_OK;
+  return conch_invalid("models may need each other at most %d deep", DEEPEST_NESTING);
+}
+
+static conch_status find_folder(const conch_model *dependent, conch_text name, conch_arena *arena,
+                                const char **out_folder) {
+  if (!name.size || name.size > NAME_MAX || name.data[0] == '.' ||
+      memchr(name.data, '/', name.size) || memchr(name.data, '\0', name.size)) {
+    return conch_invalid("'%.*s' is not a model's name", CONCH_SHOW(name));
+  }
+  *out_folder = conch_engine_folder_of(dependent->runtime->engine, name, arena);
+  if (*out_folder) return CONCH_OK;
+  // The path as the user gave it comes first, since the folder may be a link into another place.
+  const char *own = dependent->files->folder;
+  char real[PATH_MAX];
+  const char *paths[] = {own, own ? realpath(own, real) : NULL};
+  for (size_t i = 0; i < CONCH_COUNT_OF(paths) && paths[i]; i++) {
+    conch_text last = conch_path_name(paths[i]);
+    if (conch_text_starts_with(last, ".")) continue;
+    *out_folder = conch_arena_printf(arena, "%.*s%.*s", (int)(last.data - paths[i]), paths[i],
+                                     (int)name.size, name.data);
+    if (!*out_folder) return conch_out_of_memory();
+    if (conch_path_is_folder(*out_folder)) return CONCH_OK;
+  }
+  return conch_fail(CONCH_NOT_FOUND, "there is no model '%.*s' in a repository or beside '%.*s'",
+                    CONCH_SHOW(name), CONCH_SHOW(dependent->config->name));
+}
+
+static conch_status read_local(conch_demand demand, conch_arena *arena, conch_model_files *files,
+                               conch_version_files *out_version) {
+  const conch_dependency_spec *spec = demand.spec;
+  const char *folder;
+  CONCH_TRY(refuse_cycles(demand.dependent, spec->name));
+  CONCH_TRY(find_folder(demand.dependent, spec->name, arena, &folder));
+  if (spec->version) folder = conch_arena_printf(arena, "%s/%" PRId64, folder, spec->version);
+  if (!folder) return conch_out_of_memory();
+  CONCH_TRY(conch_repository_read_path(folder, &demand.dependent->runtime->options, arena, files));
+  *out_version = files->versions[0];
+  return CONCH_OK;
+}
+
+static conch_status describe_remote(conch_demand demand, conch_arena *arena,
+                                    conch_model_files *files, conch_version_files *out_version) {
+  files->config = CONCH_ARENA_NEW(arena, conch_model_config, 1);
+  if (!files->config) return conch_out_of_memory();
+  files->config->name = demand.spec->name;
+  files->config->backend = CONCH_TEXT(CONCH_REMOTE_BACKEND);
+  out_version->number = demand.spec->version;
+  if (!demand.spec->falls_back) return CONCH_OK;
+  return find_folder(demand.dependent, demand.spec->name, arena, &out_version->folder);
+}
+
+conch_status conch_load_dependency(const conch_model_source *source,
+                                   const conch_dependency_spec *spec,
+                                   const conch_dependency **out_dependency) {
+  conch_demand demand = {source->model, spec};
+  conch_arena arena = {0};
+  conch_model_files files = {0};
+  conch_version_files version = {0};
+  conch_model *model = NULL;
+  conch_status status =
+      (spec->server_count ? describe_remote : read_local)(demand, &arena, &files, &version);
+  if (!status) {
+    status = conch_model_load(source->model->runtime, &files, &version, demand, &model);
+    status = conch_status_wrap(status, "model '%.*s'", CONCH_SHOW(spec->name));
+  }
+  conch_arena_clear(&arena);
+  if (!model) return status;
+  model->older_sibling = source->model->newest_dependency;
+  source->model->newest_dependency = model;
+  model->as_dependency = (conch_dependency){model->config, &model->traits, &model->origin,
+                                            model->instances[0].device, model};
+  *out_dependency = &model->as_dependency;
+  return CONCH_OK;
+}
