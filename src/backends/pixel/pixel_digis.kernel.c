@@ -3,6 +3,7 @@
 // Until calibration a digi is a reading: its pixel above 8 bits of adc. The CPU runs these kernels
 // on one thread, so counters that items share take the group_ forms, which cost it nothing.
 #include "backends/pixel/digi.h"
+#include "device/dialect/append.h"
 #include "device/dialect/kernel.h"
 
 enum { ADC_BITS = 8, LONGEST_RANKED = ON_CPU ? 128 * LANES : 1024 };
@@ -54,7 +55,7 @@ GROUP_KERNEL(unpack_pixel_words, IN(pixel_fragment, fragments), IN(u32, words),
     store_vu32(slots + i, live,
                select_vu32(is_digi, pixel_slot(fragment.event, 0) + module,
                            splat_vu32(PIXEL_NO_MODULE_SLOT)));
-    for (u32 rest = lane_bits_32(NOT(is_digi)) & ((1u << live) - 1); rest; rest &= rest - 1) {
+    for (u32 rest = lane_bits_32(NOT(is_digi)) & first_lanes(live); rest; rest &= rest - 1) {
       u32 error = error_of(words[i + lowest_bit(rest)], own_chips);
       if (error) group_add_u32(&tallies[fragment.event].errors[error - PIXEL_FIRST_ERROR], 1);
     }
@@ -75,6 +76,10 @@ KERNEL(deal_pixel_readings, IN(u32, word_slots), IN(u32, readings), IN(u32, plac
   }
 }
 
+FUNCTION vi32 count_up(vi32 counts, mask32 on) {
+  return LANES > 1 ? counts - on : counts + on;
+}
+
 // A reading goes where the count of lower ones says. That takes the square of a short list's
 // length, but has no branch to mispredict. Equal readings share a place, and leave the next as is.
 FUNCTION void sort_by_rank(const GLOBAL i32 *readings, u32 count, GLOBAL i32 *sorted, u32 member,
@@ -85,8 +90,8 @@ FUNCTION void sort_by_rank(const GLOBAL i32 *readings, u32 count, GLOBAL i32 *so
     vi32 high = load_vi32(readings + i + (live > LANES ? LANES : 0), LANES);
     vi32 low_ranks = splat_vi32(0), high_ranks = low_ranks;
     for (u32 other = 0; other < count; other++) {
-      low_ranks -= (readings[other] - low) >> 31;
-      high_ranks -= (readings[other] - high) >> 31;
+      low_ranks = count_up(low_ranks, readings[other] < low);
+      high_ranks = count_up(high_ranks, readings[other] < high);
     }
     i32 ranks[2 * LANES];
     UNROLL for (u32 lane = 0; lane < LANES; lane++) {

@@ -3,33 +3,45 @@
 // A cluster is a tree of digis whose root is its first. No cluster reaches across an empty column,
 // so each stretch of occupied columns is one thread's alone, and nothing here needs an atomic.
 #include "backends/pixel/digi.h"
+#include "device/dialect/append.h"
 #include "device/dialect/group.h"
 #include "device/dialect/rows.h"
+
+enum { LOOK_BACK_STEPS = 4 };  // divides PIXEL_LEADING_HOLES
+
+FUNCTION vi32 only_if(mask32 on, vi32 x) {
+  return select_vi32(on, x, splat_vi32(0));
+}
 
 // Finds the earlier digis that touch each one, X:    C
 //                                                    B X     rows rise upwards
 //                                                    A D
 // Neighbours in the order D, A, B, C touch each other, and B touches D. So one link is enough,
 // unless C is there, B is not, and A or D is. A digi without a link gets itself.
-KERNEL(link_pixel_digis, IN(u32, pixels), IN(u32, slots), OUT(u32, parents), OUT(u32, bridges)) {
+KERNEL(link_pixel_digis, IN(u32, pixels), IN(i32, slots), OUT(i32, parents), OUT(i32, bridges)) {
   enum { TO_A = PIXEL_COLUMN_STEP + 1, TO_B = TO_A - 1, TO_C = TO_A - 2, TO_D = 1 };
   EACH_VECTOR(i, live) {
-    vu32 pixel = load_vu32(pixels + i, LANES), slot = load_vu32(slots + i, LANES);
-    vu32 to_b = splat_vu32(0), to_c = to_b, to_lower = to_b;
+    vu32 pixel = load_vu32(pixels + i, LANES);
+    vi32 slot = load_vi32(slots + i, LANES);
     mask32 looking = (pixel != PIXEL_HOLE) & (lane_numbers() < live);
-    for (u32 back = 1; any_32(looking); back++) {
-      vu32 gap = pixel - load_vu32(pixels + i - back, LANES), here = splat_vu32(back);
-      looking &= (slot == load_vu32(slots + i - back, LANES));
-      gap = select_vu32(looking, gap, splat_vu32(TO_A + 1));
-      to_b = select_vu32(gap == TO_B, here, to_b);
-      to_c = select_vu32(gap == TO_C, here, to_c);
-      to_lower = select_vu32((gap == TO_A) | (gap == TO_D), here, to_lower);
-      looking = gap < TO_A;
+    slot = select_vi32(looking, slot, splat_vi32(-1));
+    vi32 to_b = splat_vi32(0), to_c = to_b, to_lower = to_b, back = to_b;
+    // Several steps at a time, since the loop's end is hard to predict.
+    for (u32 from = i; any_32(looking);) {
+      UNROLL for (u32 step = 0; step < LOOK_BACK_STEPS; step++) {
+        from--;
+        back += 1;
+        mask32 same_slot = slot == load_vi32(slots + from, LANES);
+        vi32 gap = (vi32)(pixel - load_vu32(pixels + from, LANES)), here = only_if(same_slot, back);
+        to_b |= only_if(gap == TO_B, here);
+        to_c |= only_if(gap == TO_C, here);
+        to_lower = max_vi32(to_lower, only_if((gap == TO_A) | (gap == TO_D), here));
+        looking = same_slot & (gap < TO_A);
+      }
     }
-    vu32 own = i + lane_numbers(), to_side = select_vu32(to_lower != 0, to_lower, to_c);
-    store_vu32(parents + i, live, own - select_vu32(to_b != 0, to_b, to_side));
-    store_vu32(bridges + i, live,
-               own - select_vu32((to_b == 0) & (to_lower != 0), to_c, splat_vu32(0)));
+    vi32 own = (vi32)(i + lane_numbers()), to_side = select_vi32(to_lower != 0, to_lower, to_c);
+    store_vi32(parents + i, live, own - select_vi32(to_b != 0, to_b, to_side));
+    store_vi32(bridges + i, live, own - only_if((to_b == 0) & (to_lower != 0), to_c));
   }
 }
 
@@ -60,16 +72,19 @@ FUNCTION u32 find_root(GLOBAL u32 *parents, u32 i) {
 KERNEL(join_pixel_clusters, IN(u32, pixels), IN(u32, slots), IN(u32, charges), IN(u32, bridges),
        VALUE(u32, count), OUT(u32, parents), OUT(u32, totals)) {
   group_run run = stretches_of(pixels, slots, count, first_item, end_item);
-  for (u32 i = run.first; i < run.end; i++) {
-    if (bridges[i] == i) continue;
-    u32 a = find_root(parents, i), b = find_root(parents, bridges[i]);
-    parents[max_u32(a, b)] = min_u32(a, b);
+  for (u32 i = run.first; i < run.end; i += LANES) {
+    mask32 bridged = load_vu32(bridges + i, LANES) != i + lane_numbers();
+    for (u32 rest = lane_bits_32(bridged) & first_lanes(run.end - i); rest; rest &= rest - 1) {
+      u32 digi = i + lowest_bit(rest);
+      u32 a = find_root(parents, digi), b = find_root(parents, bridges[digi]);
+      parents[max_u32(a, b)] = min_u32(a, b);
+    }
   }
   for (u32 i = run.first; i < run.end; i++) {
-    u32 root = parents[parents[i]];
-    parents[i] = root;
+    u32 root = parents[i] = parents[parents[i]];
     totals[i] = 0;
-    totals[root] = add_saturating(totals[root], charges[i]);
+    u32 total = totals[root] + charges[i];
+    totals[root] = total < charges[i] ? ~0u : total;
   }
 }
 
@@ -134,7 +149,7 @@ typedef struct extent {
 FUNCTION vi32 start_of(vi32 pixel, u32 axis) {
   if (!axis)
     return pixel + ((pixel >= CONCH_PIXEL_CHIP_ROWS) & 1) + ((pixel > CONCH_PIXEL_CHIP_ROWS) & 1);
-  vi32 chip = pixel / CONCH_PIXEL_CHIP_COLUMNS;
+  vi32 chip = pixel * (65536 / CONCH_PIXEL_CHIP_COLUMNS + 1) >> 16;  // divides, for all columns
   return pixel + 2 * chip + ((pixel > chip * CONCH_PIXEL_CHIP_COLUMNS) & 1);
 }
 
@@ -206,11 +221,15 @@ FUNCTION vi32 azimuth_of(vf32 x, vf32 y) {
 }
 
 FUNCTION void store_halves(GLOBAL i16 *to, u32 live, vi32 values) {
+#if LANES > 1
+  typedef i16 vi16 __attribute__((vector_size(2 * LANES)));
+  vi16 halves = CONVERT(vi16, values);
   if (live == LANES) {
-    UNROLL for (u32 lane = 0; lane < LANES; lane++) to[lane] = (i16)LANE(values, lane);
-  } else {
-    for (u32 lane = 0; lane < live; lane++) to[lane] = (i16)LANE(values, lane);
+    __builtin_memcpy(to, &halves, sizeof(halves));
+    return;
   }
+#endif
+  for (u32 lane = 0; lane < live; lane++) to[lane] = (i16)LANE(values, lane);
 }
 
 FUNCTION vf32 global_of(const vf32 *module, vf32 local_x, vf32 local_y, u32 axis) {
