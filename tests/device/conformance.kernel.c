@@ -45,9 +45,9 @@ KERNEL(test_values, VALUE(u8, small), VALUE(f64, wide), VALUE(mixed_values, mixe
        VALUE(f32, narrow), IN(u8, nothing), VALUE(i64, large), OUT(f64, seen)) {
   (void)nothing;
   EACH_ITEM(i) {
-    f64 all[] = {small,        wide,       narrow,           (f64)large,
-                 mixed.small,  mixed.wide, (f64)mixed.large, mixed.signed_half,
-                 mixed.narrow, mixed.last};
+    f64 all[] = {(f64)small,       wide,           narrow,           (f64)large,
+                 (f64)mixed.small, mixed.wide,     (f64)mixed.large, (f64)mixed.signed_half,
+                 mixed.narrow,     (f64)mixed.last};
     seen[i] = all[i];
   }
 }

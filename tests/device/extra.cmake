@@ -1,3 +1,6 @@
+add_executable(device_scenarios ${CMAKE_CURRENT_LIST_DIR}/scenarios_tool.c)
+target_link_libraries(device_scenarios PRIVATE device_test_helpers)
+
 # Mock drivers, each in a folder of its own for LD_LIBRARY_PATH. See support/devices.py.
 set(mocks ${CMAKE_CURRENT_LIST_DIR}/mocks)
 add_custom_target(mock_drivers)

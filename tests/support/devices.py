@@ -1,9 +1,10 @@
 """The devices that tests run on. conftest.py makes fixtures of them."""
 
 import os
+import shutil
 from pathlib import Path
 
-from support.paths import BUILD
+from support.paths import BUILD, unavailable
 
 # What --device takes. `make test-gpu` sets this to cuda.
 ACCELERATORS = [name for name in os.environ.get("CONCH_TEST_DEVICES", "opencl").split(",") if name]
@@ -41,3 +42,23 @@ def mock_cuda(faults: str = "", while_exists: Path | None = None) -> dict[str, s
     `faults` is as for faulty_opencl. After error 700 or 719 every call fails, as on a real GPU.
     """
     return _with_mocks(["cuda", "nvrtc"], faults, while_exists) | {"CONCH_KERNEL_CACHE": ""}
+
+
+def oclgrind() -> dict[str, str]:
+    """Variables under which the OpenCL device is Oclgrind, which writes to standard error about
+    each race and each access out of bounds."""
+    program = shutil.which("oclgrind")
+    if not program:
+        unavailable("Oclgrind is not installed")
+    return faulty_opencl() | {
+        "OCL_ICD_VENDORS": str(
+            next(Path(program).resolve().parents[1].glob("lib*/oclgrind/*-icd.so"))
+        ),
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_NUM_THREADS": "1",
+        "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable",  # it lacks some of the optimiser's intrinsics
+        # It divides with the host's exact instructions, but does not say so.
+        "MOCK_OPENCL_ANSWER": "0x101b 0x87",
+        "CONCH_KERNEL_CACHE": "",
+        "CONCH_TEST_DEVICES": "opencl",
+    }

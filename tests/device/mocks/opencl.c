@@ -28,10 +28,10 @@ static void change_answer(void **words) {
   memcpy(words[3], &answer, sizeof(answer));
 }
 
-// MOCK_OPENCL_EDIT is "OLD|NEW", for a program's source.
+// MOCK_OPENCL_EDIT is "OLD@NEW", for a program's source.
 static intptr_t create_edited_program(const char *function, void **words) {
   const char *edit = getenv("MOCK_OPENCL_EDIT"), *source = *(const char **)words[2];
-  size_t old_size = edit ? strcspn(edit, "|") : 0;
+  size_t old_size = edit ? strcspn(edit, "@") : 0;
   const char *found = edit ? memmem(source, strlen(source), edit, old_size) : NULL;
   char *edited = NULL;
   if (found && asprintf(&edited, "%.*s%s%s", (int)(found - source), source, edit + old_size + 1,
