@@ -189,6 +189,7 @@ static void draw_scatter(conch_bytes *out, const conch_panel *panel, const char 
   draw_axis(out, &panel->axis, false);
   draw_axis(out, &panel->axis, true);
   begin_marks(out, bins, bins);
+  conch_bytes_printf(out, "<path class=diagonal d='M0 0L%d -%d'/>", bins, bins);
   draw_cells(out, marks, bins, bins, "same");
   draw_cells(out, marks, bins, bins, "off");
   end_marks(out, (const char *[]){"A: ", quantity}, "B");

@@ -5,15 +5,33 @@
 #include "compare/pairing.h"
 #include "compare/plot.h"
 
+// Both sides' batches stay in a core's cache.
+enum { BATCH_BYTES = 256 << 10 };
+
+static conch_status open_side(conch_plan *plan, int side, bool by_name) {
+  conch_read_options reading = {.by_name = by_name,
+                                .csv = plan->options->csv,
+                                .batch_bytes = BATCH_BYTES,
+                                .logger = plan->options->logger};
+  return conch_side_open(&plan->options->files[side], &reading, &plan->findings->arena,
+                         &plan->sides[side]);
+}
+
 static conch_status open_sides(conch_plan *plan) {
   const conch_compare_options *options = plan->options;
-  conch_read_options reading = {
-      .csv = options->csv, .logger = options->logger, .batch_bytes = 256 << 10};
+  conch_side *sides = plan->sides;
   for (int side = 0; side < CONCH_SIDES; side++) {
     plan->findings->origins[side].name = options->files[side].name;
-    CONCH_TRY(conch_side_open(&options->files[side], &reading, &plan->findings->arena,
-                              &plan->sides[side]));
-    CONCH_TRY(conch_origin_read(plan->findings, side, conch_reader_meta(plan->sides[side].reader)));
+    CONCH_TRY(open_side(plan, side, !options->csv.by_position));
+    CONCH_TRY(conch_origin_read(plan->findings, side, conch_reader_meta(sides[side].reader)));
+  }
+  // Against a table without names, text is one table too.
+  for (int side = 0; side < CONCH_SIDES; side++) {
+    if (!sides[side].contents.text || sides[side].contents.tensor_count == 1 ||
+        sides[!side].contents.named)
+      continue;
+    conch_side_close(&sides[side]);
+    CONCH_TRY(open_side(plan, side, false));
   }
   return conch_origins_check(plan->findings, options->files);
 }

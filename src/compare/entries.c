@@ -91,7 +91,9 @@ static bool has_row_per_member(const conch_paired_values *paired) {
   const conch_collection *collection = paired->pair->collection;
   const conch_values *a = &paired->values[CONCH_A], *b = &paired->values[CONCH_B];
   return collection && conch_values_rows(a) == collection->rows[CONCH_A] &&
-         conch_values_rows(b) == collection->rows[CONCH_B] && same_from_axis(a, b, 1);
+         conch_values_rows(b) == collection->rows[CONCH_B] &&
+         (same_from_axis(a, b, 1) ||
+          (paired->plan->shapeless && (!collection->rows[CONCH_A] || !collection->rows[CONCH_B])));
 }
 
 static conch_status compare_tensor(conch_plan *plan, const conch_tensor_pair *pair,

@@ -6,7 +6,7 @@
 #include "base/macros.h"
 #include "compare/side.h"
 
-enum { USUAL_BINS = 100, OUTLIERS_IN = 200 };
+enum { FEWEST_BINS = 16, USUAL_BINS = 100, OUTLIERS_IN = 200 };
 // An axis keeps within these, so that its arithmetic stays finite and its edges apart.
 #define LARGEST 1e300
 #define SMALLEST_STEP 1e-300
@@ -40,10 +40,10 @@ double conch_round_step(double least) {
   return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
 }
 
-static double choose_step(double low, double high, bool whole) {
+static double choose_step(double low, double high, double bins, bool whole) {
   double least = CONCH_MAX(fabs(low), fabs(high)) * SMALLEST_RELATIVE_STEP;
   least = CONCH_MAX(least, whole ? 1 : SMALLEST_STEP);
-  return conch_round_step(CONCH_MAX((high - low) / USUAL_BINS, least));
+  return conch_round_step(CONCH_MAX((high - low) / bins, least));
 }
 
 static int by_value(const void *first, const void *second) {
@@ -66,7 +66,8 @@ conch_axis conch_survey_axis(conch_survey *survey, bool whole) {
     low -= margin;
     high += margin;
   }
-  double step = choose_step(low, high, whole);
+  double step = choose_step(
+      low, high, CONCH_MIN(FEWEST_BINS + 2 * sqrt((double)survey->count), USUAL_BINS), whole);
   low = floor(low / step) * step;
   if (low > survey->least && low - step < survey->least) low -= step;  // the product rounded up
   if (whole) low -= 0.5;
@@ -76,7 +77,7 @@ conch_axis conch_survey_axis(conch_survey *survey, bool whole) {
 
 conch_axis conch_axis_around_zero(double reach, bool whole) {
   reach = reach ? CONCH_MIN(reach, LARGEST) : 1;
-  double step = choose_step(-reach, reach, whole);
+  double step = choose_step(-reach, reach, USUAL_BINS, whole);
   int half = (int)(reach / step) + 1;
   return (conch_axis){-(half + 0.5) * step, (half + 0.5) * step, 2 * half + 1, .whole = whole};
 }

@@ -82,6 +82,11 @@ static conch_status prepare(conch_plot **kept, size_t *count) {
   return CONCH_OK;
 }
 
+conch_verdict conch_plot_verdict(const conch_tensor_findings *tensor) {
+  bool lopsided = tensor->plot->alone[CONCH_A] || tensor->plot->alone[CONCH_B];
+  return lopsided ? CONCH_DIFFERENT : conch_tensor_verdict(tensor);
+}
+
 conch_status conch_plots_prepare(conch_comparison *comparison) {
   size_t count = 0;
   for (int verdict = CONCH_DIFFERENT; verdict > CONCH_IGNORED; verdict--) {
@@ -92,7 +97,8 @@ conch_status conch_plots_prepare(conch_comparison *comparison) {
     }
     for (size_t i = 0; i < comparison->tensor_count; i++) {
       conch_tensor_findings *tensor = &comparison->tensors[i];
-      if ((int)conch_tensor_verdict(tensor) == verdict) CONCH_TRY(prepare(&tensor->plot, &count));
+      if (tensor->plot && (int)conch_plot_verdict(tensor) == verdict)
+        CONCH_TRY(prepare(&tensor->plot, &count));
     }
   }
   if (count < MOST_PLOTS) return CONCH_OK;
@@ -135,6 +141,7 @@ static conch_status add(conch_plot *plot, conch_detector_part part, size_t colum
     if (*panel) fill(*panel, at);
     return CONCH_OK;
   }
+  for (int side = 0; side < CONCH_SIDES; side++) plot->alone[side] += !at->present[!side];
   if (!*panel && !(*panel = CONCH_ARENA_NEW(plot->arena, conch_panel, 1)))
     return conch_out_of_memory();
   survey(*panel, at);

@@ -54,7 +54,8 @@ typedef struct conch_depth_map {
 
 typedef struct conch_plot {
   conch_arena *arena;
-  size_t number;  // its own in the report
+  size_t number;               // names it in the report
+  int64_t alone[CONCH_SIDES];  // values without a counterpart
   const conch_monitored *kind;
   conch_detector_part (*part_of)(uint32_t id);  // NULL if it has no parts
   bool whole, filling;
@@ -67,6 +68,9 @@ conch_status conch_plots_create(const conch_plan *plan);
 // Chooses the axes for the second. There is a limit to the plots kept, and those that differ go
 // first.
 conch_status conch_plots_prepare(conch_comparison *comparison);
+
+// A tensor's histograms also differ if its matched values do not, but a side has others.
+conch_verdict conch_plot_verdict(const conch_tensor_findings *tensor);
 
 // `lined_up` is how many values, from the start, are compared if they do not go by members.
 conch_status conch_plot_values(const conch_paired_values *paired, size_t lined_up);

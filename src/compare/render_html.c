@@ -31,7 +31,7 @@ static const char style[] =
     "header,.warning{border-left:5px solid var(--tone)}\n"
     "h1{margin:2px 0 4px;font-size:28px;color:var(--tone)}header p{margin:0;font-size:16px}\n"
     "header small,summary small{color:var(--faint);font-weight:400;font-size:13px}\n"
-    "h2{margin:30px 0 12px;font-size:19px}h4{margin:14px 0 0;font-size:14px}\n"
+    "header p::first-letter{text-transform:uppercase}h4{margin:14px 0 0;font-size:14px}\n"
     "summary{cursor:pointer;font-size:16px;font-weight:600}summary small{margin-left:12px}\n"
     "summary.different small,summary.tolerated small{color:var(--tone)}\n"
     ".table{overflow-x:auto;margin-top:8px}\n"
@@ -62,6 +62,8 @@ static const char style[] =
     "path.cells{stroke:none;shape-rendering:crispEdges}path.s1{fill-opacity:.35}path.s2{fill-"
     "opacity:.5}"
     "path.s3{fill-opacity:.67}path.s4{fill-opacity:.84}path.s5{fill-opacity:1}\n"
+    "path.off.cells{stroke:var(--c);stroke-width:1.2;stroke-opacity:.6}\n"
+    "path.diagonal{stroke:var(--same);stroke-opacity:.35}\n"
     "</style>\n";
 
 static void append_escaped(conch_bytes *out, conch_text text) {
@@ -166,7 +168,6 @@ static conch_status write_summary(const conch_comparison *comparison, conch_byte
 // The remark under the name is left open.
 static void begin_plot(const conch_plot *plot, conch_text name, conch_verdict verdict,
                        conch_bytes *out) {
-  if (plot->number == 1) conch_bytes_append_string(out, "<h2>Quantities</h2>\n");
   conch_bytes_printf(out, "<details open id=plot%zu><summary class=%s>", plot->number,
                      conch_verdict_name(verdict));
   append_users_text(out, name);
@@ -191,12 +192,17 @@ static void write_collection(const conch_matches *matches, conch_bytes *out) {
 }
 
 static void write_tensor(const conch_tensor_findings *tensor, conch_bytes *out) {
-  begin_plot(tensor->plot, tensor->name, conch_tensor_verdict(tensor), out);
+  begin_plot(tensor->plot, tensor->name, conch_plot_verdict(tensor), out);
   conch_bytes_printf(out, "%s of %s values differ", conch_count_show(tensor->differing).text,
                      conch_count_show(tensor->compared).text);
   if (tensor->differing == 1) conch_bytes_append_char(out, 's');
   if (tensor->measured) {
     conch_bytes_printf(out, ", by up to %s", conch_rounded_show(tensor->largest_absolute, 3).text);
+  }
+  for (int side = 0; side < CONCH_SIDES; side++) {
+    if (!tensor->plot->alone[side]) continue;
+    conch_bytes_printf(out, "; %s only in %c", conch_count_show(tensor->plot->alone[side]).text,
+                       "AB"[side]);
   }
   end_plot(tensor->plot, tensor->plot->kind->unit ? tensor->plot->kind->unit : "value", out);
 }
@@ -212,7 +218,7 @@ conch_status conch_render_html(const conch_comparison *comparison, conch_bytes *
     }
     for (size_t i = 0; i < comparison->tensor_count; i++) {
       const conch_tensor_findings *tensor = &comparison->tensors[i];
-      if (tensor->plot && (int)conch_tensor_verdict(tensor) == verdict) write_tensor(tensor, out);
+      if (tensor->plot && (int)conch_plot_verdict(tensor) == verdict) write_tensor(tensor, out);
     }
   }
   conch_bytes_append_string(out, "</html>\n");

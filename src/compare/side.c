@@ -22,6 +22,7 @@ conch_status conch_side_open(const conch_result_file *file, const conch_read_opt
 void conch_side_close(conch_side *side) {
   conch_arena_clear(&side->batch.arena);
   conch_reader_close(side->reader);
+  *side = (conch_side){0};
 }
 
 // Strings vary in size, so their entries need offsets even if their shapes are alike.
@@ -54,8 +55,18 @@ static void round_to(conch_dtype type, conch_column *column) {
   }
 }
 
+static conch_status add_advice(conch_status status) {
+  if (!conch_text_ends_with(conch_text_of(conch_status_message(status)), "is not a number"))
+    return status;
+  conch_status advised =
+      conch_invalid("%s; results that hold strings or ragged tensors need .npz or JSON",
+                    conch_status_message(status));
+  conch_status_free(status);
+  return advised;
+}
+
 static conch_status read_batch(conch_side *side) {
-  CONCH_TRY(conch_reader_read(side->reader, &side->batch));
+  CONCH_TRY(add_advice(conch_reader_read(side->reader, &side->batch)));
   side->head.columns = side->batch.columns;
   side->head.first = 0;
   for (size_t i = 0; side->batch.entries && i < side->batch.column_count; i++) {

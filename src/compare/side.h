@@ -31,7 +31,7 @@ typedef struct conch_side {
   conch_span head;  // what comes next
 } conch_side;
 
-// Close a zeroed side even after a failure.
+// The side starts zeroed. Close it even after a failure, which zeroes it again.
 conch_status conch_side_open(const conch_result_file *file, const conch_read_options *options,
                              conch_arena *arena, conch_side *side);
 void conch_side_close(conch_side *side);

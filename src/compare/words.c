@@ -91,14 +91,14 @@ static bool begin_reason(conch_bytes *out, int *count) {
 static void add_matches(conch_bytes *out, const conch_matches *matches, int *reasons) {
   if (conch_matches_verdict(matches) != CONCH_DIFFERENT || !begin_reason(out, reasons)) return;
   conch_append_visible(out, conch_matches_label(matches));
-  const char *joint = " ";
+  const char *joint = " (";
   for (int side = 0; side < CONCH_SIDES; side++) {
     if (!matches->unmatched[side]) continue;
     conch_bytes_printf(out, "%s%s %s", joint, conch_count_show(matches->unmatched[side]).text,
                        conch_unmatched_word(matches, side));
     joint = ", ";
   }
-  if (*joint == ' ') conch_bytes_append_string(out, " in another order");
+  conch_bytes_append_string(out, *joint == ' ' ? " in another order" : ")");
 }
 
 static void add_reasons(conch_bytes *out, const conch_comparison *comparison, int64_t compared) {

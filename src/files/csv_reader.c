@@ -7,6 +7,7 @@
 #include "files/convert.h"
 #include "files/csv_layout.h"
 #include "files/csv_scanner.h"
+#include "files/named_tensors.h"
 
 typedef struct csv_state {
   conch_csv_layout layout;
@@ -31,7 +32,9 @@ typedef struct csv_parser {
 } csv_parser;
 
 static conch_status open_csv(conch_reader *reader) {
-  return conch_csv_layout_find(reader, &((csv_state *)reader->state)->layout);
+  conch_csv_layout *layout = &((csv_state *)reader->state)->layout;
+  CONCH_TRY(conch_csv_layout_find(reader, layout));
+  return reader->options.by_name ? conch_named_tensors_of_csv(reader, layout) : CONCH_OK;
 }
 
 static conch_status cut_records(conch_reader *reader, conch_text *out_text) {
@@ -259,8 +262,9 @@ static conch_status decode_csv(conch_reader *reader, conch_file_batch *batch) {
   if (!column->data) return conch_out_of_memory();
   batch->columns = column;
   batch->column_count = 1;
-  return conch_column_shape_alike(column, batch->entries, layout->entry_shape, layout->spec->rank,
-                                  &batch->arena);
+  CONCH_TRY(conch_column_shape_alike(column, batch->entries, layout->entry_shape,
+                                     layout->spec->rank, &batch->arena));
+  return reader->contents.named ? conch_named_tensors_split(reader, batch) : CONCH_OK;
 }
 
 const conch_reader_format conch_csv_format = {sizeof(csv_state), open_csv, take_csv, decode_csv};

@@ -97,20 +97,24 @@ static conch_status read_tensor(conch_json_decoder *decoder, conch_json_reader *
                        CONCH_SHOW(spec->name), count, wanted);
 }
 
+static conch_status refuse_late(conch_text key) {
+  return conch_invalid("'%.*s' is in this record, but not in the first", CONCH_SHOW(key));
+}
+
 // Moves to the next member that is wanted. Only features may be named loosely.
 static conch_status next_wanted(conch_json_decoder *decoder, conch_json_reader *json, size_t *index,
                                 bool *out_more) {
   const conch_json_records *records = decoder->records;
   for (conch_text key; (*out_more = conch_json_next_member(json, &key)); conch_json_skip(json)) {
     conch_name_match match = conch_names_find(&records->keys, key, index);
-    if (match < (records->of_features ? CONCH_NAME_SIMILAR : CONCH_NAME_EXACT)) continue;
+    bool known = match >= (records->of_features ? CONCH_NAME_SIMILAR : CONCH_NAME_EXACT);
+    if (!known && decoder->reader->options.by_name) return refuse_late(key);
+    if (!known) continue;
     if (match < decoder->matches[*index]) continue;
     if (match == decoder->matches[*index]) {
       return conch_invalid("the key '%.*s' comes twice", CONCH_SHOW(key));
     }
-    if (!records->of_features && !records->present[*index]) {
-      return conch_invalid("'%.*s' is in this record, but not in the first", CONCH_SHOW(key));
-    }
+    if (!records->of_features && !records->present[*index]) return refuse_late(key);
     decoder->matches[*index] = (uint8_t)match;
     break;
   }

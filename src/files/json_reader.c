@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "files/json_entry.h"
+#include "files/named_tensors.h"
 
 typedef struct json_state {
   conch_json_layout layout;
@@ -24,6 +25,7 @@ typedef struct json_chunk {
 } json_chunk;
 
 static conch_status open_json(conch_reader *reader) {
+  if (reader->options.by_name) CONCH_TRY(conch_named_tensors_of_json(reader));
   return conch_json_layout_find(reader, &((json_state *)reader->state)->layout);
 }
 

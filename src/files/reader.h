@@ -34,6 +34,7 @@ typedef struct conch_read_options {
   conch_csv_options csv;
   size_t batch_bytes;  // about how much of the file makes a batch; 0 is 512 KiB
   const conch_logger *logger;
+  bool by_name;  // only without `tensors`: text gives those that its header or its records name
 } conch_read_options;
 
 // Zeroed, it is ready to use.

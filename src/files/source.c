@@ -9,6 +9,7 @@
 
 #include "base/bytes.h"
 #include "base/memory.h"
+#include "codec/crc.h"
 #include "codec/encoding.h"
 #include "files/sink.h"
 
@@ -135,7 +136,7 @@ static conch_status read_some(conch_source *source, char *room, size_t size, siz
 static conch_status pull_verified(conch_source *source, char *room, size_t size,
                                   size_t *out_count) {
   CONCH_TRY(read_some(source->below, room, size, out_count));
-  source->crc = (uint32_t)crc32_z(source->crc, (const Bytef *)room, *out_count);
+  source->crc = conch_crc32(source->crc, room, *out_count);
   uint64_t seen = (uint64_t)source->pulled + *out_count;
   if (seen > source->expected_size || (!*out_count && seen < source->expected_size)) {
     return conch_invalid("the data is damaged: it is not of the size recorded");

@@ -18,7 +18,8 @@ static bool fold_row(const conch_tensor_spec *spec, int64_t length, int64_t *out
   for (size_t i = 0; i < spec->rank; i++) {
     out_shape[i] = spec->dims[i] < 0 ? 1 : spec->dims[i];
     if (spec->dims[i] >= 0) continue;
-    if (free_axis) return false;
+    if (free_axis && length) return false;  // an empty list fits any number of free axes
+    if (free_axis) *free_axis = 0;
     free_axis = &out_shape[i];
   }
   if (!conch_shape_count(out_shape, spec->rank, &fixed)) return false;

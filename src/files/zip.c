@@ -1,6 +1,6 @@
 #include "files/zip.h"
 
-#include <zlib.h>
+#include "codec/crc.h"
 
 enum {
   LOCAL_MAGIC = 0x04034b50,
@@ -178,7 +178,7 @@ conch_status conch_zip_begin_member(conch_zip_writer *zip, conch_text name) {
 }
 
 conch_status conch_zip_write(conch_zip_writer *zip, const void *data, size_t size) {
-  if (size) zip->member.crc = (uint32_t)crc32_z(zip->member.crc, data, size);
+  zip->member.crc = conch_crc32(zip->member.crc, data, size);
   zip->member.size += size;
   return conch_sink_write(zip->sink, data, size);
 }
