@@ -26,7 +26,7 @@ def test_the_same_flags_give_the_same_bytes(tmp_path):
 
 
 # Any machine and compiler must give these. They change only with the simulation itself.
-@pytest.mark.parametrize("flags, digest", [([], "AAAA"), (["--phase2"], "BBBB")])
+@pytest.mark.parametrize("flags, digest", [([], "0d7430b62d660235"), (["--phase2"], "5c9ef013426e37ab")])
 def test_calorimeters_and_truth_are_the_same_everywhere(tmp_path, flags, digest):
     with np.load(simulate(tmp_path / "e.npz", 8, "--detectors=ecal,hcal", *flags)) as file:
         values = b"".join(file[name].tobytes() for name in sorted(file) if name != "_meta")
@@ -80,8 +80,12 @@ def test_bad_flags(tmp_path, monkeypatch, flags, message):
 
 @pytest.mark.parametrize(
     "pileup, flags",
-    [(0, "--signal=dijet --pt=7000"), (0, "--signal=dijet --pt=0.1"), (0, "--signal=pions --pt=7000"),
-     (1000, "--dead-channels=50 --detectors=ecal,hcal")],
+    [
+        (0, "--signal=dijet --pt=7000"),
+        (0, "--signal=dijet --pt=0.1"),
+        (0, "--signal=pions --pt=7000"),
+        (1000, "--dead-channels=50 --detectors=ecal,hcal"),
+    ],
 )
 def test_extreme_flags_give_finite_events(tmp_path, pileup, flags):
     for event in split_events(simulate(tmp_path / "e.npz", 3, *flags.split(), pileup=pileup)):

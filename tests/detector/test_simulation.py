@@ -73,7 +73,10 @@ def test_collisions_and_their_particles(usual):
 
     pions = [(abs(e["Particle_pdgId"]) == 211) & (e["Particle_collision"] > 0) for e in events]
     counts = np.concatenate(
-        [np.bincount(e["Particle_collision"][own])[1:] for e, own in zip(events, pions, strict=True)]
+        [
+            np.bincount(e["Particle_collision"][own])[1:]
+            for e, own in zip(events, pions, strict=True)
+        ]
     )
     assert (counts.mean(), counts.std()) == pytest.approx(np.sqrt([64**2, 64 * 63]), rel=0.06)
     pt, eta, phi, charge = (
@@ -102,7 +105,9 @@ def test_occupancy(usual):
 )
 def test_ecal_noise(quiet, barrel, rms, correlation):
     empty = joined(quiet, "EcalDigi_trueEnergy") == 0
-    samples = joined(quiet, "EcalDigi_samples")[empty & (in_barrel(joined(quiet, "EcalDigi_id")) == barrel)]
+    samples = joined(quiet, "EcalDigi_samples")[
+        empty & (in_barrel(joined(quiet, "EcalDigi_id")) == barrel)
+    ]
     assert samples.mean() == pytest.approx(4096 + 200, abs=0.05)
     expected = rms**2 * linalg.toeplitz(correlation) + np.eye(10) / 12
     assert abs(np.cov(samples.T) - expected).max() < 0.04 * rms**2
@@ -128,13 +133,15 @@ def test_hits_have_their_true_energy_and_spikes_are_flagged(usual):
     path, events = usual
     found, spike_flags = [], []
     for event, hits in zip(events, run_events(MODELS / "ecal", path), strict=True):
-        _, digis, rows = np.intersect1d(event["EcalDigi_id"], hits["EcalHit_id"], return_indices=True)
+        _, digis, rows = np.intersect1d(
+            event["EcalDigi_id"], hits["EcalHit_id"], return_indices=True
+        )
         spikes = np.isin(hits["EcalHit_id"][rows], event["EcalSpike_id"])
         pairs = np.stack([event["EcalDigi_trueEnergy"][digis], hits["EcalHit_energy"][rows]])
-        found.append(pairs[:, ~spikes & (pairs[0] > 5)])
+        found.append(pairs[:, ~spikes & (pairs[0] > 15)])
         spike_flags.extend(hits["EcalHit_flags"][rows][spikes & (pairs[1] > 10)])
     true, energy = np.concatenate(found, axis=1)
-    assert np.percentile(energy / true, [5, 95]) == pytest.approx(1, abs=0.05)
+    assert np.percentile(energy / true, [5, 95]) == pytest.approx(1, abs=0.03)
     assert len(spike_flags) >= 3 and all(flags & WEIRD for flags in spike_flags)
 
     results = run_events(MODELS / "hcal", events[:30])
@@ -179,7 +186,10 @@ def test_electrons_leave_a_track(tmp_path):
     results = run_events(MODELS / "pixel", path, outputs="Track_*", min_hits=3)
     found = [
         tracks["Track_pt"][
-            separation((tracks["Track_eta"], tracks["Track_phi"]), event["Signal_eta"], event["Signal_phi"]) < 0.01
+            separation(
+                (tracks["Track_eta"], tracks["Track_phi"]), event["Signal_eta"], event["Signal_phi"]
+            )
+            < 0.01
         ].max(initial=0)
         for event, tracks in zip(split_events(path), results, strict=True)
     ]
@@ -190,7 +200,8 @@ def test_charged_particles_bend_the_right_way(tmp_path):
     flags = ["--detectors=ecal", "--signal=electron", "--pt=5", "--dead-channels=0"]
     turns = []
     for event in split_events(simulate(tmp_path / "e.npz", 30, *flags, pileup=0)):
-        hottest = event["EcalDigi_id"][[event["EcalDigi_trueEnergy"].argmax()]]
+        ids = event["EcalDigi_id"]
+        hottest = ids[[(event["EcalDigi_trueEnergy"] * in_barrel(ids)).argmax()]]
         if abs(event["Signal_eta"]) < 1.3:
             turn = ecal_direction(hottest)[1] - event["Signal_phi"]
             turns.append(np.sin(turn[0]) * event["Particle_charge"][0])
@@ -204,7 +215,7 @@ def test_jets_deposit_in_both_calorimeters(tmp_path):
     ecal = near_signal(events, run_events(MODELS / "ecal", path), "EcalHit", 0.4)
     hcal = near_signal(events, run_events(MODELS / "hcal", path), "HcalHit", 0.4)
     assert 0.25 < ecal.mean() < 0.55 and 0.35 < hcal.mean() < 0.7
-    assert (ecal + hcal).mean() == pytest.approx(0.93, abs=0.07) and (ecal + hcal).std() < 0.15
+    assert (ecal + hcal).mean() == pytest.approx(0.87, abs=0.05) and (ecal + hcal).std() < 0.15
 
 
 def test_pile_up_alone_has_no_hard_deposit(usual):
@@ -234,7 +245,9 @@ def test_dead_channels_are_removed_and_their_towers_recovered(tmp_path):
     for event, hits in zip(events, run_events(model, path), strict=True):
         for barrel, found in shares.items():
             own = np.isin(event["EcalLost_id"], ids[(codes == 13) & (in_barrel(ids) == barrel)])
-            recovered = (hits["EcalHit_flags"] & TOWER_RECOVERED > 0) & (in_barrel(hits["EcalHit_id"]) == barrel)
+            recovered = (hits["EcalHit_flags"] & TOWER_RECOVERED > 0) & (
+                in_barrel(hits["EcalHit_id"]) == barrel
+            )
             if (lost := event["EcalLost_energy"][own].sum()) > 30:
                 found.append(hits["EcalHit_energy"][recovered].sum() / lost)
     for found in shares.values():

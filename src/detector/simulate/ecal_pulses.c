@@ -13,6 +13,8 @@ enum { ROOM = CONCH_ECAL_PHASE2_SAMPLES, PHASE2_SAMPLES_PER_CROSSING = 4 };
 #define PHASE2_SCALE 10.0f
 #define PHASE2_PEDESTAL 13.0f
 #define PHASE2_RMS 0.4f
+// Weights cancel pile-up only if other crossings bring as much energy as the event's own does.
+#define PHASE2_OUT_OF_TIME_SHARE 0.05f
 
 // `to[i]` becomes `from[i - shift]`.
 static void place_pulse(const float *from, int length, int shift, float *to) {
@@ -51,8 +53,12 @@ static void make_phase2_shapes(conch_ecal_pulse_shapes *shapes) {
 void conch_ecal_electronics_init(const conch_simulation_settings *settings,
                                  conch_ecal_electronics *out_electronics) {
   *out_electronics = (conch_ecal_electronics){settings->phase2, conch_out_of_time_chance(settings)};
-  if (settings->phase2) make_phase2_shapes(&out_electronics->shapes[CONCH_ECAL_BARREL]);
-  for (int part = 0; !settings->phase2 && part < CONCH_ECAL_PARTS; part++) {
+  if (settings->phase2) {
+    out_electronics->out_of_time_chance *= PHASE2_OUT_OF_TIME_SHARE;
+    make_phase2_shapes(&out_electronics->shapes[CONCH_ECAL_BARREL]);
+    return;
+  }
+  for (int part = 0; part < CONCH_ECAL_PARTS; part++) {
     make_shapes(&conch_ecal_ideal[part], &out_electronics->shapes[part]);
     for (int gain = 0; gain < CONCH_ECAL_GAINS; gain++) {
       out_electronics->noise[part][gain] =
