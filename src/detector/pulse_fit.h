@@ -186,8 +186,8 @@ FUNCTION u32 fit_next_items(const fit_job *job, u32 first, u32 end, pulse_fit *f
 
 #if LANES == 1
 FUNCTION void fit_items(const fit_job *job, u32 first, u32 end) {
+  pulse_fit fit = {0};
   while (first < end) {
-    pulse_fit fit;
     first = fit_next_items(job, first, end, &fit);
     while (fit.live) fit_step(job, &fit);
   }

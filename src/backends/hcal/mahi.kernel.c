@@ -166,6 +166,7 @@ FUNCTION void fit_load(const fit_job *job, u32 first, u32 count, pulse_fit *fit)
   for (u32 lane = 0; lane < count; lane++) job->outcome[first + lane] = (u8)LANE(outcome, lane);
 
   mask32 fitted = (outcome == (u32)HCAL_OUTCOME_FITTED) & (lane_numbers() < count);
+  if (!any_32(fitted)) return;
   shape_pulses(job, &digi, fit);
   fit->model.in_prefit = splat_vi32(job->options.one_pulse_prefit) != 0;
   fit_start(fit, fitted,
