@@ -10,6 +10,7 @@
 // Replaces the margins of `rows` rows with predictions. Any NaN becomes the canonical one.
 typedef void conch_link_kernel(const conch_link_function *link, void *values, size_t rows);
 
+// Fewer values than a vector holds come sooner from plain C, so the others pass them on to it.
 conch_link_kernel conch_link_plain, conch_link_avx2, conch_link_avx512;
 
 conch_link_kernel *conch_link_choose_kernel(conch_cpu_level level);

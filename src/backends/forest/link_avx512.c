@@ -4,5 +4,9 @@
 #include "backends/forest/link_rows.h"
 
 void conch_link_avx512(const conch_link_function *link, void *values, size_t rows) {
-  conch_link_rows(link, values, rows);
+  if (rows * link->width < LANES) {
+    conch_link_plain(link, values, rows);
+  } else {
+    conch_link_rows(link, values, rows);
+  }
 }

@@ -29,40 +29,39 @@ FUNCTION vf64 round_values(bool single, vf64 x) {
   return single ? CONVERT(vf64, CONVERT(vf32, x)) : x;
 }
 
-// `tame` promises |x| < 88, which spares a lone value the wait for clamps that would do nothing.
-FUNCTION vf64 exponential(bool single, bool tame, vf64 x, f64 most) {
+FUNCTION vf64 exponential(bool single, vf64 x, f64 most) {
   if (!single) return exp_vf64(x);
-  if (!tame) x = min_vf64(splat_vf64(most), max_vf64(splat_vf64(-200), x));
+  x = min_vf64(splat_vf64(most), max_vf64(splat_vf64(-200), x));
   return round_values(true, conch_short_exp(x));
 }
 
-FUNCTION vf64 map_lanes(conch_forest_link kind, bool single, bool tame, vf64 m) {
+FUNCTION vf64 map_lanes(conch_forest_link kind, bool single, vf64 m) {
   vf64 y = m;
   // XGBoost keeps the sigmoid's exponential finite.
   if (kind == CONCH_LINK_SIGMOID)
-    y = 1.0 / round_values(single, 1.0 + exponential(single, tame, -m, 88.7f));
-  if (kind == CONCH_LINK_EXP) y = exponential(single, tame, m, 200);
+    y = 1.0 / round_values(single, 1.0 + exponential(single, -m, 88.7f));
+  if (kind == CONCH_LINK_EXP) y = exponential(single, m, 200);
   if (kind == CONCH_LINK_SOFTPLUS) y = conch_softplus(m);
   if (kind == CONCH_LINK_SIGNED_SQUARE) y = m * abs_vf64(m);
   if (kind == CONCH_LINK_STEP) y = select_vf64(m > 0.0, splat_vf64(1), splat_vf64(0));
-  return tame ? y : select_vf64(y != y, splat_vf64(NAN_F64), y);
+  return select_vf64(y != y, splat_vf64(NAN_F64), y);
 }
 
 // Applies a link that takes each value alone.
 FUNCTION void map_values(conch_forest_link kind, bool single, GLOBAL void *values, u64 count) {
   u64 i = 0;
   for (; i + LANES <= count; i += LANES) {
-    GLOBAL f32 *floats = (GLOBAL f32 *)values + i;
-    GLOBAL f64 *doubles = (GLOBAL f64 *)values + i;
-    vf64 m = single ? CONVERT(vf64, load_vf32(floats, LANES)) : load_vf64(doubles, LANES);
-    vf64 y = map_lanes(kind, single, false, m);
-    if (single) store_vf32(floats, LANES, CONVERT(vf32, y));
-    if (!single) store_vf64(doubles, LANES, y);
+    if (single) {
+      GLOBAL f32 *at = (GLOBAL f32 *)values + i;
+      vf64 y = map_lanes(kind, true, CONVERT(vf64, load_vf32(at, LANES)));
+      store_vf32(at, LANES, CONVERT(vf32, y));
+    } else {
+      GLOBAL f64 *at = (GLOBAL f64 *)values + i;
+      store_vf64(at, LANES, map_lanes(kind, false, load_vf64(at, LANES)));
+    }
   }
   for (; LANES > 1 && i < count; i++) {
-    f64 m = conch_load_value(single, values, i);
-    vf64 y = abs_f64(m) < 88 ? map_lanes(kind, single, true, splat_vf64(m))
-                             : map_lanes(kind, single, false, splat_vf64(m));
+    vf64 y = map_lanes(kind, single, splat_vf64(conch_load_value(single, values, i)));
     conch_store_value(single, values, i, LANE(y, 0));
   }
 }

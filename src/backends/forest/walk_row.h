@@ -28,16 +28,16 @@ FUNCTION bool goes_right(conch_forest_node split, const GLOBAL u32 *categories, 
   return x >= lowest_category && x < 0x1p31 && is_in_set(categories, split.categories, (u32)(i32)x);
 }
 
-FUNCTION const GLOBAL conch_forest_node *conch_find_leaf(const GLOBAL conch_forest_node *root,
-                                                         const GLOBAL u32 *categories,
-                                                         f64 lowest_category, bool rounds_inputs,
-                                                         bool single, const GLOBAL void *row) {
-  u32 at = 0;
-  for (conch_forest_node node = *root; node.kind != CONCH_NODE_LEAF; node = root[at]) {
+FUNCTION conch_forest_node conch_find_leaf(const GLOBAL conch_forest_node *root,
+                                           const GLOBAL u32 *categories, f64 lowest_category,
+                                           bool rounds_inputs, bool single,
+                                           const GLOBAL void *row) {
+  conch_forest_node node = *root;
+  while (node.kind != CONCH_NODE_LEAF) {
     f64 x = conch_round_value(rounds_inputs, conch_load_value(single, row, node.feature));
-    at = node.left + goes_right(node, categories, lowest_category, x);
+    node = root[node.left + goes_right(node, categories, lowest_category, x)];
   }
-  return root + at;
+  return node;
 }
 
 FUNCTION f64 conch_linear_value(const GLOBAL conch_linear_leaf *leaf,

@@ -15,3 +15,7 @@ target_compile_definitions(forest_fast_emulated_test PRIVATE EMULATED)
 target_link_libraries(forest_fast_emulated_test PRIVATE forest_emulated_kernels forest_test_helpers)
 add_test(NAME forest_fast_emulated_test COMMAND forest_fast_emulated_test)
 set_tests_properties(forest_fast_emulated_test PROPERTIES TIMEOUT 300)
+
+target_link_libraries(forest_gpu_backend_test PRIVATE conch_engine)
+add_executable(forest_race_tool ${CMAKE_CURRENT_LIST_DIR}/race_tool.c)
+target_link_libraries(forest_race_tool PRIVATE conch_codec conch_device)

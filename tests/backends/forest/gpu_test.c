@@ -49,7 +49,7 @@ static void draw_rows(trial *t, const forest_recipe *recipe, uint64_t *seed) {
 }
 
 // The row after the last must stay as it was.
-static void check_method(const trial *t, const conch_gpu_forest *gpu, uint32_t tile_rows) {
+static void check_method(const trial *t, const conch_gpu_forest *gpu, conch_gpu_method method) {
   size_t row_size = conch_answer_size(&t->answer), size = t->row_count * row_size;
   size_t values = (size_t)t->row_count * t->forest->feature_count;
   unsigned char *got = conch_malloc(size + row_size);
@@ -60,13 +60,14 @@ static void check_method(const trial *t, const conch_gpu_forest *gpu, uint32_t t
   conch_enqueue_fill(queue, answers, 0x55);
   conch_gpu_rows rows = {
       conch_enqueue_upload(queue, t->rows, values * conch_value_size(t->rows_in_float32)),
-      t->row_count, t->rows_in_float32, tile_rows};
+      t->row_count, t->rows_in_float32, method};
   conch_enqueue_forest(queue, gpu, &t->answer, rows, answers);
   assert_ok(test_finish(queue));
   for (size_t i = 0; i < size + row_size; i++) {
     if (got[i] == (i < size ? ((unsigned char *)t->expected)[i] : 0x55)) continue;
-    fail_msg("%s, tiles of %u: row %zu of %u differs", conch_device_kind_name(gpu->device.kind),
-             tile_rows, i / row_size, t->row_count);
+    fail_msg("%s, tiles of %u, %u teams: row %zu of %u differs",
+             conch_device_kind_name(gpu->device.kind), method.tile_rows, method.teams, i / row_size,
+             t->row_count);
   }
   conch_free(got);
 }
@@ -78,8 +79,13 @@ static uint32_t check_trial(trial t, const forest_recipe *recipe, uint64_t seed)
   EACH_DEVICE(each) {
     conch_gpu_forest gpu;
     assert_ok(conch_gpu_forest_build(&gpu, t.forest, &each->device));
-    most = conch_gpu_tile_rows(&gpu, SIZE_MAX);
-    for (uint32_t rows = 0; rows <= most; rows = rows ? 2 * rows : 32) check_method(&t, &gpu, rows);
+    conch_gpu_method last = {1};
+    for (size_t rows = 1; rows < 1 << 20; rows *= 2) {
+      conch_gpu_method method = conch_gpu_choose_method(&gpu, rows);
+      if (memcmp(&method, &last, sizeof(last)) != 0) check_method(&t, &gpu, method);
+      last = method;
+    }
+    most = last.tile_rows;
     conch_gpu_forest_clear(&gpu);
   }
   conch_free(t.rows);
@@ -128,12 +134,12 @@ TEST(random_forests_agree_with_the_reference) {
 }
 
 TEST(lengths_around_a_tile_agree) {
-  static const uint32_t rows[] = {1, 31, 32, 33, 127, 129, 255, 256, 257, 513};
+  static const uint32_t rows[] = {1, 31, 32, 33, 63, 65, 127, 128, 129, 257};
   forest_recipe recipe = ordinary;
   for (size_t i = 0; i < CONCH_COUNT_OF(rows); i++) {
     recipe.outputs = 1 + i % 3;
     recipe.like_xgboost = i % 2;
-    assert_true(check_recipe(recipe, rows[i], i) >= 256);
+    assert_int_equal(check_recipe(recipe, rows[i], i), 128);
   }
 }
 
@@ -163,16 +169,16 @@ TEST(threshold_counts_around_a_column_agree) {
 TEST(deep_and_huge_trees_agree) {
   forest_recipe chains = {30, 1, 5, 700, 700, .chains = true, .thresholds = 40};
   assert_true(check_recipe(chains, 70, 1));
-  forest_recipe huge = {5, 2, 2, 30, 20000, .full = true, .thresholds = 100};
-  assert_true(check_recipe(huge, 70, 2));
-  huge.features = 200;  // now a child and a column do not fit in one word
+  forest_recipe huge = {5, 2, 2, 30, 16383, .full = true, .thresholds = 100};
+  assert_true(check_recipe(huge, 500, 2));
+  huge.most_leaves++;  // now the last split is too far from its children
   assert_false(check_recipe(huge, 70, 3));
 }
 
 TEST(wide_forests_get_smaller_tiles_and_then_none) {
   static const struct {
     uint32_t features, tile_rows;
-  } cases[] = {{60, 256}, {90, 128}, {150, 64}, {CONCH_TILE_MOST_COLUMNS / 2, 32}, {400, 0}};
+  } cases[] = {{128, 128}, {129, 64}, {200, 32}, {CONCH_TILE_MOST_COLUMNS / 2, 32}, {460, 0}};
   for (size_t i = 0; i < CONCH_COUNT_OF(cases); i++) {  // with two columns for each feature
     forest_recipe recipe = {cases[i].features, 1, 40, 8, 256, .full = true, .thresholds = 9};
     assert_int_equal(check_recipe(recipe, 40, i), cases[i].tile_rows);

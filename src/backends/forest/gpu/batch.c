@@ -4,16 +4,9 @@
 #include "base/join.h"
 #include "model/device_work.h"
 
-#ifdef TUNING
-#define TUNABLE(name, value) int name = value
-#else
-#define TUNABLE(name, value) enum { name = value }
-#endif
-TUNABLE(HOST_PIECE_BYTES, 2 << 20);
-TUNABLE(COPY_THREADS, 8);
-enum {
-  DEVICE_PIECE_ROWS = 1 << 24,
-};
+// What a piece moves between host and device: just under a size that the device's pools keep.
+enum { HOST_PIECE_BYTES = (2 << 20) - 256, MOST_COPYING_THREADS = 16 };
+enum { DEVICE_PIECE_ROWS = 1 << 24 };
 
 typedef struct piece {
   conch_status status;
@@ -35,7 +28,7 @@ static conch_status start_piece(const cut_batch *cut, size_t first, conch_fence 
   conch_gpu_rows rows = {
       conch_enqueue_input(queue, batch->rows, first * cut->row_size, count * cut->row_size),
       (uint32_t)count, batch->rows->type == CONCH_TYPE_FP32,
-      conch_gpu_tile_rows(batch->gpu, count)};
+      conch_gpu_choose_method(batch->gpu, count)};
   conch_enqueue_forest(
       queue, batch->gpu, batch->answer, rows,
       conch_device_queue_output(queue, batch->answers, first * answer_size, count * answer_size));
@@ -56,8 +49,8 @@ static conch_status start_pieces(cut_batch *cut, conch_arena *arena, conch_fence
   cut->pieces = CONCH_ARENA_NEW(arena, piece, count);
   conch_join *join = cut->pieces ? conch_join_create(count, arena) : NULL;
   if (!join) return conch_out_of_memory();
-  size_t threads = batch->most_threads ? CONCH_MIN(batch->most_threads, (size_t)COPY_THREADS)
-                                       : (size_t)COPY_THREADS;
+  size_t threads =
+      CONCH_MIN(batch->most_threads ? batch->most_threads : SIZE_MAX, MOST_COPYING_THREADS);
   conch_pool_for(batch->gpu->device.pool, count, threads, start_numbered_piece, cut);
   conch_status failure = CONCH_OK;
   for (piece *each = cut->pieces; each < cut->pieces + count; each++) {
@@ -76,13 +69,18 @@ conch_status conch_gpu_batch_start(const conch_gpu_batch *batch, conch_arena *ar
   cut_batch cut = {batch, batch->rows->size / batch->row_count, DEVICE_PIECE_ROWS};
   if (conch_column_on_host(batch->rows)) {
     size_t moved = cut.row_size + conch_answer_size(batch->answer);
-    cut.piece_rows = CONCH_MAX((HOST_PIECE_BYTES - 256) / moved, 1);
+    cut.piece_rows = CONCH_MAX(HOST_PIECE_BYTES / moved, 1);
   }
   if (batch->row_count <= cut.piece_rows) return start_piece(&cut, 0, out_done);
   return start_pieces(&cut, arena, out_done);
 }
 
+// In nanoseconds, fitted on an H100 beside 16 virtual cores, which were as fast as 8 alone.
 uint64_t conch_gpu_break_even(const conch_gpu_forest *gpu, double row_time, size_t threads) {
-  double saved = row_time / (double)threads - 0.1 * gpu->shape.features * sizeof(float);
-  return saved > 0 ? (uint64_t)(100000 / saved) : UINT64_MAX;
+  const conch_forest_shape *shape = &gpu->shape;
+  double call = 60000, cpu_row = row_time / (double)CONCH_MIN(threads, 8);
+  double copy = 0.15 * (double)(shape->features * sizeof(float)) / (double)CONCH_MIN(threads, 3);
+  double walk = shape->trees * (shape->columns ? 0.01 : 0.1);
+  double saved = cpu_row - CONCH_MAX(copy, walk);
+  return saved > 0.01 ? (uint64_t)(call / saved) : UINT64_MAX;
 }

@@ -3,17 +3,24 @@
 #include "backends/forest/answer_rows.h"
 #include "base/float_mode.h"
 
+enum {
+  ARRAY_ALIGNMENT = 256,
+  SHARED_BYTES = 32 << 10,
+  LEAST_TILE_ROWS = 32,
+};
 #ifdef TUNING
-#define TUNABLE(name, value) int name = value
+int ROW_MEMBERS = 512;
 #else
-#define TUNABLE(name, value) enum { name = value }
+enum { ROW_MEMBERS = 512 };
 #endif
-enum { SHARED_BYTES = 32 << 10, ARRAY_ALIGNMENT = 256, LEAST_TILE_ROWS = 32 };
-TUNABLE(MOST_TILE_ROWS, 256);
-TUNABLE(MEMBERS, 256);
-TUNABLE(ROW_MEMBERS, 512);
-TUNABLE(TILES_FROM_ROWS, 512);
-TUNABLE(WANTED_TILES, 512);
+
+// Fitted on an H100. With fewer rows, more teams keep the device busy.
+static const struct {
+  size_t least_rows;
+  conch_gpu_method method;
+} methods[] = {
+    {80000, {128, 1}}, {20000, {64, 4}}, {8192, {32, 8}}, {4096, {32, 16}}, {256, {32, 32}},
+};
 
 CONCH_PROGRAM(forest);
 
@@ -64,7 +71,8 @@ conch_status conch_gpu_forest_build(conch_gpu_forest *gpu, const conch_forest *f
   *gpu = (conch_gpu_forest){
       *device,
       {forest->lowest_category, forest->feature_count, forest->output_count,
-       (uint32_t)forest->tree_count, forest->rounds_inputs, forest->sums_in_float32},
+       (uint32_t)forest->tree_count, forest->rounds_inputs, forest->sums_in_float32,
+       forest->leaf_value_count > 0},
   };
   CONCH_TRY(conch_device_prepare(device, &conch_program_forest));
   conch_tiles tiles = {0};
@@ -81,64 +89,75 @@ void conch_gpu_forest_clear(conch_gpu_forest *gpu) {
   *gpu = (conch_gpu_forest){0};
 }
 
-// The shared memory for the teams' sums and leaves.
-static size_t team_bytes(const conch_forest_shape *shape, uint32_t tile_rows) {
-  if (tile_rows >= (uint32_t)MEMBERS) return 0;
-  return (tile_rows + MEMBERS * CONCH_BUNDLE_TREES) * conch_value_size(shape->sums_in_float32);
+static conch_shared_size columns_size(const conch_forest_shape *shape, conch_gpu_method method) {
+  return conch_shared((size_t)method.tile_rows * shape->columns);
 }
 
-uint32_t conch_gpu_tile_rows(const conch_gpu_forest *gpu, size_t row_count) {
+static conch_shared_size leaves_size(const conch_forest_shape *shape, conch_gpu_method method) {
+  size_t count = method.teams > 1 ? method.teams * CONCH_BUNDLE_TREES * method.tile_rows : 0;
+  return conch_shared(count * conch_value_size(shape->sums_in_float32));
+}
+
+static bool fits(const conch_forest_shape *shape, conch_gpu_method method) {
+  return columns_size(shape, method).bytes + leaves_size(shape, method).bytes <= SHARED_BYTES;
+}
+
+conch_gpu_method conch_gpu_choose_method(const conch_gpu_forest *gpu, size_t row_count) {
   const conch_forest_shape *shape = &gpu->shape;
-  if (!shape->columns || row_count < (size_t)TILES_FROM_ROWS) return 0;
-  uint32_t rows = MOST_TILE_ROWS;
-  while (rows > LEAST_TILE_ROWS &&
-         (row_count < (size_t)rows * WANTED_TILES ||
-          (size_t)rows * shape->columns + team_bytes(shape, rows) > SHARED_BYTES)) {
-    rows /= 2;
+  for (size_t i = 0; shape->columns && i < CONCH_COUNT_OF(methods); i++) {
+    conch_gpu_method method = methods[i].method;
+    if (row_count < methods[i].least_rows) continue;
+    while (method.tile_rows == LEAST_TILE_ROWS && !fits(shape, method)) method.teams /= 2;
+    if (fits(shape, method)) return method;
   }
-  return rows;
+  return (conch_gpu_method){0};
 }
 
-static void launch_rows(conch_device_queue *queue, const conch_gpu_forest *gpu, conch_gpu_rows rows,
-                        conch_device_span margins) {
+static void launch_rows(conch_device_queue *queue, const conch_gpu_forest *gpu,
+                        const conch_answer *answer, conch_gpu_rows rows, conch_device_span margins,
+                        conch_device_span answers) {
   conch_launch_shape launch = {rows.count, rows.in_float32};
-  size_t chunk = CONCH_MIN(gpu->shape.trees + 1, CONCH_ROW_CHUNK_TREES);
-  uint32_t members = (uint32_t)CONCH_MIN(conch_round_up(chunk, 128), (size_t)ROW_MEMBERS);
+  size_t chunk = conch_round_up(CONCH_MIN(gpu->shape.trees + 1, CONCH_ROW_CHUNK_TREES), 128);
+  uint32_t members = (uint32_t)CONCH_MIN(chunk, (size_t)ROW_MEMBERS);
   CONCH_LAUNCH(queue, forest_rows, conch_groups(rows.count, 0, members), gpu->shape, launch,
-               gpu->trees, gpu->nodes, gpu->categories, gpu->leaf_values, gpu->linear_leaves,
-               gpu->linear_terms, gpu->base_margins, rows.values, margins,
-               conch_shared(chunk * sizeof(double)), conch_shared(chunk * sizeof(uint32_t)));
+               *answer, gpu->trees, gpu->nodes, gpu->categories, gpu->leaf_values,
+               gpu->linear_leaves, gpu->linear_terms, gpu->base_margins, rows.values, margins,
+               answers, conch_shared(chunk * sizeof(double)),
+               conch_shared(chunk * sizeof(uint32_t)));
 }
 
 static void launch_tiles(conch_device_queue *queue, const conch_gpu_forest *gpu,
                          conch_gpu_rows rows, conch_device_span margins) {
   const conch_forest_shape *shape = &gpu->shape;
   const conch_device_span *tiles = gpu->tiles;
-  conch_launch_shape launch = {rows.count, rows.in_float32, lowest_bit(rows.tile_rows),
-                               MEMBERS / rows.tile_rows};
-  conch_grid grid = conch_groups((rows.count - 1) / rows.tile_rows + 1, 0, MEMBERS);
+  uint32_t tile_rows = rows.method.tile_rows, teams = rows.method.teams;
+  conch_launch_shape launch = {rows.count, rows.in_float32, tile_rows, lowest_bit(tile_rows),
+                               teams};
+  conch_grid grid = conch_groups((rows.count - 1) / tile_rows + 1, 0, teams * tile_rows);
   bool narrow = rows.in_float32 || shape->rounds_inputs, single = shape->sums_in_float32;
-  conch_shared_size sums = conch_shared(team_bytes(shape, rows.tile_rows));
+  conch_device_span heaps = tiles[narrow ? CONCH_TILE_FLOAT_HEAPS : CONCH_TILE_DOUBLE_HEAPS];
+  conch_shared_size leaves = leaves_size(shape, rows.method);
 #define TILE_ARGUMENTS                                                                            \
-  *shape, launch, tiles[CONCH_TILE_SEARCHES],                                                     \
-      tiles[narrow ? CONCH_TILE_FLOAT_HEAPS : CONCH_TILE_DOUBLE_HEAPS], tiles[CONCH_TILE_STARTS], \
-      tiles[CONCH_TILE_BUNDLES], tiles[CONCH_TILE_NODES], tiles[CONCH_TILE_VALUES],               \
-      gpu->base_margins, rows.values, margins,                                                    \
-      conch_shared((size_t)rows.tile_rows * shape->columns)
-  if (sums.bytes && single) CONCH_LAUNCH(queue, forest_teams_f32, grid, TILE_ARGUMENTS, sums);
-  if (sums.bytes && !single) CONCH_LAUNCH(queue, forest_teams_f64, grid, TILE_ARGUMENTS, sums);
-  if (!sums.bytes && single) CONCH_LAUNCH(queue, forest_tiles_f32, grid, TILE_ARGUMENTS);
-  if (!sums.bytes && !single) CONCH_LAUNCH(queue, forest_tiles_f64, grid, TILE_ARGUMENTS);
+  *shape, launch, tiles[CONCH_TILE_SEARCHES], heaps, tiles[CONCH_TILE_BUNDLES],                   \
+      tiles[CONCH_TILE_NODES], tiles[CONCH_TILE_VALUES], gpu->base_margins, rows.values, margins, \
+      columns_size(shape, rows.method)
+  if (teams > 1 && single) CONCH_LAUNCH(queue, forest_teams_f32, grid, TILE_ARGUMENTS, leaves);
+  if (teams > 1 && !single) CONCH_LAUNCH(queue, forest_teams_f64, grid, TILE_ARGUMENTS, leaves);
+  if (teams == 1 && single) CONCH_LAUNCH(queue, forest_tiles_f32, grid, TILE_ARGUMENTS);
+  if (teams == 1 && !single) CONCH_LAUNCH(queue, forest_tiles_f64, grid, TILE_ARGUMENTS);
 }
 
 void conch_enqueue_forest(conch_device_queue *queue, const conch_gpu_forest *gpu,
                           const conch_answer *answer, conch_gpu_rows rows,
                           conch_device_span answers) {
-  bool in_place = conch_answer_is_link(answer);
-  conch_device_span margins =
-      in_place ? answers
-               : conch_device_queue_scratch(queue, rows.count * conch_margins_size(answer));
+  conch_device_span margins = answers;
+  if (!conch_answer_is_link(answer))
+    margins = conch_device_queue_scratch(queue, rows.count * conch_margins_size(answer));
   conch_device_queue_use(queue, gpu->memory);
-  (rows.tile_rows ? launch_tiles : launch_rows)(queue, gpu, rows, margins);
-  CONCH_LAUNCH(queue, forest_answers, conch_items(rows.count, 0), *answer, margins, answers);
+  if (rows.method.tile_rows) {
+    launch_tiles(queue, gpu, rows, margins);
+    CONCH_LAUNCH(queue, forest_answers, conch_items(rows.count, 0), *answer, margins, answers);
+  } else {
+    launch_rows(queue, gpu, answer, rows, margins, answers);
+  }
 }

@@ -19,14 +19,18 @@ conch_status conch_gpu_forest_build(conch_gpu_forest *gpu, const conch_forest *f
                                     const conch_device *device);
 void conch_gpu_forest_clear(conch_gpu_forest *gpu);
 
-// The rows in a tile when the batch has `row_count`; 0 if each row gets a group of its own.
-uint32_t conch_gpu_tile_rows(const conch_gpu_forest *gpu, size_t row_count);
+// How groups share out a batch. Zeroed, each row has a group of its own, which suits any forest.
+typedef struct conch_gpu_method {
+  uint32_t tile_rows, teams;
+} conch_gpu_method;
+
+conch_gpu_method conch_gpu_choose_method(const conch_gpu_forest *gpu, size_t row_count);
 
 typedef struct conch_gpu_rows {
   conch_device_span values;
   uint32_t count;
   bool in_float32;
-  uint32_t tile_rows;  // as conch_gpu_tile_rows gives for some count
+  conch_gpu_method method;  // one that is chosen for some count
 } conch_gpu_rows;
 
 void conch_enqueue_forest(conch_device_queue *queue, const conch_gpu_forest *gpu,

@@ -1,14 +1,15 @@
 // What the host lays out and the kernels read. docs/forest-gpu.md explains the methods.
 //
-// A tile is 32 to 256 rows, whose values a group first replaces with ranks of one byte, in its
+// A tile is 32 to 128 rows, whose values a group first replaces with ranks of one byte, in its
 // shared memory. The columns are those of fast/ranks.h, then one for each categorical feature.
 // A tree's nodes are in breadth-first order, one word each:
 //
-//   | left child, from the root | bound: 8 bits | column: `column_bits` bits |
+//   | distance to the left child: 14 bits | bound: 8 bits | column: 10 bits |
 //
-// Adding a row's byte to the bound carries into the child just when the row goes right, so a step
-// has neither a comparison nor a branch. A leaf is its own child, with a bound of 0. A categorical
-// split has the number of its set for a bound; a tree's sets lie before its root, last set first.
+// Adding a row's byte to the bound carries into the distance just when the row goes right, so a
+// step has neither a comparison nor a branch. A leaf is 0, and so leads to itself; its value has
+// the same index in another array. A categorical split's bound, from 255 down to 1, names a set of
+// 256 bits. A tree's sets end just before its root.
 #pragma once
 
 #include "device/dialect/types.h"
@@ -17,14 +18,18 @@
 #define TUNE_BUNDLE 4
 #endif
 enum {
+  CONCH_COLUMN_BITS = 10,
+  CONCH_DISTANCE_SHIFT = CONCH_COLUMN_BITS + 8,
   CONCH_BUNDLE_TREES = TUNE_BUNDLE,  // that a member walks together, so that their loads overlap
   CONCH_BUNDLE_SEARCHES = 4,         // likewise
+  CONCH_BLIND_STEPS = 8,             // that a row takes before it looks whether it has arrived
   CONCH_HEAP_DEPTH = 8,
   CONCH_HEAP_SIZE = 1 << CONCH_HEAP_DEPTH,
   CONCH_SET_WORDS = 8,
   CONCH_BYTE_UNLISTED = 254,  // a categorical column holds a lower category, this, or the next
   CONCH_BYTE_MISSING = 255,
   CONCH_ROW_CHUNK_TREES = 1024,  // whose leaves a group keeps for one row at a time
+  CONCH_ROW_RUN_TREES = 16,      // whose leaves are fetched together, to be added in turn
 };
 
 // How a column treats its feature's values.
@@ -42,23 +47,26 @@ typedef struct __attribute__((aligned(16))) conch_tile_search {
   u32 feature, first_column, column_step, ways;
 } conch_tile_search;
 
-// Consecutive trees of one output. The last is filled with leaves of -0, which change no sum.
+// Consecutive trees of one output. Each output has at least one bundle, and its last is filled with
+// leaves of -0, which change no sum.
 typedef struct __attribute__((aligned(16))) conch_tile_bundle {
-  u32 roots[CONCH_BUNDLE_TREES];
-  u32 values[CONCH_BUNDLE_TREES];  // where each tree's values start, one for each node
-  u32 depth;                       // of the deepest
-  u32 blind_steps;                 // that a row takes before it looks whether it has arrived
+  u32 roots[CONCH_BUNDLE_TREES], root_nodes[CONCH_BUNDLE_TREES];
+  u32 depth;  // of the deepest
+  u32 output;
+  u32 before, after;  // how many of the output's bundles are
 } conch_tile_bundle;
 
 typedef struct conch_forest_shape {
   f64 lowest_category;
   u32 features, outputs, trees;
-  u32 rounds_inputs, sums_in_float32;
-  u32 search_bundles, columns, column_bits, first_categorical;  // for tiles
+  u32 rounds_inputs, sums_in_float32, has_vector_leaves;
+  // For tiles.
+  u32 search_bundles, bundles, columns, first_categorical;
+  u32 value_step;  // from one output's values to the next's; 0 without vector leaves
 } conch_forest_shape;
 
 typedef struct conch_launch_shape {
   u32 rows, rows_in_float32;
-  u32 tile_bits;  // a tile has 1 << tile_bits rows
-  u32 teams;      // of one member for each of a tile's rows; they share out the trees
+  u32 tile_rows, tile_bits;  // the one is 1 << the other
+  u32 teams;                 // of one member for each of a tile's rows; they share out the trees
 } conch_launch_shape;

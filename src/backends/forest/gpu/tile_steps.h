@@ -9,7 +9,7 @@
 // Where a row's byte is in each column. The four bytes of a word belong to rows 32 apart, so the
 // members that run in step use different banks of shared memory whichever columns they read.
 FUNCTION u32 place_in_column(u32 row, u32 tile_bits) {
-  return (row & ~127u) + ((row & 31) << (min_u32(tile_bits, 7) - 5)) + (row >> 5 & 3);
+  return (row % 32 << (tile_bits - 5)) + row / 32;
 }
 
 FUNCTION u32 category_byte(f64 x, f64 lowest_category) {
@@ -61,7 +61,7 @@ FUNCTION void rank_tile(u32 tile, u32 member, u32 members, const GLOBAL conch_ti
                         conch_forest_shape forest, conch_launch_shape launch, LOCAL u8 *columns) {
   EACH_SHARE(i, forest.search_bundles << launch.tile_bits) {
     u32 first = (i >> launch.tile_bits) * CONCH_BUNDLE_SEARCHES;
-    u32 row = i & ((1u << launch.tile_bits) - 1);
+    u32 row = i & (launch.tile_rows - 1);
     u64 start = (u64)min_u32((tile << launch.tile_bits) + row, launch.rows - 1) * forest.features;
     LOCAL u8 *bytes = columns + place_in_column(row, launch.tile_bits);
     if (launch.rows_in_float32 || forest.rounds_inputs) {
@@ -76,81 +76,62 @@ FUNCTION void rank_tile(u32 tile, u32 member, u32 members, const GLOBAL conch_ti
 
 // What a step needs besides its tree.
 typedef struct tile_walker {
-  const LOCAL u8 *bytes;  // the row's, in column 0
-  u32 column_size, column_mask, column_bits, first_categorical;
+  const GLOBAL u32 *nodes;
+  const LOCAL u8 *columns;
+  u32 place, column_size, first_categorical;
+  bool has_sets;
 } tile_walker;
 
-FUNCTION tile_walker walker_for(u32 row, const LOCAL u8 *columns, conch_forest_shape forest,
-                                conch_launch_shape launch) {
-  tile_walker walker = {columns + place_in_column(row, launch.tile_bits), 1u << launch.tile_bits,
-                        (1u << forest.column_bits) - 1, forest.column_bits,
-                        forest.first_categorical};
+FUNCTION tile_walker walker_for(u32 row, const GLOBAL u32 *nodes, const LOCAL u8 *columns,
+                                conch_forest_shape forest, conch_launch_shape launch) {
+  tile_walker walker = {nodes,
+                        columns,
+                        place_in_column(row, launch.tile_bits),
+                        launch.tile_rows,
+                        forest.first_categorical,
+                        forest.first_categorical < forest.columns};
   return walker;
 }
 
-FUNCTION u32 next_node(bool has_sets, tile_walker walker, const GLOBAL u32 *root, u32 node) {
-  u32 column = node & walker.column_mask, byte = walker.bytes[column * walker.column_size];
-  u32 child_shift = walker.column_bits + 8;
-  u32 next = (node + byte * (walker.column_mask + 1)) >> child_shift;
-  if (!has_sets) return next;
-  // Without a branch, which would keep the loads of a bundle's trees from overlapping.
-  bool categorical = column >= walker.first_categorical;
-  i32 word = (i32)(byte / 32) - 1 - CONCH_SET_WORDS * (i32)((node >> walker.column_bits & 255) + 1);
-  u32 in_set = root[categorical ? word : 0] >> byte % 32 & 1;
-  return categorical ? (node >> child_shift) + in_set : next;
-}
-
-#ifndef TUNE_WALK
-#define TUNE_WALK 0
-#endif
-FUNCTION void walk_trees(bool has_sets, tile_walker walker, const GLOBAL u32 *nodes,
-                         const conch_tile_bundle *bundle, u32 *out_leaves) {
-  const GLOBAL u32 *roots[CONCH_BUNDLE_TREES];
-  UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) {
-    roots[j] = nodes + bundle->roots[j];
-    out_leaves[j] = 0;
-#if defined(KERNEL_FOR_CUDA) && defined(TUNE_OPAQUE)
-    asm volatile("" : "+l"(roots[j]));
-    __builtin_assume(__isGlobal(roots[j]));
-#endif
-  }
-  u32 steps = 0;
-  for (; steps < bundle->blind_steps; steps++) {
-    UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) out_leaves[j] =
-        next_node(has_sets, walker, roots[j], roots[j][out_leaves[j]]);
-  }
-#if TUNE_WALK == 0
-  for (u32 moved = 1; moved && steps < bundle->depth; steps++) {
-    moved = 0;
-    UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) {
-      u32 next = next_node(has_sets, walker, roots[j], roots[j][out_leaves[j]]);
-      moved |= next ^ out_leaves[j];
-      out_leaves[j] = next;
-    }
-  }
-#else
-  if (steps == bundle->depth) return;
-  u32 node[CONCH_BUNDLE_TREES];
-  UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) node[j] = roots[j][out_leaves[j]];
-  for (bool moved = true; moved;) {
-    moved = false;
-    UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) {
-      u32 next = next_node(has_sets, walker, roots[j], node[j]);
-      if (next != out_leaves[j]) node[j] = roots[j][next];
-      moved |= next != out_leaves[j];
-      out_leaves[j] = next;
-    }
-  }
-#endif
-}
-
-// Gives the index of each tree's value.
-FUNCTION void walk_bundle(tile_walker walker, bool has_sets, const GLOBAL u32 *nodes,
-                          conch_tile_bundle bundle, u32 *out_values) {
+// How far the row moves from `node`, in the tree that starts at `root`.
+FUNCTION u32 step_from(bool has_sets, tile_walker walker, u32 root, u32 node) {
+  u32 column = node % (1u << CONCH_COLUMN_BITS);
+  u32 byte = walker.columns[column * walker.column_size + walker.place];
   if (has_sets) {
-    walk_trees(true, walker, nodes, &bundle, out_values);
-  } else {
-    walk_trees(false, walker, nodes, &bundle, out_values);
+    // Without a branch, which would keep the loads of a bundle's trees from overlapping.
+    bool categorical = column >= walker.first_categorical;
+    u32 set = root - 1 - (256 - (node >> CONCH_COLUMN_BITS & 255)) * CONCH_SET_WORDS;
+    u32 word = categorical ? walker.nodes[set + byte / 32] : 0;
+    byte = word >> byte % 32 & 1 ? 255 : categorical ? 0 : byte;
   }
-  UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) out_values[j] += bundle.values[j];
+  return (node + (byte << CONCH_COLUMN_BITS)) >> CONCH_DISTANCE_SHIFT;
+}
+
+// Gives whether the row moved in any tree.
+FUNCTION u32 step_all(bool has_sets, tile_walker walker, const u32 *roots, u32 *at) {
+  u32 moved = 0;
+  UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) {
+    u32 distance = step_from(has_sets, walker, roots[j], walker.nodes[at[j]]);
+    moved |= distance;
+    at[j] += distance;
+  }
+  return moved;
+}
+
+FUNCTION void walk_trees(bool has_sets, tile_walker walker, conch_tile_bundle bundle, u32 *at) {
+  UNROLL for (u32 j = 0; j < CONCH_BUNDLE_TREES; j++) at[j] =
+      bundle.roots[j] + step_from(has_sets, walker, bundle.roots[j], bundle.root_nodes[j]);
+  u32 steps = 1;
+  for (; steps < min_u32(bundle.depth, CONCH_BLIND_STEPS); steps++)
+    step_all(has_sets, walker, bundle.roots, at);
+  while (steps++ < bundle.depth && step_all(has_sets, walker, bundle.roots, at)) {
+  }
+}
+
+FUNCTION void walk_bundle(tile_walker walker, conch_tile_bundle bundle, u32 *out_leaves) {
+  if (walker.has_sets) {
+    walk_trees(true, walker, bundle, out_leaves);
+  } else {
+    walk_trees(false, walker, bundle, out_leaves);
+  }
 }

@@ -7,9 +7,10 @@
 #include "base/memory.h"
 
 enum {
-  MOST_SETS = 256,  // in one tree
-  LINE_WORDS = 32,  // of a device's cache
-  BLIND_DEPTH = 8,  // few rows stop short of this in a tree that is no deeper
+  MOST_SETS = 255,                                         // in one tree
+  MOST_DISTANCE = (1 << (32 - CONCH_DISTANCE_SHIFT)) - 2,  // which leaves room for the carry
+  MOST_NODES = 1 << 24,  // which keeps every index in 32 bits, however much the trees are padded
+  LINE_WORDS = 32,       // of a device's cache
 };
 
 typedef struct builder {
@@ -19,7 +20,8 @@ typedef struct builder {
   conch_ranks ranks;
   conch_ranked_split *splits;
   uint32_t *slot_columns;  // the first of each slot
-  uint32_t *roots;         // of each tree
+  uint32_t *nodes, words;
+  uint32_t *roots;  // of each tree
 } builder;
 
 // Zeroed; NULL without memory.
@@ -41,7 +43,6 @@ static void number_columns(builder *b) {
         b->ranks.features[slot->owner].categorical ? columns++ : slot->first_column;
   }
   b->shape.columns = columns;
-  b->shape.column_bits = conch_bits_for(columns - 1);
 }
 
 static uint32_t count_sets(const conch_forest *forest, const conch_forest_tree *tree) {
@@ -51,10 +52,20 @@ static uint32_t count_sets(const conch_forest *forest, const conch_forest_tree *
   return sets;
 }
 
+static bool tree_suits_tiles(const conch_forest *forest, const conch_forest_tree *tree) {
+  for (uint32_t i = 0; i < tree->node_count; i++) {
+    const conch_forest_node *node = &forest->nodes[tree->first_node + i];
+    if (node->kind != CONCH_NODE_LEAF && node->left - i > MOST_DISTANCE) return false;
+  }
+  return tree->leaf_kind != CONCH_LEAF_LINEAR && count_sets(forest, tree) <= MOST_SETS;
+}
+
 static bool suits_tiles(const builder *b) {
   const conch_forest *forest = b->forest;
-  // This keeps every index in 32 bits, however much the trees are padded or repeated.
-  if (b->shape.columns > CONCH_TILE_MOST_COLUMNS || forest->node_count >> 27) return false;
+  if (b->shape.columns > CONCH_TILE_MOST_COLUMNS || forest->node_count > MOST_NODES ||
+      (b->shape.has_vector_leaves && forest->output_count > CONCH_TILE_MOST_VECTOR_SIZE)) {
+    return false;
+  }
   for (size_t i = 0; i < b->ranks.feature_count; i++) {
     const conch_ranked_feature *feature = &b->ranks.features[i];
     if (feature->categorical && feature->count &&
@@ -63,13 +74,7 @@ static bool suits_tiles(const builder *b) {
     }
   }
   for (size_t i = 0; i < forest->tree_count; i++) {
-    const conch_forest_tree *tree = &forest->trees[i];
-    bool too_wide =
-        tree->leaf_kind == CONCH_LEAF_VECTOR && forest->output_count > CONCH_TILE_MOST_VECTOR_SIZE;
-    if (too_wide || tree->leaf_kind == CONCH_LEAF_LINEAR || count_sets(forest, tree) > MOST_SETS ||
-        conch_bits_for(tree->node_count - 1) + 8 + b->shape.column_bits > 32) {
-      return false;
-    }
+    if (!tree_suits_tiles(forest, &forest->trees[i])) return false;
   }
   return true;
 }
@@ -130,14 +135,14 @@ static void pack_tree(const builder *b, const conch_forest_tree *tree, uint32_t 
   for (uint32_t i = 0, sets = 0; i < tree->node_count; i++) {
     const conch_forest_node *node = &b->forest->nodes[tree->first_node + i];
     conch_ranked_split split = b->splits[tree->first_node + i];
-    uint32_t child = node->kind == CONCH_NODE_LEAF ? i : node->left, bound = 0;
+    if (node->kind == CONCH_NODE_LEAF) continue;
     uint32_t column = b->slot_columns[split.slot] + split.index / CONCH_COLUMN_THRESHOLDS;
-    if (node->kind == CONCH_NODE_NUMERICAL) bound = 255 - split.index % CONCH_COLUMN_THRESHOLDS;
+    uint32_t bound = 255 - split.index % CONCH_COLUMN_THRESHOLDS;
     if (node->kind == CONCH_NODE_CATEGORICAL) {
-      bound = sets++;
+      bound = 255 - sets++;
       fill_set(b->forest, node, root - 1 - (size_t)sets * CONCH_SET_WORDS);
     }
-    root[i] = (child << 8 | bound) << b->shape.column_bits | column;
+    root[i] = (node->left - i) << CONCH_DISTANCE_SHIFT | bound << CONCH_COLUMN_BITS | column;
   }
 }
 
@@ -153,10 +158,11 @@ static conch_status add_nodes(builder *b) {
     b->roots[i] = (uint32_t)count;
     count += tree->node_count;
   }
-  uint32_t *nodes = add_array(b, CONCH_TILE_NODES, count, sizeof(*nodes));
-  if (!nodes) return conch_out_of_memory();
+  b->words = (uint32_t)count;
+  b->nodes = add_array(b, CONCH_TILE_NODES, count, sizeof(*b->nodes));
+  if (!b->nodes) return conch_out_of_memory();
   for (size_t i = 0; i < forest->tree_count; i++)
-    pack_tree(b, &forest->trees[i], nodes + b->roots[i]);
+    pack_tree(b, &forest->trees[i], b->nodes + b->roots[i]);
   return CONCH_OK;
 }
 
@@ -165,7 +171,7 @@ static uint32_t outputs_of(const conch_forest *forest, const conch_forest_tree *
 }
 
 static void copy_values(const conch_forest *forest, const conch_forest_tree *tree, uint32_t k,
-                        void *values, uint32_t first) {
+                        void *values, size_t first) {
   for (uint32_t i = 0; i < tree->node_count; i++) {
     const conch_forest_node *node = &forest->nodes[tree->first_node + i];
     if (node->kind != CONCH_NODE_LEAF) continue;
@@ -175,45 +181,57 @@ static void copy_values(const conch_forest *forest, const conch_forest_tree *tre
   }
 }
 
-// `places` has each output's next place, counted in trees. Value 0 is the -0 that fills bundles.
-static void fill_bundles(const builder *b, uint32_t *places, conch_tile_bundle *bundles,
-                         void *values) {
+static conch_status add_values(builder *b) {
   const conch_forest *forest = b->forest;
-  conch_store_value(forest->sums_in_float32, values, 0, -0.0);
-  for (uint32_t i = 0, first = 1; i < forest->tree_count; i++) {
+  size_t step = b->shape.value_step = b->shape.has_vector_leaves ? b->words : 0;
+  void *values = add_array(b, CONCH_TILE_VALUES, (forest->output_count - 1) * step + b->words,
+                           conch_value_size(forest->sums_in_float32));
+  if (!values) return conch_out_of_memory();
+  for (uint32_t k = 0; k < forest->output_count; k++)
+    conch_store_value(forest->sums_in_float32, values, k * step, -0.0);
+  for (size_t i = 0; i < forest->tree_count; i++) {
     const conch_forest_tree *tree = &forest->trees[i];
-    for (uint32_t k = 0; k < outputs_of(forest, tree); k++, first += tree->node_count) {
+    for (uint32_t k = 0; k < outputs_of(forest, tree); k++)
+      copy_values(forest, tree, k, values, (tree->output + k) * step + b->roots[i]);
+  }
+  return CONCH_OK;
+}
+
+static uint32_t bundles_for(uint32_t trees) {
+  return trees ? (trees - 1) / CONCH_BUNDLE_TREES + 1 : 1;
+}
+
+// `places` has each output's next place, counted in trees.
+static void fill_bundles(const builder *b, uint32_t *places, conch_tile_bundle *bundles) {
+  for (size_t i = 0; i < b->forest->tree_count; i++) {
+    const conch_forest_tree *tree = &b->forest->trees[i];
+    for (uint32_t k = 0; k < outputs_of(b->forest, tree); k++) {
       uint32_t place = places[tree->output + k]++;
       conch_tile_bundle *bundle = &bundles[place / CONCH_BUNDLE_TREES];
       bundle->roots[place % CONCH_BUNDLE_TREES] = b->roots[i];
-      bundle->values[place % CONCH_BUNDLE_TREES] = first;
+      bundle->root_nodes[place % CONCH_BUNDLE_TREES] = b->nodes[b->roots[i]];
       bundle->depth = CONCH_MAX(bundle->depth, tree->depth);
-      bundle->blind_steps = CONCH_MIN(bundle->depth, BLIND_DEPTH);
-      copy_values(forest, tree, k, values, first);
     }
   }
 }
 
-static conch_status add_bundles(builder *b, uint32_t *places) {
+// `counts` is zeroed room for each output.
+static conch_status add_bundles(builder *b, uint32_t *counts) {
   const conch_forest *forest = b->forest;
-  uint32_t *starts = add_array(b, CONCH_TILE_STARTS, forest->output_count + 1, sizeof(*starts));
-  if (!starts) return conch_out_of_memory();
-  size_t value_count = 1;
   for (size_t i = 0; i < forest->tree_count; i++) {
     const conch_forest_tree *tree = &forest->trees[i];
-    for (uint32_t k = 0; k < outputs_of(forest, tree); k++) places[tree->output + k]++;
-    value_count += (size_t)outputs_of(forest, tree) * tree->node_count;
+    for (uint32_t k = 0; k < outputs_of(forest, tree); k++) counts[tree->output + k]++;
   }
-  for (uint32_t k = 0; k < forest->output_count; k++) {
-    starts[k + 1] = starts[k] + (places[k] + CONCH_BUNDLE_TREES - 1) / CONCH_BUNDLE_TREES;
-    places[k] = starts[k] * CONCH_BUNDLE_TREES;
+  for (uint32_t k = 0; k < forest->output_count; k++) b->shape.bundles += bundles_for(counts[k]);
+  conch_tile_bundle *bundles = add_array(b, CONCH_TILE_BUNDLES, b->shape.bundles, sizeof(*bundles));
+  if (!bundles) return conch_out_of_memory();
+  for (uint32_t k = 0, next = 0; k < forest->output_count; k++) {
+    uint32_t own = bundles_for(counts[k]);
+    counts[k] = next * CONCH_BUNDLE_TREES;
+    for (uint32_t i = 0; i < own; i++)
+      bundles[next++] = (conch_tile_bundle){.output = k, .before = i, .after = own - 1 - i};
   }
-  conch_tile_bundle *bundles =
-      add_array(b, CONCH_TILE_BUNDLES, starts[forest->output_count], sizeof(*bundles));
-  void *values =
-      add_array(b, CONCH_TILE_VALUES, value_count, conch_value_size(forest->sums_in_float32));
-  if (!bundles || !values) return conch_out_of_memory();
-  fill_bundles(b, places, bundles, values);
+  fill_bundles(b, counts, bundles);
   return CONCH_OK;
 }
 
@@ -222,13 +240,14 @@ static conch_status build(builder *b, conch_arena *arena, conch_forest_shape *ou
   CONCH_TRY(conch_ranks_build(&b->ranks, forest, b->splits));
   b->slot_columns = CONCH_ARENA_NEW(arena, uint32_t, b->ranks.slot_count);
   b->roots = CONCH_ARENA_NEW(arena, uint32_t, forest->tree_count);
-  uint32_t *places = CONCH_ARENA_NEW(arena, uint32_t, forest->output_count);
-  if (!b->slot_columns || !b->roots || !places) return conch_out_of_memory();
+  uint32_t *counts = CONCH_ARENA_NEW(arena, uint32_t, forest->output_count);
+  if (!b->slot_columns || !b->roots || !counts) return conch_out_of_memory();
   number_columns(b);
   if (!suits_tiles(b)) return CONCH_OK;
   CONCH_TRY(add_searches(b));
   CONCH_TRY(add_nodes(b));
-  CONCH_TRY(add_bundles(b, places));
+  CONCH_TRY(add_values(b));
+  CONCH_TRY(add_bundles(b, counts));
   *out_shape = b->shape;
   return CONCH_OK;
 }

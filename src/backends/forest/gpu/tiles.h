@@ -6,7 +6,7 @@
 #include "base/status.h"
 
 enum {
-  CONCH_TILE_MOST_COLUMNS = 704,     // which leaves a tile of 32 rows room for its teams' leaves
+  CONCH_TILE_MOST_COLUMNS = 896,     // which leaves a tile of 32 rows room for its teams' leaves
   CONCH_TILE_MOST_VECTOR_SIZE = 16,  // a tree of vector leaves is walked once for each output
 };
 
@@ -14,7 +14,6 @@ typedef enum conch_tile_array {
   CONCH_TILE_SEARCHES,
   CONCH_TILE_FLOAT_HEAPS,
   CONCH_TILE_DOUBLE_HEAPS,
-  CONCH_TILE_STARTS,
   CONCH_TILE_BUNDLES,
   CONCH_TILE_NODES,
   CONCH_TILE_VALUES,
