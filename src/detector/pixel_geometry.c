@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "device/dialect/math.h"
+
 #define DEGREE (M_PI / 180)
 #define MICRON 1e-4
 
@@ -37,8 +39,8 @@ static float rounded(double value) {
 }
 
 static void turn_to_azimuth(const double vector[3], double azimuth, float out_global[3]) {
-  out_global[0] = rounded(vector[0] * cos(azimuth) - vector[1] * sin(azimuth));
-  out_global[1] = rounded(vector[0] * sin(azimuth) + vector[1] * cos(azimuth));
+  out_global[0] = rounded(vector[0] * cos_f64(azimuth) - vector[1] * sin_f64(azimuth));
+  out_global[1] = rounded(vector[0] * sin_f64(azimuth) + vector[1] * cos_f64(azimuth));
   out_global[2] = rounded(vector[2]);
 }
 
@@ -104,14 +106,15 @@ static conch_pixel_module disk_module(int disk, int index) {
 
   // Local z points away from the blade; the disks at -z mirror those at +z.
   double end = disk < 3 ? 1 : -1, side = face ? -1 : 1, lean = ring->lean * DEGREE;
-  double across[3] = {-sin(turn) * sin(lean), -cos(turn), sin(turn) * cos(lean)};
-  double normal[3] = {-cos(turn) * sin(lean), sin(turn), cos(turn) * cos(lean)};
+  double across[3] = {-sin_f64(turn) * sin_f64(lean), -cos_f64(turn),
+                      sin_f64(turn) * cos_f64(lean)};
+  double normal[3] = {-cos_f64(turn) * sin_f64(lean), sin_f64(turn), cos_f64(turn) * cos_f64(lean)};
   placement at = {
       .azimuth = (blade + side / 4) * 2 * M_PI / ring->blades,
       .radius = ring->radius,
       .z = end * z,
       .axes = {{side * end * across[0], side * end * across[1], side * across[2]},
-               {cos(lean), 0, end * sin(lean)},
+               {cos_f64(lean), 0, end * sin_f64(lean)},
                {side * normal[0], side * normal[1], side * end * normal[2]}},
       .errors = {{5, 8, 36}, {9, 12, 52}},
   };

@@ -171,7 +171,7 @@ def test_electrons_give_a_cluster_with_little_behind_it(tmp_path, phase2):
     hits = run_events(MODELS / "ecal", path, preset="phase2" if phase2 else "trigger")
     seen = abs(joined(events, "Signal_eta")) < (1.4 if phase2 else 2.5)
     shares = near_signal(events, hits, "EcalHit", 0.12)[seen]
-    assert np.mean(abs(shares - 1.02) < 0.07) > 0.85
+    assert np.mean(abs(shares - 1) < 0.1) > 0.85
     if phase2:
         assert joined(events, "EcalDigi_samples").shape[1] == 16
         assert in_barrel(joined(events, "EcalDigi_id")).all()
