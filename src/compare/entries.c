@@ -123,13 +123,46 @@ static bool is_flat(const conch_plan *plan, const conch_tensor_pair *pair,
   return a_width == b_width;
 }
 
+static bool is_same_bytes(const conch_tensor_pair *pair, const conch_span spans[CONCH_SIDES],
+                          int64_t count) {
+  size_t x = pair->columns[CONCH_A], y = pair->columns[CONCH_B];
+  const conch_column *a = &spans[CONCH_A].columns[x], *b = &spans[CONCH_B].columns[y];
+  size_t shapes = conch_column_is_ragged(a) ? (size_t)count : 1;
+  return a->type == b->type && a->rank == b->rank &&
+         conch_column_is_ragged(a) == conch_column_is_ragged(b) &&
+         !memcmp(conch_column_entry_shape(a, spans[CONCH_A].first),
+                 conch_column_entry_shape(b, spans[CONCH_B].first),
+                 shapes * (a->rank - 1) * sizeof(int64_t)) &&
+         conch_text_equal(conch_span_bytes(&spans[CONCH_A], x, count),
+                          conch_span_bytes(&spans[CONCH_B], y, count));
+}
+
+// The usual case. It takes all tensors, since a key that differs gives the others new partners.
+static conch_status pass_if_same_bytes(conch_plan *plan, const conch_span spans[CONCH_SIDES],
+                                       int64_t count) {
+  conch_tensor_pair *end = plan->pairs + plan->pair_count;
+  for (const conch_tensor_pair *pair = plan->pairs; pair < end; pair++) {
+    if (!pair->done && pair != plan->trigger_results && !is_same_bytes(pair, spans, count))
+      return CONCH_OK;
+  }
+  for (conch_tensor_pair *pair = plan->pairs; pair < end; pair++) {
+    if (pair->done || pair == plan->trigger_results) continue;
+    conch_values values;
+    CONCH_TRY(
+        conch_span_values(&spans[CONCH_A], pair->columns[CONCH_A], count, &plan->scratch, &values));
+    pair->findings->compared += (int64_t)values.count;
+    pair->done = true;
+  }
+  return CONCH_OK;
+}
+
 static conch_status compare_entry(conch_plan *plan, const conch_span entries[CONCH_SIDES]) {
   for (size_t i = 0; i < plan->findings->collection_count; i++) {
     CONCH_TRY(conch_match_members(plan, &plan->collections[i], entries));
     CONCH_TRY(count_members(plan, &plan->collections[i], entries));
   }
   for (size_t i = 0; i < plan->pair_count; i++) {
-    if (!plan->pairs[i].flat) CONCH_TRY(compare_tensor(plan, &plan->pairs[i], entries, 1));
+    if (!plan->pairs[i].done) CONCH_TRY(compare_tensor(plan, &plan->pairs[i], entries, 1));
   }
   conch_arena_clear(&plan->scratch);
   return CONCH_OK;
@@ -139,12 +172,14 @@ conch_status conch_compare_entries(conch_plan *plan, const conch_span spans[CONC
                                    int64_t count) {
   bool all_flat = true;
   for (size_t i = 0; i < plan->pair_count; i++) {
-    all_flat &= plan->pairs[i].flat = is_flat(plan, &plan->pairs[i], spans);
-    if (plan->pairs[i].flat) CONCH_TRY(compare_tensor(plan, &plan->pairs[i], spans, count));
+    all_flat &= plan->pairs[i].done = is_flat(plan, &plan->pairs[i], spans);
+    if (plan->pairs[i].done) CONCH_TRY(compare_tensor(plan, &plan->pairs[i], spans, count));
   }
   conch_arena_clear(&plan->scratch);
+  if (all_flat) return CONCH_OK;
+  if (!plan->options->plots) CONCH_TRY(pass_if_same_bytes(plan, spans, count));
   conch_span entries[] = {spans[CONCH_A], spans[CONCH_B]};
-  for (int64_t i = 0; !all_flat && i < count; i++) {
+  for (int64_t i = 0; i < count; i++) {
     CONCH_TRY(compare_entry(plan, entries));
     for (int side = 0; side < CONCH_SIDES; side++) conch_span_advance(&entries[side], 1);
   }

@@ -56,7 +56,7 @@ typedef struct conch_matches {
 typedef struct conch_tolerance {
   bool given;
   double absolute, relative;
-  double ulp;  // negative if none is given
+  int64_t ulp;  // negative if none is given
 } conch_tolerance;
 
 typedef struct conch_tensor_findings {

@@ -102,7 +102,7 @@ static void apply(const conch_compare_rule *rule, conch_tensor_findings *tensor)
   switch (rule->kind) {
   case CONCH_RULE_ABSOLUTE: tolerance->absolute = rule->limit; break;
   case CONCH_RULE_RELATIVE: tolerance->relative = rule->limit; break;
-  case CONCH_RULE_ULP: tolerance->ulp = rule->limit; break;
+  case CONCH_RULE_ULP: tolerance->ulp = (int64_t)CONCH_MIN(rule->limit, 0x1p62); break;
   case CONCH_RULE_IGNORE: tensor->ignored = true; break;
   }
 }

@@ -10,7 +10,7 @@ typedef struct conch_tensor_pair {
   size_t columns[CONCH_SIDES];                // CONCH_NO_TENSOR on a side that lacks it
   struct conch_collection *collection;        // NULL if it is compared by position
   const struct conch_collection *indices_of;  // NULL unless its values are rows of a collection
-  bool flat;  // in the spans at hand, its entries are compared as one run
+  bool done;                                  // with all entries of the spans at hand
 } conch_tensor_pair;
 
 // Tensors named Collection_field, whose rows are matched before they are compared.

@@ -108,7 +108,7 @@ static void add_tolerance(const conch_tolerance *tolerance, conch_sheet *sheet) 
   if (tolerance->relative)
     add_remark(out, "rtol ", conch_rounded_show(tolerance->relative, 6).text);
   if (tolerance->given && (tolerance->ulp >= 0 || !out->size)) {
-    add_remark(out, "ulp ", conch_rounded_show(CONCH_MAX(tolerance->ulp, 0), 16).text);
+    add_remark(out, "ulp ", conch_count_show(CONCH_MAX(tolerance->ulp, 0)).text);
   }
   conch_sheet_end_cell(sheet);
 }

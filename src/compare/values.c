@@ -84,15 +84,21 @@ static conch_status add_example(const conch_paired_values *paired, conch_example
                             &paired->plan->findings->arena, out_example);
 }
 
-static conch_status note_beyond(const conch_paired_values *paired, size_t a, size_t b) {
+__attribute__((noinline)) static conch_status show_difference(const conch_paired_values *paired,
+                                                              size_t a, size_t b) {
   conch_example *example;
-  paired->pair->findings->beyond++;
   CONCH_TRY(add_example(paired, &example));
-  if (!example) return CONCH_OK;
   CONCH_TRY(locate(paired, a, &example->place));
   CONCH_TRY(show_value(paired, CONCH_A, a, example));
   if (paired->pair->indices_of) CONCH_TRY(show_renumbering(paired, a, example));
   return show_value(paired, CONCH_B, b, example);
+}
+
+static conch_status note_beyond(const conch_paired_values *paired, size_t a, size_t b) {
+  conch_tensor_findings *findings = paired->pair->findings;
+  findings->beyond++;
+  return findings->first.count < paired->plan->options->examples ? show_difference(paired, a, b)
+                                                                 : CONCH_OK;
 }
 
 conch_status conch_note_misshapen(const conch_paired_values *paired) {
@@ -110,19 +116,32 @@ conch_status conch_note_misshapen(const conch_paired_values *paired) {
   return conch_plan_locate(paired->plan, paired->spans, 0, &example->place);
 }
 
-static conch_status compare_numbers(const conch_paired_values *paired, size_t a, size_t b) {
-  const conch_values *x = &paired->values[CONCH_A], *y = &paired->values[CONCH_B];
-  const void *first = conch_values_at(x, a), *second = conch_values_at(y, b);
-  if (!conch_elements_differ(x->type, first, y->type, second)) return CONCH_OK;
-  conch_gap gap = conch_gap_between(x->type, first, y->type, second);
+static inline conch_status compare_typed(const conch_paired_values *paired, conch_dtype a_type,
+                                         conch_dtype b_type, size_t a, size_t b, size_t count) {
   conch_tensor_findings *findings = paired->pair->findings;
-  findings->differing++;
-  findings->not_finite += !gap.finite;
-  findings->measured |= gap.finite;
-  findings->largest_absolute = CONCH_MAX(findings->largest_absolute, gap.absolute);
-  findings->largest_relative = CONCH_MAX(findings->largest_relative, gap.relative);
-  findings->largest_ulp = CONCH_MAX(findings->largest_ulp, gap.ulp);
-  return conch_gap_is_within(&gap, &findings->tolerance) ? CONCH_OK : note_beyond(paired, a, b);
+  const char *x = conch_values_at(&paired->values[CONCH_A], a),
+             *y = conch_values_at(&paired->values[CONCH_B], b);
+  for (size_t i = 0; i < count; i++, x += conch_dtype_size(a_type), y += conch_dtype_size(b_type)) {
+    if (!conch_elements_differ(a_type, x, b_type, y)) continue;
+    conch_gap gap = conch_gap_between(a_type, x, b_type, y);
+    findings->differing++;
+    if (!gap.finite) findings->not_finite++;
+    if (gap.finite) findings->measured = true;
+    if (gap.absolute > findings->largest_absolute) findings->largest_absolute = gap.absolute;
+    if (gap.relative > findings->largest_relative) findings->largest_relative = gap.relative;
+    if (gap.ulp > findings->largest_ulp) findings->largest_ulp = gap.ulp;
+    if (!conch_gap_is_within(gap, &findings->tolerance))
+      CONCH_TRY(note_beyond(paired, a + i, b + i));
+  }
+  return CONCH_OK;
+}
+
+__attribute__((flatten)) static conch_status compare_numbers(const conch_paired_values *paired,
+                                                             size_t a, size_t b, size_t count) {
+  conch_dtype x = paired->values[CONCH_A].type, y = paired->values[CONCH_B].type;
+  if (x == CONCH_TYPE_FP32 && y == x)
+    return compare_typed(paired, CONCH_TYPE_FP32, CONCH_TYPE_FP32, a, b, count);
+  return compare_typed(paired, x, y, a, b, count);
 }
 
 // Strings and indices are the same or not, with no distance between them.
@@ -144,22 +163,18 @@ conch_status conch_compare_values(const conch_paired_values *paired, size_t a, s
   const conch_values *x = &paired->values[CONCH_A], *y = &paired->values[CONCH_B];
   const conch_collection *indexed = paired->pair->indices_of;
   bool labels = x->type == CONCH_TYPE_BYTES || (indexed && indexed->partners[CONCH_A]);
-  bool by_bytes = !labels && x->type == y->type;
+  bool by_bytes = x->type == y->type;
   size_t size = conch_dtype_size(x->type);
   paired->pair->findings->compared += (int64_t)count;
-  if (by_bytes && !memcmp(conch_values_at(x, a), conch_values_at(y, b), count * size)) {
+  for (size_t i = 0; labels && i < count; i++) CONCH_TRY(compare_labels(paired, a + i, b + i));
+  if (labels || (by_bytes && !memcmp(conch_values_at(x, a), conch_values_at(y, b), count * size)))
     return CONCH_OK;
-  }
   for (size_t done = 0, block; done < count; done += block) {
     block = CONCH_MIN(count - done, (size_t)BLOCK);
     if (by_bytes &&
-        !memcmp(conch_values_at(x, a + done), conch_values_at(y, b + done), block * size)) {
+        !memcmp(conch_values_at(x, a + done), conch_values_at(y, b + done), block * size))
       continue;
-    }
-    for (size_t i = done; i < done + block; i++) {
-      CONCH_TRY(labels ? compare_labels(paired, a + i, b + i)
-                       : compare_numbers(paired, a + i, b + i));
-    }
+    CONCH_TRY(compare_numbers(paired, a + done, b + done, block));
   }
   return CONCH_OK;
 }

@@ -8,7 +8,7 @@
 #include "files/reader_format.h"
 #include "files/zip.h"
 
-enum { LARGEST_META = 16 << 20 };
+enum { LARGEST_META = 16 << 20, INDEX_ROWS_AT_ONCE = 256 };
 
 typedef enum tensor_layout { ROW_PER_ENTRY, ONE_ENTRY, BY_OFFSETS, BY_SHAPES } tensor_layout;
 
@@ -21,6 +21,10 @@ typedef struct stored_tensor {
   int64_t entries;
   int64_t entry_shape[CONCH_MAX_RANK];  // if not ragged
   int64_t indexed_rows;                 // the rows of `values` that the index has dealt out
+  // Rows of the index that have been read ahead.
+  conch_arena ahead_arena;
+  const int64_t *ahead;
+  int64_t rows_ahead;
 } stored_tensor;
 
 typedef struct numpy_state {
@@ -66,12 +70,22 @@ static conch_status plan_rectangular(conch_reader *reader, stored_tensor *tensor
       conch_shape_show(header->shape, header->rank).text);
 }
 
-static conch_status read_index_row(stored_tensor *tensor, conch_arena *arena,
-                                   const int64_t **out_row) {
-  conch_column row = {.type = CONCH_TYPE_INT64};
-  conch_status status = conch_npy_array_read(&tensor->index, 1, arena, &row);
-  *out_row = row.data;
+static conch_status read_index_ahead(stored_tensor *tensor) {
+  conch_column rows = {.type = CONCH_TYPE_INT64};
+  tensor->rows_ahead = CONCH_MIN(tensor->index.rows - tensor->index.rows_read, INDEX_ROWS_AT_ONCE);
+  conch_arena_clear(&tensor->ahead_arena);
+  conch_status status =
+      conch_npy_array_read(&tensor->index, tensor->rows_ahead, &tensor->ahead_arena, &rows);
+  tensor->ahead = rows.data;
   return conch_status_wrap(status, tensor->layout == BY_OFFSETS ? "its offsets" : "its shapes");
+}
+
+static conch_status read_index_row(stored_tensor *tensor, const int64_t **out_row) {
+  if (!tensor->rows_ahead) CONCH_TRY(read_index_ahead(tensor));
+  *out_row = tensor->ahead;
+  tensor->ahead += tensor->index.row_items;
+  tensor->rows_ahead--;
+  return CONCH_OK;
 }
 
 static conch_status plan_ragged(conch_reader *reader, stored_tensor *tensor,
@@ -91,18 +105,19 @@ static conch_status plan_ragged(conch_reader *reader, stored_tensor *tensor,
   adopt_spec(reader, tensor, spec, values->rank);
   tensor->entries = tensor->index.rows - 1;
   const int64_t *first;
-  CONCH_TRY(read_index_row(tensor, &reader->arena, &first));
+  CONCH_TRY(read_index_row(tensor, &first));
   return *first ? conch_invalid("its offsets start at %" PRId64 ", not 0", *first) : CONCH_OK;
 }
 
 // Reads the next entry of the index, and gives that entry's shape as the spec has it.
-static conch_status index_next(stored_tensor *tensor, conch_arena *arena, int64_t *out_shape) {
+static conch_status index_next(stored_tensor *tensor, int64_t *out_shape) {
   const conch_npy_header *header = &tensor->values.header;
   int64_t left = tensor->values.rows - tensor->indexed_rows, rows, shape[CONCH_MAX_RANK];
   size_t rank = tensor->layout == BY_SHAPES ? (size_t)tensor->index.row_items : header->rank;
   const int64_t *row;
-  CONCH_TRY(read_index_row(tensor, arena, &row));
-  memcpy(shape, tensor->layout == BY_SHAPES ? row : header->shape, rank * sizeof(*shape));
+  CONCH_TRY(read_index_row(tensor, &row));
+  const int64_t *given = tensor->layout == BY_SHAPES ? row : header->shape;
+  for (size_t i = 0; i < rank; i++) shape[i] = given[i];
   if (tensor->layout == BY_SHAPES) {
     if (!conch_shape_count(shape, rank, &rows) || rows > left) {
       return conch_invalid("the shape %s does not fit the %" PRId64 " values left",
@@ -148,8 +163,7 @@ static conch_status measure_batch(conch_reader *reader, conch_file_batch *batch,
       out_shapes[i] =
           conch_arena_extend(&batch->arena, out_shapes[i], batch->entries, rank * sizeof(int64_t));
       if (!out_shapes[i]) return conch_out_of_memory();
-      conch_status status =
-          index_next(tensor, &batch->arena, out_shapes[i] + batch->entries * rank);
+      conch_status status = index_next(tensor, out_shapes[i] + batch->entries * rank);
       if (status) {
         return blame(
             conch_status_wrap(status, "entry %" PRId64, state->entries_read + batch->entries),
@@ -375,6 +389,7 @@ static void close_arrays(conch_reader *reader) {
   for (size_t i = 0; i < state->tensor_count; i++) {
     conch_source_close(state->tensors[i].values.source);
     conch_source_close(state->tensors[i].index.source);
+    conch_arena_clear(&state->tensors[i].ahead_arena);
   }
   conch_source_close(state->archive);
 }
