@@ -53,5 +53,6 @@ onnxruntime:
 
 test-tools: libraries onnxruntime
 	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1 g++
+	@$(INSTALL) chromium || echo "warning: without Chromium, the test of the report in a browser is skipped" >&2
 	@$(WITH) scripts/make-venv.sh $(VENV) tests/requirements.txt
 	@$(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=ON

@@ -16,6 +16,7 @@ is_present() {
     libc6-dev) has_header stdio.h ;;
     cmake | pkg-config | clang-format | clang-tidy | python3 | wrk) has_program "$1" ;;
     g++) has_program c++ ;;
+    chromium) has_program chromium || has_program chromium-browser ;;
     ninja-build) has_program ninja ;;
     python3-pip-whl)
       compgen -G "$root/usr/share/python-wheels/pip-*" >/dev/null ||
