@@ -20,8 +20,10 @@
 #define RANGE_CALL(body, arguments) \
   u32 id_ = get_global_id(0);       \
   if (id_ < items_) body(id_, id_ + 1 arguments);
+// LLVM must see that there are members. Else it gives an EACH_SHARE an endless path for none, PoCL
+// takes the next barrier for a conditional one, and all members follow the first one's branch.
 #define GROUP_CALL(body, arguments) \
-  body(get_group_id(0), get_local_id(0), get_local_size(0) arguments);
+  body(get_group_id(0), get_local_id(0), max_u32(get_local_size(0), 1) arguments);
 
 #define ENTRY_(form, name, ...)                                                  \
   __kernel void name(u32 items_ CONCH_FOR_EACH(ENTRY_PARAMETER_, __VA_ARGS__)) { \
