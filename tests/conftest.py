@@ -8,6 +8,8 @@ from support.devices import ACCELERATORS, cache_kernels
 from support.paths import ROOT, unavailable
 
 cache_kernels()
+# The references solve tiny systems, for which threads only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

@@ -168,14 +168,7 @@ static conch_status add_listing(conch_engine *engine, conch_text name, const cha
   return status;
 }
 
-static listing *look_up(conch_engine *engine, conch_text name) {
-  pthread_rwlock_rdlock(&engine->lock);
-  listing *entry = find_listing(engine, name, NULL);
-  pthread_rwlock_unlock(&engine->lock);
-  return entry;
-}
-
-static conch_status list_repository(conch_engine *engine, const char *folder, bool only_new) {
+conch_status conch_engine_add_repository(conch_engine *engine, const char *folder) {
   conch_arena arena = {0};
   conch_text *names;
   size_t count;
@@ -186,17 +179,12 @@ static conch_status list_repository(conch_engine *engine, const char *folder, bo
     listing *entry;
     if (!path) {
       status = conch_out_of_memory();
-    } else if (conch_path_is_folder(path) && !conch_text_is(names[i], "lost+found") &&
-               !(only_new && look_up(engine, names[i]))) {
+    } else if (conch_path_is_folder(path) && !conch_text_is(names[i], "lost+found")) {
       status = add_listing(engine, names[i], path, &entry);
     }
   }
   conch_arena_clear(&arena);
   return conch_status_wrap(status, "model repository");
-}
-
-conch_status conch_engine_add_repository(conch_engine *engine, const char *folder) {
-  return list_repository(engine, folder, false);
 }
 
 // Loads the versions of `files`, unless `reading`, which it takes, failed. Then publishes the
@@ -272,46 +260,11 @@ static conch_status unknown_model(conch_text name) {
                     CONCH_SHOW(name));
 }
 
-// The models whose needs are being met, from the latest back.
-typedef struct needer {
-  const listing *entry;
-  const struct needer *earlier;
-} needer;
-
-static conch_status load_needed(conch_engine *engine, needer self);
-
-static conch_status load_one_needed(conch_engine *engine, const needer *by, conch_text name) {
-  listing *entry = look_up(engine, name);
-  if (!entry) return unknown_model(name);
-  for (const needer *at = by; at; at = at->earlier) {
-    if (at->entry == entry) return conch_invalid("models cannot need each other");
-  }
-  CONCH_TRY(load_listing(engine, entry));
-  return load_needed(engine, (needer){entry, by});
-}
-
-// No lock is held meanwhile, so loads in parallel cannot wait for each other.
-static conch_status load_needed(conch_engine *engine, needer self) {
-  for (size_t i = 0; i < self.entry->slot_count; i++) {
-    const conch_model *model = self.entry->slots[i].model;
-    const conch_model_traits *traits = model ? conch_model_get_traits(model) : NULL;
-    for (size_t k = 0; traits && k < traits->needed_model_count; k++) {
-      conch_text name = traits->needed_models[k];
-      CONCH_TRY(conch_status_wrap(load_one_needed(engine, &self, name), "model '%.*s' needs '%.*s'",
-                                  CONCH_SHOW(self.entry->name), CONCH_SHOW(name)));
-    }
-  }
-  return CONCH_OK;
-}
-
-static conch_status load_with_needed(conch_engine *engine, listing *entry) {
-  CONCH_TRY(load_listing(engine, entry));
-  return load_needed(engine, (needer){entry});
-}
-
 conch_status conch_engine_load(conch_engine *engine, conch_text name) {
-  listing *entry = look_up(engine, name);
-  return entry ? load_with_needed(engine, entry) : unknown_model(name);
+  pthread_rwlock_rdlock(&engine->lock);
+  listing *entry = find_listing(engine, name, NULL);
+  pthread_rwlock_unlock(&engine->lock);
+  return entry ? load_listing(engine, entry) : unknown_model(name);
 }
 
 const char *conch_engine_folder_of(conch_engine *engine, conch_text name, conch_arena *arena) {
@@ -343,17 +296,8 @@ conch_status conch_engine_load_all(conch_engine *engine) {
   // A second load only recalls the outcome, and this order makes the first failure always the same.
   conch_status status = CONCH_OK;
   for (size_t i = 0; i < count && !status; i++)
-    status = load_with_needed(engine, listing_at(engine, i));
+    status = load_listing(engine, listing_at(engine, i));
   return status;
-}
-
-// The folder that holds the model's folder becomes a repository.
-static conch_status load_needed_beside(conch_engine *engine, const listing *entry,
-                                       const char *folder, conch_arena *arena) {
-  const char *parent = conch_arena_printf(arena, "%s/..", folder);
-  if (!parent) return conch_out_of_memory();
-  CONCH_TRY(list_repository(engine, parent, true));
-  return load_needed(engine, (needer){entry});
 }
 
 conch_status conch_engine_load_path(conch_engine *engine, const char *path,
@@ -371,11 +315,6 @@ conch_status conch_engine_load_path(conch_engine *engine, const char *path,
     status = latest ? conch_status_copy(latest->failure) : conch_shutting_down();
     if (latest && latest->model) *out_model = conch_model_retain(latest->model);
     pthread_mutex_unlock(&entry->loading);
-  }
-  if (*out_model && files.folder && conch_model_get_traits(*out_model)->needed_model_count &&
-      (status = load_needed_beside(engine, entry, files.folder, &arena))) {
-    conch_model_release(*out_model);
-    *out_model = NULL;
   }
   conch_arena_clear(&arena);
   return status;

@@ -70,10 +70,6 @@ typedef struct conch_model_traits {
   bool stateful;
   // A lone request's input may stay in the memory of the instance's device: see device_work.h.
   bool takes_device_inputs;
-  // Models that this one submits to. They are loaded after it, from the repositories or else from
-  // beside its own folder.
-  const conch_text *needed_models;
-  size_t needed_model_count;
 } conch_model_traits;
 
 typedef struct conch_backend {

@@ -53,15 +53,14 @@ static conch_status fetch_singles(conch_event_part *part, conch_ecal_state *stat
   return CONCH_OK;
 }
 
-// Without singles to recover, the second step is the last.
-enum { BEGIN, FETCH_SINGLES, ASK_FIRST_FOREST, WRITE_HITS = ASK_FIRST_FOREST + CONCH_ECAL_FORESTS };
-
 static conch_status step(conch_event_part *part, bool *out_done) {
   conch_ecal_state *state = part->state;
-  if (part->step == BEGIN) return begin(part, out_done);
-  if (state->single_count && part->step == FETCH_SINGLES) return fetch_singles(part, state);
-  if (state->single_count && part->step < WRITE_HITS)
-    return conch_ecal_ask_forest(part, state, part->step - ASK_FIRST_FOREST);
+  if (!state) return begin(part, out_done);
+  if (state->single_count) {
+    if (!state->host_singles) return fetch_singles(part, state);
+    CONCH_TRY(conch_ecal_ask_forest(part, state));
+    if (part->awaited) return CONCH_OK;
+  }
   conch_ecal_write_hits(part, state);
   *out_done = true;
   return CONCH_OK;
@@ -90,10 +89,7 @@ static conch_status fill_model(conch_ecal_model *model, const conch_model_source
                                const conch_host *host, conch_model_traits *out_traits) {
   const conch_ecal_parameters *parameters = &model->parameters;
   CONCH_TRY(conch_ecal_parameters_parse(source->config, host->logger, &model->parameters));
-  if (parameters->recovery.single[CONCH_ECAL_BARREL]) {
-    out_traits->needed_models = parameters->forests;
-    out_traits->needed_model_count = CONCH_ECAL_FORESTS;
-  }
+  CONCH_TRY(conch_ecal_load_forests(source, model));
   conch_event_chain chain = {conch_ecal_schema(parameters->phase2), conch_ecal_records,
                              ECAL_RECORDS, prepare, step};
   CONCH_TRY(conch_event_frame_load(&model->frame, &chain, source, host, out_traits));

@@ -35,7 +35,6 @@ static const conch_option options[] = {
     {OPTION("single_threshold", FLOAT, recovery.single_threshold, "0.7"), BETWEEN(1e-6, 1e6)},
     {OPTION("single_model", TEXT, forests[CONCH_ECAL_USUAL_FOREST], "")},
     {OPTION("single_crack_model", TEXT, forests[CONCH_ECAL_CRACK_FOREST], "")},
-    {OPTION("single_model_input", TEXT, forest_input, "input__0")},
 
     {OPTION("cleaning", BOOL, cleaning.enabled, "true")},
     {OPTION("cleaning_a", FLOAT, cleaning.slope, "0.02"), PAIR},
@@ -74,15 +73,6 @@ static void describe_shapes(ecal_timing_options *timing) {
   }
 }
 
-static conch_status name_forests(conch_ecal_parameters *self) {
-  if (!self->forests[CONCH_ECAL_CRACK_FOREST].size)
-    self->forests[CONCH_ECAL_CRACK_FOREST] = self->forests[CONCH_ECAL_USUAL_FOREST];
-  if (self->forests[CONCH_ECAL_USUAL_FOREST].size || !self->recovery.single[CONCH_ECAL_BARREL])
-    return CONCH_OK;
-  return conch_invalid(
-      "parameter 'recover_single' is on in the barrel, so 'single_model' must name a forest");
-}
-
 conch_status conch_ecal_parameters_parse(const conch_model_config *config,
                                          const conch_logger *logger,
                                          conch_ecal_parameters *out_parameters) {
@@ -99,5 +89,5 @@ conch_status conch_ecal_parameters_parse(const conch_model_config *config,
          sizeof(self->weights.amplitude));
   memcpy(self->weights.jitter, conch_ecal_phase2_time_weights, sizeof(self->weights.jitter));
   describe_shapes(&self->timing);
-  return name_forests(self);
+  return CONCH_OK;
 }

@@ -17,7 +17,7 @@ typedef struct conch_ecal_parameters {
   ecal_calibration_options calibration;
   ecal_recovery_options recovery;
   ecal_cleaning_options cleaning;
-  conch_text forests[CONCH_ECAL_FORESTS], forest_input;
+  conch_text forests[CONCH_ECAL_FORESTS];
 } conch_ecal_parameters;
 
 conch_status conch_ecal_parameters_parse(const conch_model_config *config,

@@ -7,9 +7,36 @@
 
 enum { BLOCK = 9, FEATURES = ECAL_SURROUNDING + 1 + 2 * BLOCK };
 
+static conch_status check_forest(const conch_model_config *config) {
+  const conch_config_input *input = config->input;
+  if (config->input_count == 1 && config->output_count == 1 &&
+      input->data_type == CONCH_TYPE_FP32 &&
+      input->dims_count == (config->max_batch_size ? 1 : 2) &&
+      input->dims[input->dims_count - 1] == FEATURES) {
+    return CONCH_OK;
+  }
+  return conch_invalid("model '%.*s' must take rows of %d FP32 features, and have one output",
+                       CONCH_SHOW(config->name), FEATURES);
+}
+
+conch_status conch_ecal_load_forests(const conch_model_source *source, conch_ecal_model *model) {
+  if (!model->parameters.recovery.single[CONCH_ECAL_BARREL]) return CONCH_OK;
+  if (!model->parameters.forests[CONCH_ECAL_USUAL_FOREST].size) {
+    return conch_invalid(
+        "parameter 'recover_single' is on in the barrel, so 'single_model' must name a forest");
+  }
+  for (size_t i = 0; i < CONCH_ECAL_FORESTS; i++) {
+    conch_dependency_spec spec = {model->parameters.forests[i]};
+    model->forests[i] = model->forests[CONCH_ECAL_USUAL_FOREST];
+    if (spec.name.size) CONCH_TRY(conch_require(source, &spec, &model->forests[i]));
+    CONCH_TRY(check_forest(model->forests[i]->config));
+  }
+  return CONCH_OK;
+}
+
 // It lives in the part's arena, which outlasts `answered`.
 typedef struct question {
-  conch_text forest;
+  const conch_dependency *forest;
   ecal_single **singles;
   int64_t shape[2];
   conch_column input;
@@ -44,7 +71,7 @@ static conch_status read_answer(const question *asked, const conch_response *res
   if (response->output_count != 1 ||
       (output->type != CONCH_TYPE_FP32 && output->type != CONCH_TYPE_FP64) ||
       output->size != rows * conch_dtype_size(output->type)) {
-    return conch_invalid("it must have one output, with one FP32 or FP64 value a row");
+    return conch_invalid("it must give one FP32 or FP64 value a row");
   }
   for (size_t row = 0; row < rows; row++) {
     float energy =
@@ -55,8 +82,8 @@ static conch_status read_answer(const question *asked, const conch_response *res
   return CONCH_OK;
 }
 
-static conch_status name_forest(conch_status status, conch_text forest) {
-  return conch_status_wrap(status, "recovery with model '%.*s'", CONCH_SHOW(forest));
+static conch_status name_forest(conch_status status, const conch_dependency *forest) {
+  return conch_status_wrap(status, "recovery with model '%.*s'", CONCH_SHOW(forest->config->name));
 }
 
 static void take_answer(conch_response *response) {
@@ -68,26 +95,16 @@ static void take_answer(conch_response *response) {
   conch_fence_release(answered);
 }
 
-static size_t request_of(const conch_event_part *part) {
-  const conch_work_item *items = part->batch->work->items;
-  size_t request = 0;
-  while ((size_t)(items[request].first_entry + items[request].entries) <= part->first_event)
-    request++;
-  return request;
-}
-
 static conch_status submit(conch_event_part *part, question *asked, conch_request *request) {
   request->inputs = &asked->input;
   request->input_count = 1;
-  request->any_native_type = true;
   request->lending = CONCH_LEND_BRIEFLY;
   request->respond = take_answer;
   request->context = asked;
   conch_fence *answered = conch_fence_create();
   if (!answered) return conch_out_of_memory();
   asked->answered = conch_fence_retain(answered);
-  conch_status refusal =
-      conch_work_submit(part->batch->work, request_of(part), asked->forest, 0, request);
+  conch_status refusal = conch_work_ask(part->batch->work, asked->forest, request);
   if (refusal) {
     conch_fence_signal(answered, name_forest(refusal, asked->forest));
     conch_fence_release(answered);
@@ -96,25 +113,40 @@ static conch_status submit(conch_event_part *part, question *asked, conch_reques
   return CONCH_OK;
 }
 
-conch_status conch_ecal_ask_forest(conch_event_part *part, conch_ecal_state *state, size_t forest) {
-  const conch_ecal_parameters *parameters = conch_ecal_parameters_of(part);
-  question *asked = CONCH_ARENA_NEW(&part->arena, question, 1);
-  ecal_single **singles = CONCH_ARENA_NEW(&part->arena, ecal_single *, state->single_count);
-  float *features = CONCH_ARENA_NEW(&part->arena, float, (size_t)state->single_count *FEATURES);
-  if (!asked || !singles || !features) return conch_out_of_memory();
-  size_t rows = 0;
-  for (size_t i = 0; i < state->single_count; i++) {
-    if (forest_of(&state->host_singles[i]) != forest) continue;
-    singles[rows] = &state->host_singles[i];
-    describe(singles[rows], features + rows * FEATURES);
-    rows++;
+// Takes the next singles that the current forest serves, as many as it accepts at once.
+static conch_status pose(conch_event_part *part, conch_ecal_state *state, question *asked) {
+  asked->forest = ((const conch_ecal_model *)part->model)->forests[state->forest];
+  const conch_model_config *config = asked->forest->config;
+  size_t rows = 0, most = state->single_count - state->next_single;
+  if (config->max_batch_size) most = CONCH_MIN(most, (size_t)config->max_batch_size);
+  asked->singles = CONCH_ARENA_NEW(&part->arena, ecal_single *, most);
+  float *features = CONCH_ARENA_NEW(&part->arena, float, most *FEATURES);
+  if (!asked->singles || !features) return conch_out_of_memory();
+  while (rows < most && state->next_single < state->single_count) {
+    ecal_single *single = &state->host_singles[state->next_single++];
+    if (forest_of(single) != state->forest) continue;
+    describe(single, features + rows * FEATURES);
+    asked->singles[rows++] = single;
   }
-  if (!rows) return CONCH_OK;
-  *asked = (question){parameters->forests[forest],
-                      singles,
-                      {(int64_t)rows, FEATURES},
-                      {parameters->forest_input, CONCH_TYPE_FP32, 2, asked->shape, .data = features,
-                       .size = rows * FEATURES * sizeof(float)}};
+  if (state->next_single == state->single_count) {
+    state->next_single = 0;
+    state->forest++;
+  }
+  asked->shape[0] = (int64_t)rows;
+  asked->shape[1] = FEATURES;
+  asked->input = (conch_column){
+      config->input->name, CONCH_TYPE_FP32,  2,
+      asked->shape,        .data = features, .size = rows * FEATURES * sizeof(float)};
+  return CONCH_OK;
+}
+
+conch_status conch_ecal_ask_forest(conch_event_part *part, conch_ecal_state *state) {
+  question *asked = CONCH_ARENA_NEW(&part->arena, question, 1);
+  if (!asked) return conch_out_of_memory();
+  while (!asked->shape[0]) {
+    if (state->forest == CONCH_ECAL_FORESTS) return CONCH_OK;
+    CONCH_TRY(pose(part, state, asked));
+  }
   conch_request *request = conch_request_create();
   if (!request) return conch_out_of_memory();
   conch_status status = submit(part, asked, request);

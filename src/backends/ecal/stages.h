@@ -5,10 +5,12 @@
 #include "backends/ecal/records.h"
 #include "backends/ecal/tensors.h"
 #include "detector/event_frame.h"
+#include "model/dependency.h"
 
 typedef struct conch_ecal_model {
   conch_event_frame frame;
   conch_ecal_parameters parameters;
+  const conch_dependency *forests[CONCH_ECAL_FORESTS];
   bool has_laser;        // without its tables the factor is 1
   bool has_laser_times;  // events then need their time
 } conch_ecal_model;
@@ -28,6 +30,7 @@ typedef struct conch_ecal_state {
   uint32_t *hit_offsets;
   uint32_t single_count;
   ecal_single *host_singles;
+  size_t forest, next_single;  // how far the asking has come
 } conch_ecal_state;
 
 static inline const conch_ecal_parameters *conch_ecal_parameters_of(const conch_event_part *part) {
@@ -69,6 +72,8 @@ void conch_ecal_find_hits(conch_event_part *part, conch_ecal_state *state);
 // Gives the EcalHit outputs.
 void conch_ecal_write_hits(conch_event_part *part, conch_ecal_state *state);
 
-// singles.c: submits the host's singles that one of the forests serves. They have their energies
-// once `part->awaited` has passed.
-conch_status conch_ecal_ask_forest(conch_event_part *part, conch_ecal_state *state, size_t forest);
+// singles.c: loads the forests, if the parameters call for them.
+conch_status conch_ecal_load_forests(const conch_model_source *source, conch_ecal_model *model);
+// Submits some of the host's singles, which have their energies once `part->awaited` has passed.
+// It leaves that NULL when all have been asked for.
+conch_status conch_ecal_ask_forest(conch_event_part *part, conch_ecal_state *state);
