@@ -84,7 +84,7 @@ typedef struct conch_chain {
     conch_device_span hit, first, second;  // the first hit, and the two doublets
   } alignment;
   conch_device_span connected;  // uint32 for each alignment: 1 if it is a link
-  conch_device_span link_records, link_keys;
+  conch_device_span link_records, link_middles, link_lasts;
   size_t most_joined;
   conch_device_span connection_records;
   conch_device_span successors;  // conch_run: the connections that begin with each joined doublet

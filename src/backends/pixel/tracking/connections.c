@@ -104,9 +104,10 @@ void conch_chain_count_connections(conch_chain *chain) {
   conch_enqueue_fill(chain->queue, dead, 0);
   if (chain->settings->fishbone) run_fishbone(chain, joined, dead);
   conch_device_span sizes = conch_chain_filled(chain, chain->hits.count, 0);
-  chain->link_keys = conch_chain_words(chain, 2 * chain->links.count);
+  chain->link_middles = conch_chain_words(chain, chain->links.count);
+  chain->link_lasts = conch_chain_words(chain, chain->links.count);
   CONCH_LAUNCH(chain->queue, key_live_links, conch_chain_grid(chain->links.count),
-               chain->link_records, dead, chain->link_keys, sizes);
+               chain->link_records, dead, chain->link_middles, chain->link_lasts, sizes);
   conch_chain_count(chain, &chain->connections, &chain->hits, sizes,
                     (conch_chain_bounds){.most = INT32_MAX});
 }
@@ -116,7 +117,7 @@ void conch_chain_write_connections(conch_chain *chain) {
   chain->connection_records =
       conch_device_queue_scratch(chain->queue, count * sizeof(conch_connection));
   CONCH_LAUNCH(chain->queue, order_connections, conch_chain_grid(chain->links.count),
-               chain->link_records, chain->link_keys, chain->links.firsts,
+               chain->link_records, chain->link_middles, chain->link_lasts, chain->links.firsts,
                chain->connections.firsts, chain->connection_records);
   if (!conch_chain_wants(chain, CONCH_CONNECTION_HITS)) return;
   conch_device_span hits = conch_chain_output(chain, CONCH_CONNECTION_HITS, &chain->connections);

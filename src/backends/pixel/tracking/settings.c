@@ -65,8 +65,8 @@ const conch_option conch_tracking_options[] = {
     LIMIT(max_doublet_candidates, "64000000"),
     LIMIT(max_doublets, "8000000"),
     OPTION(max_doublets_per_hit, INT, "2048", 1, 1 << 15),
-    LIMIT(max_connections, "8000000"),
-    LIMIT(max_connections_per_hit, "8192"),
+    LIMIT(max_connections, "4000000"),
+    LIMIT(max_connections_per_hit, "4096"),
     LIMIT(max_tuples, "2000000"),
     LIMIT(max_tracks, "50000"),
 };

@@ -191,26 +191,32 @@ KERNEL(compare_bones, IN(conch_tracking_settings, cuts), IN(u32, firsts), IN(f32
   }
 }
 
-// A live link's key is its second and third hit, and a dead one's is above all of those.
-#define DEAD_LINK ((i64)(~(u64)0 >> 1))
+// Links are ordered by their middle and their last hit. A dead one's middle hit is above all.
+#define DEAD_LINK 0x7fffffff
 
-KERNEL(key_live_links, IN(conch_connection, links), IN(u8, dead), OUT(i64, keys), OUT(u32, sizes)) {
+KERNEL(key_live_links, IN(conch_connection, links), IN(u8, dead), OUT(i32, middles), OUT(i32, lasts),
+       OUT(u32, sizes)) {
   EACH_ITEM(i) {
     conch_connection link = links[i];
-    u32 dies = dead[link.doublets[0]] | dead[link.doublets[1]];
-    keys[i] = ((i64)link.hits[1] << 32 | link.hits[2]) | (dies * DEAD_LINK);
-    group_add_u32(&sizes[link.hits[0]], 1 - dies);
+    i32 dies = dead[link.doublets[0]] | dead[link.doublets[1]];
+    middles[i] = link.hits[1] | dies * DEAD_LINK;
+    lasts[i] = link.hits[2];
+    group_add_u32(&sizes[link.hits[0]], (u32)(1 - dies));
   }
 }
 
-// A hit begins few links, so each finds its place by counting the lower keys.
-KERNEL(order_connections, IN(conch_connection, links), IN(i64, keys), IN(u32, link_firsts),
-       IN(u32, firsts), OUT(conch_connection, connections)) {
+// A hit begins few links, so each finds its place by counting those before it.
+KERNEL(order_connections, IN(conch_connection, links), IN(i32, middles), IN(i32, lasts),
+       IN(u32, link_firsts), IN(u32, firsts), OUT(conch_connection, connections)) {
   EACH_ITEM(i) {
     i32 hit = links[i].hits[0];
-    u32 place = firsts[hit];
-    if (keys[i] == DEAD_LINK || place == firsts[hit + 1]) continue;
-    for (u32 j = link_firsts[hit]; j < link_firsts[hit + 1]; j++) place += keys[j] < keys[i];
+    u32 place = firsts[hit], end = link_firsts[hit + 1];
+    if (middles[i] == DEAD_LINK || place == firsts[hit + 1]) continue;
+    for (u32 j = link_firsts[hit]; j < end; j += LANES) {
+      vi32 middle = load_vi32(middles + j, LANES);
+      mask32 before = (middle < middles[i]) | ((middle == middles[i]) & (load_vi32(lasts + j, LANES) < lasts[i]));
+      place += count_lanes(lane_bits_32(before) & first_lanes(end - j));
+    }
     connections[place] = links[i];
   }
 }
