@@ -1,0 +1,86 @@
+"""The way in which the model runs, and what is asked of it, change no bit."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support.ecal_detector import IDEAL_MODEL, barrel_ids, write_model
+from support.events import run_events, simulate
+from support.invariance import (
+    CPU_WAYS,
+    Way,
+    assert_same_bits,
+    assert_same_bits_on_simulated,
+    device_ways,
+)
+
+SIMULATION = ["--detectors=ecal", "--dead-channels=3"]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """With the simulated dead channels, a laser correction, and an interval that starts later."""
+    folder, random = tmp_path_factory.mktemp("model"), np.random.default_rng(0)
+    ids, start = barrel_ids()[::5], 1_700_000_000 << 32
+    tables = {
+        "laser": {
+            "id": ids,
+            **{f"p{k}": random.uniform(0.5, 1, len(ids)).round(3) for k in (1, 2, 3)},
+        },
+        "laser_times": {
+            "region": range(1, 93),
+            **{f"t{k + 1}": [start + (k << 38)] * 92 for k in range(3)},
+        },
+        "time_bias": {"part": [0, 0, 0], "amplitude": [1, 10, 100], "shift": [2, 1, 0]},
+        "adc_to_gev.1.1": {"part": [0], "factor": [0.036]},
+        "adc_to_gev.1.2": {"part": [0], "factor": [0.037]},
+    }
+    model = write_model(folder, tables)
+    status = f"--channel-status={model / '1' / 'channel_status.tsv'}"
+    simulate(folder / "events.npz", 1, *SIMULATION, status)
+    return model
+
+
+@pytest.fixture(scope="module")
+def events(tmp_path_factory):
+    """They span two luminosity blocks."""
+    path = tmp_path_factory.mktemp("events") / "events.npz"
+    return simulate(path, 4, *SIMULATION, "--first-event=99", "--signal=dijet", "--pt=1500")
+
+
+def test_the_cpu_gives_the_same_bits_in_every_way(model):
+    assert_same_bits_on_simulated(model, CPU_WAYS, 7, SIMULATION)
+
+
+def test_a_device_gives_the_cpus_bits(model, accelerator):
+    assert_same_bits_on_simulated(model, device_ways(accelerator), 7, SIMULATION)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("setting", ["preset=trigger", "amplitude_error=true"])
+def test_other_settings_give_the_same_bits(model, events, accelerator, setting):
+    assert_same_bits(model, events, [Way("plain"), Way(device=accelerator)], f"--set={setting}")
+
+
+def test_phase2_gives_the_same_bits(tmp_path, accelerator):
+    events = simulate(tmp_path / "events.npz", 3, "--detectors=ecal", "--phase2")
+    ways = [Way("plain"), Way("avx2"), Way(device=accelerator)]
+    assert_same_bits(IDEAL_MODEL, events, ways, "--set=preset=phase2")
+
+
+def test_the_check_notices_a_difference(tmp_path, events, monkeypatch):
+    """The copy that changes the batch size gets another model's tables."""
+    model = write_model(tmp_path / "a", {})
+    other = write_model(tmp_path / "b", {"time_offset": {"part": [1], "time": [1e-5]}})
+    monkeypatch.setattr("support.invariance._with_batch_size", lambda *_: other)
+    with pytest.raises(AssertionError, match="EcalHit_time"):
+        assert_same_bits(model, events, [Way(batch=1)])
+
+
+def test_an_output_does_not_depend_on_the_others(model, events):
+    everything = run_events(model, events)
+    names = ["Fit_amplitude", "Fit_flags", "Fit_jitterError", "Count_excluded", "Hit_id"]
+    for name in [*names, "Hit_energy", "Hit_time", "Hit_flags", "Hit_extra"]:
+        for alone, whole in zip(
+            run_events(model, events, outputs=f"Ecal{name}"), everything, strict=True
+        ):
+            assert_array_equal(alone[f"Ecal{name}"], whole[f"Ecal{name}"])
