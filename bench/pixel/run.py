@@ -20,13 +20,14 @@ from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 
-from support.events import check_conch, join_events, simulate
+from support.events import check_conch, join_events, simulate, write_event_model
 from support.paths import BUILD, ROOT
-from support.pixel_events import IDEAL_MODEL, SIMULATION, as_inputs, cms_model, run_pixel
+from support.pixel_events import SIMULATION, as_inputs, cms_model, run_pixel
 
 DATA = Path(os.environ.get("CONCH_TEST_DATA", ROOT.parent / "shared" / "data")) / "pixel"
 MODES = {3: "triplets", 4: "quadruplets"}
 TURNS = 5
+DEVICE_BATCH = 256
 STAGES = {
     "pixel_digis": "Raw data to digis",
     "pixel_hits": "Clusters and hits",
@@ -55,9 +56,16 @@ class Sample:
         return float(json.loads(check_conch("bench", *what, *how))["entries_per_second"])
 
 
+def with_large_batches(model: Path) -> Path:
+    with (model / "config.pbtxt").open("a") as config:
+        config.write(f"max_batch_size: {DEVICE_BATCH}\n")
+    return model
+
+
 def simulated(folder: Path, events: int, pileup: int) -> Sample:
     path = simulate(folder / f"{pileup}.npz", events, *SIMULATION, "--truth=none", pileup=pileup)
-    return Sample(f"Simulated, pile-up {pileup}", IDEAL_MODEL, path, events)
+    model = with_large_batches(write_event_model(folder / str(pileup), "pixel", {}))
+    return Sample(f"Simulated, pile-up {pileup}", model, path, events)
 
 
 def cms_sample(folder: Path) -> Sample | None:
@@ -66,7 +74,12 @@ def cms_sample(folder: Path) -> Sample | None:
         print(f"CMS's sample event is skipped, since {DATA} is absent.\n")
         return None
     raw = as_inputs([(DATA / "event0.raw").read_bytes()] * 8)
-    sample = Sample("CMS's event", cms_model(folder, DATA), join_events(folder / "cms.npz", raw), 8)
+    sample = Sample(
+        "CMS's event",
+        with_large_batches(cms_model(folder / "cms", DATA)),
+        join_events(folder / "cms.npz", raw),
+        8,
+    )
     for mode, tracks in {3: 768, 4: 455}.items():
         for event in sample.results(mode, "Track_pt,Vertex_z"):
             if (len(event["Track_pt"]), len(event["Vertex_z"])) != (tracks, 23):
@@ -119,18 +132,28 @@ def bench_growth(usual: Sample, busy: Sample) -> None:
     for mode, name in MODES.items():
         ways = (partial(sample.rate, mode, "--threads=1") for sample in (usual, busy))
         fast, slow = best_rates(*ways, turns=3)
-        few, many, scale = list_sizes(usual, mode), list_sizes(busy, mode), usual.events / busy.events
-        growths = [scale * many[kind] / few[kind] for kind in few] + [scale * many.total() / few.total()]
+        few, many, scale = (
+            list_sizes(usual, mode),
+            list_sizes(busy, mode),
+            usual.events / busy.events,
+        )
+        growths = [scale * many[kind] / few[kind] for kind in few] + [
+            scale * many.total() / few.total()
+        ]
         figures = " | ".join(f"{growth:.1f}x" for growth in [fast / slow, *growths])
         verdict = "met" if fast / slow <= growths[-1] else "MISSED"
-        print(f"| {name.title()} | {slow:.1f} and {fast:.0f} | {figures} | time within both: {verdict} |")
+        print(
+            f"| {name.title()} | {slow:.1f} and {fast:.0f} | {figures} | time within both: {verdict} |"
+        )
 
 
 def stage_times(sample: Sample, mode: int) -> dict[str, float]:
     """Milliseconds for an event."""
     command = [BUILD / "bench" / "conch-by-stage", "bench", sample.model, f"--input={sample.path}"]
     how = [f"--set=min_hits={mode}", "--threads=1", f"--batch={sample.events}", "--json"]
-    report, *lines = subprocess.check_output([*map(str, command), *how, "--seconds=1"], text=True).splitlines()
+    report, *lines = subprocess.check_output(
+        [*map(str, command), *how, "--seconds=1"], text=True
+    ).splitlines()
     seconds = {name: float(value) for name, value in map(str.split, lines)}
     per_event = 1e3 / json.loads(report)["entries_per_second"]
     return {stage: per_event * seconds[stage] / sum(seconds.values()) for stage in STAGES}
@@ -155,8 +178,14 @@ def bench_device(device: str, samples: list[Sample]) -> None:
             )
             if ours != cpus:
                 raise SystemExit(f"{sample.name}: {device} and the CPU differ")
-            rate = sample.rate(mode, flag, batch=256, seconds=1)
-            row(f"{sample.name}, {MODES[mode]}", rate, "Patatrack's published figure on a T4,", on_t4, 1)
+            rate = sample.rate(mode, flag, batch=DEVICE_BATCH, seconds=1)
+            row(
+                f"{sample.name}, {MODES[mode]}",
+                rate,
+                "Patatrack's published figure on a T4,",
+                on_t4,
+                1,
+            )
 
 
 def main() -> None:

@@ -194,8 +194,8 @@ KERNEL(compare_bones, IN(conch_tracking_settings, cuts), IN(u32, firsts), IN(f32
 // Links are ordered by their middle and their last hit. A dead one's middle hit is above all.
 #define DEAD_LINK 0x7fffffff
 
-KERNEL(key_live_links, IN(conch_connection, links), IN(u8, dead), OUT(i32, middles), OUT(i32, lasts),
-       OUT(u32, sizes)) {
+KERNEL(key_live_links, IN(conch_connection, links), IN(u8, dead), OUT(i32, middles),
+       OUT(i32, lasts), OUT(u32, sizes)) {
   EACH_ITEM(i) {
     conch_connection link = links[i];
     i32 dies = dead[link.doublets[0]] | dead[link.doublets[1]];
@@ -214,7 +214,8 @@ KERNEL(order_connections, IN(conch_connection, links), IN(i32, middles), IN(i32,
     if (middles[i] == DEAD_LINK || place == firsts[hit + 1]) continue;
     for (u32 j = link_firsts[hit]; j < end; j += LANES) {
       vi32 middle = load_vi32(middles + j, LANES);
-      mask32 before = (middle < middles[i]) | ((middle == middles[i]) & (load_vi32(lasts + j, LANES) < lasts[i]));
+      mask32 before = (middle < middles[i]) |
+                      ((middle == middles[i]) & (load_vi32(lasts + j, LANES) < lasts[i]));
       place += count_lanes(lane_bits_32(before) & first_lanes(end - j));
     }
     connections[place] = links[i];
