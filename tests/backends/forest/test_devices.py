@@ -8,7 +8,7 @@ import urllib.request
 
 import numpy as np
 import pytest
-from support.devices import faulty_opencl, mock_cuda
+from support.devices import faulty_opencl, mock_cuda, oclgrind
 from support.forest_cases import CASE_NAMES, forest_case, parameters_text
 from support.forest_files import FEATURES, lightgbm_classifier, random_rows, xgboost_classifier
 from support.paths import BUILD, CONCH
@@ -142,10 +142,7 @@ def test_a_device_that_failed_a_launch_may_serve_again(tmp_path):
 
 
 @pytest.mark.full
-def test_oclgrind_finds_no_race(tmp_path):
-    command = ["oclgrind", "--data-races", "--uniform-writes", "--log", tmp_path / "log"]
-    command += [BUILD / "tests" / "forest_gpu_test", "members_take_turns_without_a_race"]
-    variables = {"CONCH_TEST_DEVICES": "opencl", "CONCH_KERNEL_CACHE": ""}
-    result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert "[  PASSED  ] 1 test" in result.stdout + result.stderr
-    assert (tmp_path / "log").read_text() == ""
+def test_oclgrind_finds_no_race():
+    command = [BUILD / "tests" / "forest_gpu_test", "members_take_turns_without_a_race"]
+    result = subprocess.run(command, env=os.environ | oclgrind(), capture_output=True, text=True)
+    assert result.stderr == "[  PASSED  ] 1 test(s).\n"
