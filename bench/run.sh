@@ -15,5 +15,9 @@ for name in "${names[@]}"; do
   scripts/make-venv.sh "$venv" "bench/$name/requirements.txt" ||
     xargs -n 1 "$venv/bin/python" -m pip install --quiet < <(grep -v '^#' "bench/$name/requirements.txt") ||
     true
+  # These take gigabytes, and are of no use without an NVIDIA GPU.
+  if [[ -f bench/$name/gpu-requirements.txt && -e /dev/nvidiactl ]]; then
+    "$venv/bin/python" -m pip install --quiet -r "bench/$name/gpu-requirements.txt" || true
+  fi
   "$venv/bin/python" "bench/$name/run.py"
 done

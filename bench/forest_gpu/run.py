@@ -91,7 +91,7 @@ def time_model(model: Model, kind: str, notes: set[str]) -> None:
     for name, load in PEERS.items():
         try:
             contenders[name] = load(model)
-        except (ImportError, OSError, Unsuited) as error:
+        except (ImportError, OSError, RuntimeError, Unsuited) as error:
             notes.add(f"{name} is left out where it has a dash: {error}")
     pool = model.rows(max(BATCH_SIZES), seed=1)
     for size in BATCH_SIZES:

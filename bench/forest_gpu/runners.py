@@ -102,16 +102,18 @@ def through_cupy(predictors: Predictors) -> Contender:
 
     def settings(rows: Rows, resident: bool) -> Iterator[Setting]:
         on_device = cupy.asarray(rows)
+        room = cache(np.empty)
 
-        def round_trip(predict: Callable[[], Any], answers: Array) -> Any:
+        def round_trip(predict: Callable[[], Any]) -> Any:
             on_device.set(rows)
-            return predict().get(out=answers)
+            answers = predict()
+            return answers.get(out=room(answers.shape, answers.dtype))
 
         for name, predict in predictors(on_device):
             if resident:
                 yield Setting(name, predict, cupy.asnumpy)
             else:
-                yield Setting(name, partial(round_trip, predict, predict().get()), np.asarray)
+                yield Setting(name, partial(round_trip, predict), np.asarray)
 
     return settings
 
@@ -125,7 +127,7 @@ def xgboost(model: Model) -> Contender:
     from xgboost.core import _LIB as library
     from xgboost.core import _ProxyDMatrix
 
-    booster, proxy = Booster({"device": "cuda"}, model_file=model.path()), _ProxyDMatrix()
+    booster, proxy = Booster(model_file=model.path()), _ProxyDMatrix()
     booster.set_param({"device": "cuda"})
     options = {"type": 0, "training": False, "iteration_begin": 0, "iteration_end": 0}
     config = json.dumps({**options, "missing": np.nan, "strict_shape": False, "cache_id": 0})
