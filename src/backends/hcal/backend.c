@@ -1,13 +1,12 @@
 #include "backends/hcal/backend.h"
 
-#include "backends/hcal/digis.h"
+#include "backends/hcal/mahi.h"
 #include "backends/hcal/options.h"
 #include "backends/hcal/records.h"
 #include "base/memory.h"
 #include "detector/event_frame.h"
 
 enum { MAX_BATCH_SIZE = 64 };
-enum { FITS_PER_PART = 512 };  // enough that draining the lanes at a part's end costs little
 
 typedef struct hcal_model {
   conch_event_frame frame;
@@ -61,26 +60,24 @@ static conch_status fit_digis(conch_event_part *part) {
   CONCH_TRY(conch_hcal_sort_digis(part, &fitted->digis));
   const conch_hcal_digis *digis = &fitted->digis;
   const uint32_t *offsets = digis->offsets;
-  size_t hits = offsets[part->events], size = hits * sizeof(uint32_t);
-  if (!(fitted->outcomes = conch_arena_alloc(&part->arena, hits))) return conch_out_of_memory();
+  size_t count = offsets[part->events];
+  if (!(fitted->outcomes = conch_arena_alloc(&part->arena, count))) return conch_out_of_memory();
   copy_output(part, ID, offsets, digis->ids);
   copy_output(part, INVALID, NULL, digis->invalid);
   copy_output(part, REPEATED, NULL, digis->repeated);
 
-  conch_device_queue *queue = part->queue;
-  const conch_device_span *records = part->conditions;
-  CONCH_LAUNCH(queue, hcal_mahi, conch_items(hits, FITS_PER_PART),
-               conch_enqueue_upload(queue, digis->headers, size),
-               conch_enqueue_upload(queue, digis->early_codes, size),
-               conch_enqueue_upload(queue, digis->late_codes, size), records[CONCH_HCAL_CHIPS],
-               records[CONCH_HCAL_QIE], records[CONCH_HCAL_PEDESTALS], records[CONCH_HCAL_GAINS],
-               records[CONCH_HCAL_RESPONSES], records[CONCH_HCAL_SENSORS],
-               records[CONCH_HCAL_PULSE_SHAPES], records[CONCH_HCAL_STATUSES],
-               ((const hcal_model *)part->model)->options, conch_part_result(part, ENERGY, offsets),
-               conch_part_result(part, TIME, offsets), conch_part_result(part, CHI2, offsets),
-               conch_part_result(part, ENERGY_M0, offsets),
-               conch_part_result(part, TIME_M0, offsets), conch_part_result(part, FLAGS, offsets),
-               conch_device_queue_result(queue, fitted->outcomes, hits));
+  conch_hcal_hits hits = {
+      .energy = conch_part_result(part, ENERGY, offsets),
+      .time = conch_part_result(part, TIME, offsets),
+      .chi2 = conch_part_result(part, CHI2, offsets),
+      .energy_m0 = conch_part_result(part, ENERGY_M0, offsets),
+      .time_m0 = conch_part_result(part, TIME_M0, offsets),
+      .flags = conch_part_result(part, FLAGS, offsets),
+      .outcome = conch_device_queue_result(part->queue, fitted->outcomes, count),
+      .wants_time = conch_part_wants(part, TIME),
+  };
+  const hcal_model *model = part->model;
+  conch_hcal_enqueue_mahi(part->queue, digis, count, part->conditions, &model->options, &hits);
   return CONCH_OK;
 }
 
@@ -107,12 +104,6 @@ static conch_status step(conch_event_part *part, bool *out_done) {
   return CONCH_OK;
 }
 
-CONCH_PROGRAM(mahi);
-
-static conch_status prepare(const conch_device *device) {
-  return conch_device_prepare(device, &conch_program_mahi);
-}
-
 static void unload(void *loaded) {
   hcal_model *model = loaded;
   conch_event_frame_clear(&model->frame);
@@ -125,7 +116,7 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
       {inputs, outputs, CONCH_COUNT_OF(inputs), CONCH_COUNT_OF(outputs), MAX_BATCH_SIZE},
       conch_hcal_records,
       CONCH_HCAL_RECORDS,
-      prepare,
+      conch_hcal_mahi_prepare,
       step};
   hcal_model *model = conch_calloc(1, sizeof(*model));
   if (!model) return conch_out_of_memory();

@@ -27,6 +27,7 @@ typedef struct fit_job {
   const GLOBAL u32 *headers, *early_codes, *late_codes;
   hcal_conditions conditions;
   hcal_options options;
+  u32 wants_time;
   GLOBAL f32 *energy, *time, *chi2, *energy_m0, *time_m0;
   GLOBAL u32 *flags;
   GLOBAL u8 *outcome;
@@ -238,7 +239,7 @@ FUNCTION void fit_conclude(const fit_job *job, pulse_fit *fit, mask32 ended, mas
   mask32 done = ended & NOT(needs_all) & (NOT(failed) | (fit->passes > 1u));
   if (any_32(done)) {
     vf32 energy = canonical(energy_of(&fit->model, fit->amplitudes[FIT_IN_TIME]));
-    vf32 time = arrival_time(fit);
+    vf32 time = job->wants_time ? arrival_time(fit) : splat_vf32(HCAL_NO_VALUE);
     EACH_LANE_OF(lane, done) {
       u32 item = LANE(fit->item, lane);
       job->energy[item] = LANE(energy, lane);
@@ -255,13 +256,10 @@ FUNCTION void fit_conclude(const fit_job *job, pulse_fit *fit, mask32 ended, mas
 KERNEL(hcal_mahi, IN(u32, headers), IN(u32, early_codes), IN(u32, late_codes),
        IN(hcal_chips, chips), IN(f32, qie), IN(f32, pedestals), IN(f32, gains), IN(f32, responses),
        IN(f32, sensors), IN(hcal_pulse_shapes, shapes), IN(u32, statuses),
-       VALUE(hcal_options, options), OUT(f32, energy), OUT(f32, time), OUT(f32, chi2),
-       OUT(f32, energy_m0), OUT(f32, time_m0), OUT(u32, flags), OUT(u8, outcome)) {
-  fit_job job = {headers,    early_codes,
-                 late_codes, {chips, qie, pedestals, gains, responses, sensors, shapes, statuses},
-                 options,    energy,
-                 time,       chi2,
-                 energy_m0,  time_m0,
-                 flags,      outcome};
+       VALUE(hcal_options, options), VALUE(u32, wants_time), OUT(f32, energy), OUT(f32, time),
+       OUT(f32, chi2), OUT(f32, energy_m0), OUT(f32, time_m0), OUT(u32, flags), OUT(u8, outcome)) {
+  hcal_conditions conditions = {chips, qie, pedestals, gains, responses, sensors, shapes, statuses};
+  fit_job job = {headers, early_codes, late_codes, conditions, options, wants_time, energy,
+                 time,    chi2,        energy_m0,  time_m0,    flags,   outcome};
   fit_items(&job, first_item, end_item);
 }

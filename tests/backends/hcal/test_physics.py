@@ -4,9 +4,10 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from backends.hcal.digis import IDS, PULSE, event, hits_of, model_of, model_with
+from backends.hcal.digis import IDEAL_MODEL, IDS, PULSE, event, hits_of, model_of, model_with
 from backends.hcal.reference import Settings, reconstruct
 from numpy.testing import assert_allclose, assert_array_equal
+from support.events import run_events
 
 from backends.hcal import reference
 
@@ -32,6 +33,14 @@ def test_known_digis():
     assert_allclose(hits["energy"], [23.1531, 21.0530], atol=1e-4)
     assert_allclose(hits["chi2"], [0.672, 0.137], atol=1e-3)
     assert_allclose(hits["energyM0"], [23.2403, 19.4258], atol=1e-4)
+
+
+def test_outputs_can_be_asked_for_alone():
+    digis = event([PULSE, [0] * 8])
+    hits = hits_of(digis)
+    for name in ("HcalHit_energy", "HcalHit_time", "HcalCount_belowThreshold"):
+        [result] = run_events(IDEAL_MODEL, [digis], outputs=name)
+        assert_array_equal(result[name], hits[name.split("_")[1]])
 
 
 def test_every_code_has_its_charge(tmp_path):
