@@ -76,7 +76,7 @@ conch_axis conch_survey_axis(conch_survey *survey, bool whole) {
 }
 
 conch_axis conch_axis_around_zero(double reach, bool whole) {
-  reach = reach ? CONCH_MIN(reach, LARGEST) : 1;
+  reach = reach ? 1.2 * CONCH_MIN(reach, LARGEST) : 1;  // so that the farthest is off the frame
   double step = choose_step(-reach, reach, USUAL_BINS, whole);
   int half = (int)(reach / step) + 1;
   return (conch_axis){-(half + 0.5) * step, (half + 0.5) * step, 2 * half + 1, .whole = whole};

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "codec/json_reader.h"
 
-enum { MOST_FACTS = 64, LONGEST_FACT = 512 };
+enum { MOST_FACTS = 64, LONGEST_FACT = 512, MOST_MODULES = 1 << 14 };
 
 conch_text conch_origin_fact(const conch_result_origin *origin, conch_text key) {
   for (size_t i = 0; i < origin->fact_count; i++) {
@@ -14,30 +14,39 @@ conch_text conch_origin_fact(const conch_result_origin *origin, conch_text key) 
   return (conch_text){0};
 }
 
-// Lists and objects become "a, b" and "key=value, ...", and null becomes nothing.
-static void flatten(conch_json_reader *json, conch_bytes *out) {
+static bool is_worth_showing(conch_json_reader *json, conch_text key) {
+  return conch_json_peek(json) != CONCH_JSON_NULL && !conch_text_is(key, "format_version");
+}
+
+// A list or object becomes "a, b" or "key=value, other=(a, b)".
+static void flatten(conch_json_reader *json, bool nested, conch_bytes *out) {
   conch_json_kind kind = conch_json_peek(json);
+  bool object = kind == CONCH_JSON_OBJECT;
   conch_text text = {0};
-  if (kind == CONCH_JSON_ARRAY || kind == CONCH_JSON_OBJECT) {
-    bool object = kind == CONCH_JSON_OBJECT;
-    object ? conch_json_enter_object(json) : conch_json_enter_array(json);
-    for (const char *comma = "";
-         object ? conch_json_next_member(json, &text) : conch_json_next_item(json); comma = ", ") {
-      conch_bytes_append_string(out, comma);
-      conch_bytes_append_text(out, text);
-      if (object) conch_bytes_append_char(out, '=');
-      flatten(json, out);
-    }
+  if (!object && kind != CONCH_JSON_ARRAY) {
+    kind == CONCH_JSON_STRING ? conch_json_read_string(json, &text)
+                              : conch_json_read_raw(json, &text);
+    conch_bytes_append_text(out, text);
     return;
   }
-  kind == CONCH_JSON_STRING ? conch_json_read_string(json, &text)
-                            : conch_json_read_raw(json, &text);
-  if (kind != CONCH_JSON_NULL) conch_bytes_append_text(out, text);
+  object ? conch_json_enter_object(json) : conch_json_enter_array(json);
+  if (nested) conch_bytes_append_char(out, '(');
+  for (const char *comma = "";
+       object ? conch_json_next_member(json, &text) : conch_json_next_item(json);) {
+    if (!is_worth_showing(json, text)) {
+      conch_json_skip(json);
+      continue;
+    }
+    conch_bytes_printf(out, "%s%.*s%s", comma, CONCH_SHOW(text), object ? "=" : "");
+    flatten(json, true, out);
+    comma = ", ";
+  }
+  if (nested) conch_bytes_append_char(out, ')');
 }
 
 static conch_status read_flattened(conch_json_reader *json, conch_text *out_text) {
   conch_bytes flat = {0};
-  flatten(json, &flat);
+  flatten(json, false, &flat);
   *out_text = conch_arena_copy_text(json->arena, conch_bytes_text(&flat));
   out_text->size = CONCH_MIN(out_text->size, (size_t)LONGEST_FACT);
   bool failed = flat.failed || !out_text->data;
@@ -48,8 +57,9 @@ static conch_status read_flattened(conch_json_reader *json, conch_text *out_text
 static conch_status read_fact(conch_json_reader *json, conch_text key,
                               conch_result_origin *origin) {
   conch_text value;
+  bool shown = is_worth_showing(json, key);
   CONCH_TRY(read_flattened(json, &value));
-  if (value.size && origin->fact_count < MOST_FACTS && !conch_text_is(key, "format_version")) {
+  if (shown && value.size && origin->fact_count < MOST_FACTS) {
     origin->facts[origin->fact_count++] = (conch_fact){key, value};
   }
   return CONCH_OK;
@@ -79,6 +89,7 @@ static conch_status read_module(conch_json_reader *json, conch_menu_module *modu
 static conch_status read_modules(conch_json_reader *json, conch_menu_module **modules,
                                  size_t *count) {
   for (conch_json_enter_array(json); conch_json_next_item(json);) {
+    if (*count == MOST_MODULES) conch_json_reject(json, "expected at most 16,384 modules");
     *modules = conch_arena_extend(json->arena, *modules, *count, sizeof(**modules));
     if (!*modules) return conch_out_of_memory();
     CONCH_TRY(read_module(json, &(*modules)[(*count)++]));
@@ -159,7 +170,7 @@ conch_status conch_origins_check(conch_comparison *comparison,
   conch_text device = conch_origin_fact(a, CONCH_TEXT("device"));
   if (device.size && conch_origin_fact(a, CONCH_TEXT("hash")).size &&
       agree_on(comparison, "hash") && agree_on(comparison, "device") &&
-      agree_on(comparison, "settings")) {
+      agree_on(comparison, "settings") && agree_on(comparison, "input")) {
     CONCH_TRY(conch_comparison_warn(
         comparison, conch_arena_printf(&comparison->arena,
                                        "both sides ran on the same device (%.*s) with the same "

@@ -15,17 +15,16 @@ static const struct {
     {"PixelHit", CONCH_BY_XYZ, {"PixelHit_z", "PixelHit_x", "PixelHit_y"}},
     {"Vertex", CONCH_BY_Z, {"Vertex_z"}},
     {"Doublet", CONCH_BY_HITS, {"Doublet_hits"}},
+    {"Connection", CONCH_BY_HITS, {"Connection_hits"}},
     {"Tuple", CONCH_BY_HITS, {"Tuple_hits"}},
     {"Track", CONCH_BY_HITS, {"Track_hits"}},
 };
 
 static const struct {
   const char *tensor, *collection;
-} known_indices[] = {{"PixelDigi_hit", "PixelHit"},
-                     {"Doublet_hits", "PixelHit"},
-                     {"Tuple_hits", "PixelHit"},
-                     {"Track_hits", "PixelHit"},
-                     {"Track_vertex", "Vertex"}};
+} known_indices[] = {{"PixelDigi_hit", "PixelHit"},   {"Doublet_hits", "PixelHit"},
+                     {"Connection_hits", "PixelHit"}, {"Tuple_hits", "PixelHit"},
+                     {"Track_hits", "PixelHit"},      {"Track_vertex", "Vertex"}};
 
 static const conch_tensor_spec *spec_of(const conch_plan *plan, const conch_tensor_pair *pair,
                                         int side) {
@@ -231,7 +230,10 @@ static conch_status find_collections(conch_plan *plan) {
   for (size_t i = 0; i < CONCH_COUNT_OF(known_collections); i++) add_known_collection(plan, i);
   for (size_t i = 0; i < CONCH_COUNT_OF(known_indices); i++) {
     conch_tensor_pair *pair = find_numbers(plan, known_indices[i].tensor);
-    if (pair) pair->indices_of = find_collection(plan, conch_text_of(known_indices[i].collection));
+    if (!pair || (!plan->shapeless && (conch_dtype_is_float(pair->findings->types[CONCH_A]) ||
+                                       conch_dtype_is_float(pair->findings->types[CONCH_B]))))
+      continue;
+    pair->indices_of = find_collection(plan, conch_text_of(known_indices[i].collection));
   }
   return CONCH_OK;
 }

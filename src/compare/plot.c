@@ -34,8 +34,8 @@ static bool is_quantity(const conch_plan *plan, const conch_tensor_pair *pair) {
   bool labels =
       collection && collection->keys[0] == pair &&
       (collection->findings->by == CONCH_BY_ID || collection->findings->by == CONCH_BY_HITS);
-  return !labels && !pair->indices_of && pair != plan->trigger_results &&
-         pair->findings->types[CONCH_A] != CONCH_TYPE_BYTES;
+  return !labels && !conch_text_is(pair->findings->name, "Event_time") && !pair->indices_of &&
+         pair != plan->trigger_results && pair->findings->types[CONCH_A] != CONCH_TYPE_BYTES;
 }
 
 conch_status conch_plots_create(const conch_plan *plan) {

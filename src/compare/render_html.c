@@ -36,9 +36,9 @@ static const char style[] =
     "summary.different small,summary.tolerated small{color:var(--tone)}\n"
     ".table{overflow-x:auto;margin-top:8px}\n"
     "table{border-collapse:collapse;min-width:100%;font-variant-numeric:tabular-nums}\n"
-    "th,td{padding:4px 10px;text-align:left;white-space:nowrap}td{border-top:1px solid "
+    "th,td{padding:4px 10px;text-align:left;overflow-wrap:normal}td{border-top:1px solid "
     "var(--line)}\n"
-    "th{color:var(--faint);font-size:12px;font-weight:600}.n{text-align:right}\n"
+    "th{color:var(--faint);font-size:12px;font-weight:600}.n{text-align:right;white-space:nowrap}\n"
     "tr.different,tr.tolerated{background:color-mix(in srgb,var(--tone) 7%,transparent)}\n"
     "tr.different td:first-child,tr.tolerated td:first-child{box-shadow:inset 3px 0 var(--tone);"
     "font-weight:600}\n"
@@ -197,7 +197,7 @@ static void write_tensor(const conch_tensor_findings *tensor, conch_bytes *out) 
                      conch_count_show(tensor->compared).text);
   if (tensor->differing == 1) conch_bytes_append_char(out, 's');
   if (tensor->measured) {
-    conch_bytes_printf(out, ", by up to %s", conch_rounded_show(tensor->largest_absolute, 3).text);
+    conch_bytes_printf(out, ", by up to %s", conch_largest_show(tensor).text);
   }
   for (int side = 0; side < CONCH_SIDES; side++) {
     if (!tensor->plot->alone[side]) continue;

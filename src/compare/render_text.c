@@ -36,10 +36,10 @@ static conch_status write_sheet(conch_sheet *sheet, conch_bytes *out) {
     if (!conch_sheet_uses(sheet, i)) continue;
     const char *heading = i || *sheet->headings[0] ? sheet->headings[i] : sheet->title;
     headings[i] = conch_text_of(heading + (*heading == '>'));
-    widths[i] = headings[i].size;
+    widths[i] = CONCH_MAX(headings[i].size, 1);
     for (size_t row = 0; row < sheet->row_count; row++) {
       size_t width = count_characters(sheet->rows[row].cells[i]);
-      widths[i] = CONCH_MAX(widths[i], CONCH_MIN(width, (size_t)WIDEST_COLUMN));
+      if (width <= WIDEST_COLUMN) widths[i] = CONCH_MAX(widths[i], width);
     }
   }
   if (sheet->row_count) write_row(sheet, headings, widths, out);

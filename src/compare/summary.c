@@ -3,6 +3,8 @@
 #include "compare/origin.h"
 #include "compare/words.h"
 
+enum { LONGEST_REPEATED = 40 };
+
 void conch_summarise_origins(const conch_comparison *comparison, conch_sheet *sheet) {
   static const char *const headings[] = {"", "A", "B", NULL};
   const conch_result_origin *origins = comparison->origins;
@@ -19,6 +21,7 @@ void conch_summarise_origins(const conch_comparison *comparison, conch_sheet *sh
       conch_sheet_add_row(sheet, conch_text_equal(a, b) ? CONCH_IDENTICAL : CONCH_TOLERATED);
       conch_sheet_text(sheet, key);
       conch_sheet_text(sheet, a.data ? a : CONCH_TEXT("-"));
+      if (b.size > LONGEST_REPEATED && conch_text_equal(a, b)) b = CONCH_TEXT("(the same)");
       conch_sheet_text(sheet, b.data ? b : CONCH_TEXT("-"));
     }
   }
@@ -127,8 +130,7 @@ void conch_summarise_tensors(const conch_comparison *comparison, conch_sheet *sh
     add_types(tensor, sheet);
     conch_sheet_printf(sheet, "%s", compared ? conch_count_show(tensor->compared).text : "");
     conch_sheet_printf(sheet, "%s", compared ? conch_count_show(tensor->differing).text : "");
-    conch_sheet_printf(sheet, "%s",
-                       sized ? conch_rounded_show(tensor->largest_absolute, 3).text : "");
+    conch_sheet_printf(sheet, "%s", sized ? conch_largest_show(tensor).text : "");
     conch_sheet_printf(sheet, "%s",
                        sized ? conch_rounded_show(tensor->largest_relative, 3).text : "");
     conch_sheet_printf(sheet, "%s", sized ? conch_count_show(tensor->largest_ulp).text : "");
@@ -155,7 +157,7 @@ static void add_unmatched(const conch_matches *matches, conch_sheet *sheet) {
 }
 
 void conch_summarise_examples(const conch_comparison *comparison, conch_sheet *sheet) {
-  static const char *const headings[] = {"", "Where", ">A", ">B", "Bits of A", "Bits of B", NULL};
+  static const char *const headings[] = {"", "Where", ">A", ">B", ">Bits of A", ">Bits of B", NULL};
   *sheet = (conch_sheet){.title = "First differences", .headings = headings};
   for (size_t i = 0; i < comparison->tensor_count; i++) {
     const conch_tensor_findings *tensor = &comparison->tensors[i];

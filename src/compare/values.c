@@ -162,13 +162,16 @@ conch_status conch_compare_values(const conch_paired_values *paired, size_t a, s
                                   size_t count) {
   const conch_values *x = &paired->values[CONCH_A], *y = &paired->values[CONCH_B];
   const conch_collection *indexed = paired->pair->indices_of;
-  bool labels = x->type == CONCH_TYPE_BYTES || (indexed && indexed->partners[CONCH_A]);
-  bool by_bytes = x->type == y->type;
+  bool by_bytes =
+      x->type == y->type && x->type != CONCH_TYPE_BYTES && !(indexed && indexed->partners[CONCH_A]);
   size_t size = conch_dtype_size(x->type);
   paired->pair->findings->compared += (int64_t)count;
-  for (size_t i = 0; labels && i < count; i++) CONCH_TRY(compare_labels(paired, a + i, b + i));
-  if (labels || (by_bytes && !memcmp(conch_values_at(x, a), conch_values_at(y, b), count * size)))
+  if (by_bytes && !memcmp(conch_values_at(x, a), conch_values_at(y, b), count * size))
     return CONCH_OK;
+  if (indexed || x->type == CONCH_TYPE_BYTES) {
+    for (size_t i = 0; i < count; i++) CONCH_TRY(compare_labels(paired, a + i, b + i));
+    return CONCH_OK;
+  }
   for (size_t done = 0, block; done < count; done += block) {
     block = CONCH_MIN(count - done, (size_t)BLOCK);
     if (by_bytes &&

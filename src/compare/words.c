@@ -5,8 +5,9 @@
 
 #include "codec/utf8.h"
 #include "compare/trigger.h"
+#include "files/convert.h"
 
-enum { MOST_REASONS = 4 };
+enum { MOST_REASONS = 6 };
 
 conch_number_text conch_count_show(uint64_t count) {
   char digits[CONCH_NUMBER_ROOM];
@@ -30,6 +31,13 @@ conch_number_text conch_rounded_show(double value, int digits) {
   conch_text whole = conch_text_of(shown.text);
   if (conch_text_ends_with(whole, ".0")) shown.text[whole.size - 2] = '\0';
   return shown;
+}
+
+conch_number_text conch_largest_show(const conch_tensor_findings *tensor) {
+  bool whole = !conch_dtype_is_float(tensor->types[CONCH_A]) &&
+               (double)tensor->largest_ulp == tensor->largest_absolute;
+  return whole ? conch_count_show(tensor->largest_ulp)
+               : conch_rounded_show(tensor->largest_absolute, 3);
 }
 
 // The C0 and C1 controls, and U+202A to U+202E and U+2066 to U+2069.

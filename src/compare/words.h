@@ -9,6 +9,9 @@ conch_number_text conch_count_show(uint64_t count);
 // To at most `digits` significant ones: "1.19e-07", "250".
 conch_number_text conch_rounded_show(double value, int digits);
 
+// A tensor's largest absolute difference: all digits for integers, else three.
+conch_number_text conch_largest_show(const conch_tensor_findings *tensor);
+
 // Escapes, as \x1b, the bytes of what is not UTF-8 or could steer a terminal or the text's
 // direction.
 void conch_append_visible(conch_bytes *out, conch_text text);

@@ -1,10 +1,9 @@
 #include "files/named_tensors.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "codec/json_reader.h"
+#include "codec/number.h"
 
 enum { SURVEYED_BYTES = 16 << 20 };
 
@@ -25,30 +24,53 @@ static conch_status adopt(conch_reader *reader, const conch_tensor_spec *specs, 
   return CONCH_OK;
 }
 
-// The name before "[index]", or nothing.
-static conch_text without_index(conch_text name, int64_t index) {
-  char suffix[32];
-  size_t size = (size_t)snprintf(suffix, sizeof(suffix), "[%" PRId64 "]", index);
-  return (conch_text){name.data, conch_text_ends_with(name, suffix) ? name.size - size : 0};
+typedef struct heading {
+  conch_text stem;  // before "[index]"
+  int64_t index;    // -1 if there is none
+  size_t column;
+} heading;
+
+static heading parse_heading(const conch_text *names, size_t column) {
+  conch_text name = names[column];
+  const char *bracket = conch_text_ends_with(name, "]") ? memrchr(name.data, '[', name.size) : NULL;
+  heading parsed = {{name.data, bracket ? (size_t)(bracket - name.data) : 0}, .column = column};
+  bool indexed =
+      bracket &&
+      conch_parse_int64((conch_text){bracket + 1, name.size - parsed.stem.size - 2}, &parsed.index);
+  return indexed ? parsed : (heading){name, -1, column};
 }
 
-conch_status conch_named_tensors_of_csv(conch_reader *reader, const conch_csv_layout *layout) {
+static int by_stem_and_index(const void *first, const void *second) {
+  const heading *a = first, *b = second;
+  int order = conch_text_compare(a->stem, b->stem);
+  return order ? order : (a->index > b->index) - (a->index < b->index);
+}
+
+// How many of the sorted headings from `first` are x[0], x[1]...
+static int64_t count_indexed(const heading *first, const heading *end) {
+  int64_t count = 0;
+  while (first + count < end && first[count].index == count &&
+         conch_text_equal(first[count].stem, first->stem))
+    count++;
+  return count;
+}
+
+conch_status conch_named_tensors_of_csv(conch_reader *reader, conch_csv_layout *layout) {
   if (!layout->names) return CONCH_OK;
-  conch_tensor_spec *specs = CONCH_ARENA_NEW(&reader->arena, conch_tensor_spec, layout->width);
-  int64_t *widths = CONCH_ARENA_NEW(&reader->arena, int64_t, layout->width);
-  if (!specs || !widths) return conch_out_of_memory();
-  const conch_text *name = layout->names + layout->columns - layout->width;
-  size_t count = 0;
-  for (const conch_text *end = name + layout->width; name < end; name += widths[count++]) {
-    conch_text stem = without_index(*name, 0);
-    int64_t width = 1;
-    while (stem.size && name + width < end &&
-           conch_text_equal(without_index(name[width], width), stem)) {
-      width++;
-    }
-    widths[count] = width;
-    specs[count] =
-        (conch_tensor_spec){stem.size ? stem : *name, layout->type, stem.size > 0, &widths[count]};
+  size_t width = layout->width, count = 0;
+  heading *headings = CONCH_ARENA_NEW(&reader->arena, heading, width);
+  conch_tensor_spec *specs = CONCH_ARENA_NEW(&reader->arena, conch_tensor_spec, width);
+  int64_t *widths = CONCH_ARENA_NEW(&reader->arena, int64_t, width);
+  if (!headings || !specs || !widths) return conch_out_of_memory();
+  for (size_t i = 0; i < width; i++)
+    headings[i] = parse_heading(layout->names, layout->columns - width + i);
+  qsort(headings, width, sizeof(*headings), by_stem_and_index);
+  for (size_t i = 0; i < width; i++) layout->places[headings[i].column] = (int32_t)i;
+  for (const heading *next = headings; next < headings + width; next += widths[count++]) {
+    int64_t indexed = count_indexed(next, headings + width);
+    widths[count] = CONCH_MAX(indexed, 1);
+    specs[count] = (conch_tensor_spec){indexed ? next->stem : layout->names[next->column],
+                                       layout->type, indexed > 0, &widths[count]};
   }
   return adopt(reader, specs, count);
 }

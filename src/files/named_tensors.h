@@ -4,8 +4,9 @@
 
 #include "files/csv_layout.h"
 
-// A header's columns, of which "x[0]", "x[1]"... are one tensor. Does nothing without a header.
-conch_status conch_named_tensors_of_csv(conch_reader *reader, const conch_csv_layout *layout);
+// A header's columns, of which "x[0]", "x[1]"... are one tensor, sorted by name. The layout's
+// places are changed to that order. Does nothing without a header.
+conch_status conch_named_tensors_of_csv(conch_reader *reader, conch_csv_layout *layout);
 // Cuts a batch's one table into those.
 conch_status conch_named_tensors_split(const conch_reader *reader, conch_file_batch *batch);
 

@@ -34,7 +34,7 @@ def test_every_format_of_a_run_equals_its_npz(compare, tmp_path, extension):
 
 def test_the_columns_of_csv_go_by_name(compare):
     a = "Event_number,pt,xy[0],xy[1]\n1,1.5,2,3\n2,2.5,4,5\n"
-    b = "xy[0];xy[1];pt;Event_number\r\n4;5,5;2,5;2\r\n2;3;1,5;1\r\n"
+    b = "xy[1];pt;xy[0];Event_number\r\n5,5;2,5;4;2\r\n3;1,5;2;1\r\n"
     (tensor,) = (tensor for tensor in compare(a, b)["tensors"] if tensor["differing"])
     assert (tensor["name"], tensor["first"][0]["event"], tensor["first"][0]["b"]) == (
         "xy",
