@@ -142,9 +142,7 @@ def bench_growth(usual: Sample, busy: Sample) -> None:
         ]
         figures = " | ".join(f"{growth:.1f}x" for growth in [fast / slow, *growths])
         verdict = "met" if fast / slow <= growths[-1] else "MISSED"
-        print(
-            f"| {name.title()} | {slow:.1f} and {fast:.0f} | {figures} | time within both: {verdict} |"
-        )
+        print(f"| {name.title()} | {slow:.1f} and {fast:.0f} | {figures} | {verdict} |")
 
 
 def stage_times(sample: Sample, mode: int) -> dict[str, float]:
