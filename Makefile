@@ -8,7 +8,7 @@ WITH := scripts/with-packages.sh
 INSTALL := $(WITH) scripts/install-packages.sh
 CONFIGURE := $(WITH) cmake -S . -G Ninja --log-level=WARNING -DCONCH_WERROR=$(WERROR)
 
-.PHONY: all run test test-full lint bench clean libraries onnxruntime test-tools
+.PHONY: all run test test-full test-gpu gpu-kit lint bench clean libraries onnxruntime test-tools
 .NOTPARALLEL:
 
 all: libraries onnxruntime
@@ -24,6 +24,7 @@ test: test-tools
 	@$(WITH) $(VENV)/bin/pytest -q
 
 test-full: test-tools
+	@$(INSTALL) oclgrind
 	@$(WITH) cmake --build $(BUILD)
 	@$(WITH) $(VENV)/bin/pytest -q -m full
 	@$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Debug -DCONCH_SANITIZE=address,undefined
@@ -31,6 +32,12 @@ test-full: test-tools
 	@$(WITH) cmake --build $(SANITIZED)
 	@$(WITH) ctest --test-dir $(SANITIZED) --output-on-failure --no-tests=error --parallel 2
 	@CONCH_BUILD=$(SANITIZED) $(WITH) $(VENV)/bin/pytest -q tests/server tests/triton tests/client
+
+test-gpu: gpu-kit
+	@$(VENV)/bin/python $(BUILD)/gpu-kit/run.py $(ONLY)
+
+gpu-kit: test-tools
+	@$(WITH) $(VENV)/bin/python scripts/gpu_kit/pack.py $(BUILD) $(BUILD)/gpu-kit
 
 lint: test-tools
 	@$(INSTALL) clang-format clang-tidy
@@ -52,7 +59,7 @@ onnxruntime:
 	  || echo "warning: without ONNX Runtime, ONNX models will not load" >&2
 
 test-tools: libraries onnxruntime
-	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1 g++
+	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1 g++ ocl-icd-libopencl1 pocl-opencl-icd
 	@$(INSTALL) chromium || echo "warning: without Chromium, the test of the report in a browser is skipped" >&2
 	@$(WITH) scripts/make-venv.sh $(VENV) tests/requirements.txt
 	@$(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=ON

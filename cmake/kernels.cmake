@@ -16,6 +16,18 @@ function(conch_expand_kernel source target output)
     DEPENDS ${source} DEPFILE ${output}.d VERBATIM)
 endfunction()
 
+# Compiles a kernel file for one SIMD level, by way of a file that includes it.
+function(conch_add_kernel_level target source level suffix flags)
+  get_filename_component(name ${source} NAME_WE)
+  set(wrapper ${CONCH_KERNELS}/${name}_${level}${suffix}.c)
+  file(RELATIVE_PATH included ${CONCH_KERNELS} ${source})
+  file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${included}\"\n")
+  set_source_files_properties(${wrapper} PROPERTIES
+    COMPILE_OPTIONS "${flags}"
+    COMPILE_DEFINITIONS "KERNEL_LEVEL=kernel_${level};KERNEL_VECTOR_BYTES=${CONCH_VECTOR_BYTES_${level}}")
+  target_sources(${target} PRIVATE ${wrapper})
+endfunction()
+
 # Adds all that to `target`, for the kernel files among its sources.
 function(conch_add_kernels target)
   get_target_property(sources ${target} SOURCES)
@@ -26,18 +38,14 @@ function(conch_add_kernels target)
   foreach(source IN LISTS sources)
     get_filename_component(source ${source} ABSOLUTE)
     get_filename_component(name ${source} NAME_WE)
+    set_property(GLOBAL APPEND PROPERTY CONCH_KERNEL_FILES ${source})
     set(stem ${CONCH_KERNELS}/${name})
     set_source_files_properties(${source} PROPERTIES
                                 COMPILE_DEFINITIONS KERNEL_PROGRAM=conch_program_${name})
 
     if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
       foreach(level avx2 avx512)
-        file(RELATIVE_PATH included ${CONCH_KERNELS} ${source})
-        file(CONFIGURE OUTPUT ${stem}_${level}.c CONTENT "#include \"${included}\"\n")
-        set_source_files_properties(${stem}_${level}.c PROPERTIES
-          COMPILE_OPTIONS "${CONCH_FLAGS_${level}}"
-          COMPILE_DEFINITIONS "KERNEL_LEVEL=kernel_${level};KERNEL_VECTOR_BYTES=${CONCH_VECTOR_BYTES_${level}}")
-        target_sources(${target} PRIVATE ${stem}_${level}.c)
+        conch_add_kernel_level(${target} ${source} ${level} "" "${CONCH_FLAGS_${level}}")
       endforeach()
     endif()
 

@@ -14,7 +14,7 @@ is_present() {
   case $1 in
     gcc) has_program cc ;;
     libc6-dev) has_header stdio.h ;;
-    cmake | pkg-config | clang-format | clang-tidy | python3 | wrk) has_program "$1" ;;
+    cmake | pkg-config | clang-format | clang-tidy | oclgrind | python3 | wrk) has_program "$1" ;;
     g++) has_program c++ ;;
     chromium) has_program chromium || has_program chromium-browser ;;
     ninja-build) has_program ninja ;;
@@ -50,6 +50,8 @@ rpm_name() {
     libxxhash-dev) echo xxhash-devel ;;
     nghttp2-client | nghttp2-server) echo nghttp2 ;;
     nginx-light) echo nginx ;;
+    ocl-icd-libopencl1) echo ocl-icd ;;
+    pocl-opencl-icd) echo pocl ;;
     pkg-config) echo pkgconf-pkg-config ;;
     python3-pip-whl) echo python3-pip ;;
     python3-venv) echo python3 ;;

@@ -1,6 +1,11 @@
 add_executable(device_scenarios ${CMAKE_CURRENT_LIST_DIR}/scenarios_tool.c)
 target_link_libraries(device_scenarios PRIVATE device_test_helpers)
 
+if(CONCH_NVCC)
+  get_filename_component(cuda_bin ${CONCH_NVCC} DIRECTORY)
+  target_include_directories(device_api_test SYSTEM PRIVATE ${cuda_bin}/../include)
+endif()
+
 # Mock drivers, each in a folder of its own for LD_LIBRARY_PATH. See support/devices.py.
 set(mocks ${CMAKE_CURRENT_LIST_DIR}/mocks)
 add_custom_target(mock_drivers)

@@ -8,7 +8,7 @@ static const size_t counts[] = {0, 1, 2, 63, 257, 1025, 2048, 2049, 5000};
 
 // The CPU's tiles are long, and a device's sums take three levels only beyond 2048 tiles.
 static size_t large_count(const test_device *each) {
-  if (getenv("OCLGRIND_DATA_RACES")) return 3;
+  if (test_is_simulated(each)) return 3;
   return each->device.accelerator ? 2048 * 2048 + 7 : (2 << 20) + 7;
 }
 
@@ -113,10 +113,13 @@ static void check_sort(const test_device *each, size_t count, unsigned bits) {
 }
 
 TEST(sorting_is_stable) {
-  static const unsigned widths[] = {1, 7, 32, 33, 64};
+  static const unsigned widths[] = {1, 3, 7, 32, 33, 64};
   EACH_DEVICE(each) {
-    for (size_t i = 0; i < CONCH_COUNT_OF(counts); i++) check_sort(each, counts[i], 12);
-    for (size_t i = 0; i < CONCH_COUNT_OF(widths); i++) check_sort(each, 1100, widths[i]);
+    for (size_t i = 0; i < CONCH_COUNT_OF(counts); i++) {
+      if (counts[i] < 2000 || !test_is_simulated(each)) check_sort(each, counts[i], 12);
+    }
+    for (size_t i = 0; i < CONCH_COUNT_OF(widths); i++)
+      check_sort(each, test_is_simulated(each) ? 70 : 1100, widths[i]);
     check_sort(each, large_count(each) / (each->device.accelerator ? 32 : 2), 12);
   }
 }

@@ -104,6 +104,7 @@ TEST(large_copies_arrive_whole) {
   require(data);
   for (size_t i = 0; i < size; i++) data[i] = (uint8_t)(i % 251);
   EACH_DEVICE(each) {
+    if (test_is_simulated(each)) continue;
     memset(data + size, 0, size);
     conch_device_queue *queue = begin(&each->device);
     conch_enqueue_download(queue, conch_enqueue_upload(queue, data, size), data + size);
@@ -228,7 +229,7 @@ TEST(memory_of_another_kind_is_refused) {
 
 TEST(too_much_memory_is_an_error_that_passes) {
   EACH_DEVICE(each) {
-    if (!each->device.accelerator || getenv("OCLGRIND_DATA_RACES")) continue;
+    if (!each->device.accelerator || test_is_simulated(each)) continue;
     conch_device_queue *queue = begin(&each->device);
     zeros(queue, (size_t)1 << 44);
     assert_fails(test_finish(queue), CONCH_RESOURCE_EXHAUSTED, "out of device memory");
@@ -273,6 +274,7 @@ TEST(any_allocation_may_fail) {
 
 TEST(steady_work_takes_nothing_from_the_heap) {
   EACH_DEVICE(each) {
+    if (test_is_simulated(each)) continue;
     // Blocks that a completion thread frees come back once its own store of them is full.
     uint64_t calls = 1;
     for (int round = 0; round < 100 && calls; round++) {
@@ -299,9 +301,10 @@ static void *run_many_batches(void *device) {
 }
 
 TEST(many_threads_keep_many_batches_in_flight) {
-  size_t count = getenv("OCLGRIND_DATA_RACES") ? 1 : 4;  // Oclgrind is not thread-safe
   EACH_DEVICE(each) {
+    if (test_is_simulated(each)) continue;
     pthread_t threads[4];
+    size_t count = CONCH_COUNT_OF(threads);
     for (size_t i = 0; i < count; i++)
       pthread_create(&threads[i], NULL, run_many_batches, (void *)&each->device);
     for (size_t i = 0; i < count; i++) {

@@ -26,6 +26,12 @@ def test_on_the_mock_cuda_driver(part):
 
 
 @pytest.mark.full
+def test_on_pocl_as_users_run_it():
+    """It then compiles each kernel for its size of group, which the other tests spare it."""
+    assert_passes_quietly(run("primitives", {"POCL_WORK_GROUP_SPECIALIZATION": "1"}))
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("part", SUITE)
 def test_under_oclgrind(part):
     assert_passes_quietly(run(part, oclgrind()))

@@ -12,7 +12,8 @@ static void set_folder(const char *variable, const char *name) {
   setenv(variable, path, false);
 }
 
-void test_cache_kernels(void) {
+// Keeps compiled kernels in the build folder.
+static void cache_kernels(void) {
   set_folder("CONCH_KERNEL_CACHE", "kernel-cache");
   set_folder("POCL_CACHE_DIR", "pocl-cache");
   // Or PoCL would compile each kernel again for each size of group.
@@ -29,13 +30,20 @@ static test_device open_or_exit(conch_text name) {
   exit(2);
 }
 
+__attribute__((weak)) conch_cpu_level test_highest_level(void) {
+  return CONCH_MIN(conch_cpu_detect_level(), CONCH_CPU_AVX512);
+}
+
+bool test_is_simulated(const test_device *each) {
+  return each->device.accelerator && getenv("OCLGRIND_DATA_RACES");
+}
+
 const test_device *test_devices(void) {
   static test_device devices[8];
   static size_t count;
   if (count) return devices;
-  test_cache_kernels();
-  conch_cpu_level highest = CONCH_MIN(conch_cpu_detect_level(), CONCH_CPU_AVX512);
-  for (conch_cpu_level level = CONCH_CPU_PLAIN; level <= highest; level++)
+  cache_kernels();
+  for (conch_cpu_level level = CONCH_CPU_PLAIN; level <= test_highest_level(); level++)
     devices[count++] = (test_device){conch_cpu_level_name(level), {.cpu_level = level}};
   conch_text rest = conch_text_of(getenv("CONCH_TEST_DEVICES") ?: "opencl");
   while (rest.size && count + 1 < CONCH_COUNT_OF(devices))

@@ -16,8 +16,10 @@ const test_device *test_devices(void);
 
 #define EACH_DEVICE(each) for (const test_device *each = test_devices(); (each)->name; (each)++)
 
-// Keeps compiled kernels in the build folder. test_devices does this too.
-void test_cache_kernels(void);
+// The processor's, or in a test's twin NAME_emulated the highest of all.
+conch_cpu_level test_highest_level(void);
+// Whether it is Oclgrind, which is thousands of times slower and not thread-safe.
+bool test_is_simulated(const test_device *each);
 
 // Blocks until the fence, which may be NULL, has passed. Releases it, and returns its status.
 conch_status test_await(conch_fence *fence);

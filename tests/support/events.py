@@ -65,15 +65,17 @@ def join_events(path: Path, events: Sequence[Arrays]) -> Path:
     return path
 
 
-def call_conch(*words: object, **variables: str) -> subprocess.CompletedProcess[str]:
+def call_conch(
+    *words: object, program: Path = CONCH, **variables: str
+) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
-        [CONCH, *map(str, words)], capture_output=True, text=True, env=os.environ | variables
+        [program, *map(str, words)], capture_output=True, text=True, env=os.environ | variables
     )
 
 
-def check_conch(*words: object, **variables: str) -> str:
+def check_conch(*words: object, program: Path = CONCH, **variables: str) -> str:
     """The output of a command that must succeed without a warning."""
-    done = call_conch(*words, **variables)
+    done = call_conch(*words, program=program, **variables)
     assert done.returncode == 0 and not done.stderr, done.stdout + done.stderr
     return done.stdout
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from support.events import call_conch, check_conch, simulate
+from support.paths import CONCH, CONCH_EMULATED
 
 EVENTS_PER_FILE = 500  # keeps a long check within a little disk
 
@@ -20,9 +21,12 @@ class Way:
     threads: int = 1
     batch: int = 0  # 0 for the model's
     device: str = "cpu"
+    program: Path = CONCH
 
 
 CPU_WAYS = [Way(level="plain"), Way(level="avx2"), Way(threads=3), Way(batch=1), Way(batch=3)]
+if CONCH_EMULATED.exists():
+    CPU_WAYS.append(Way(level="avx512", program=CONCH_EMULATED))
 
 
 def device_ways(device: str) -> list[Way]:
@@ -50,7 +54,7 @@ def _run(model: Path, events: Path, way: Way, flags: Sequence[str], folder: Path
     result = folder / "result.npz"
     how = [f"--device={way.device}", f"--threads={way.threads}", "--outputs=*", *flags]
     level = {"CONCH_CPU": way.level} if way.level else {}
-    check_conch("run", model, events, "-o", result, *how, **level)
+    check_conch("run", model, events, "-o", result, *how, program=way.program, **level)
     with np.load(result) as file:
         assert json.loads(str(file["_meta"]))["device"].startswith(way.device)
     return result

@@ -11,6 +11,8 @@ BUILD = Path(os.environ.get("CONCH_BUILD", ROOT / "build")).resolve()
 CONCH = BUILD / "conch"
 # The same program with the probe back end added.
 CONCH_WITH_PROBE = BUILD / "tests" / "conch-with-probe"
+# The same with its AVX-512 kernels on SIMDe. Only unsanitized builds for x86-64 have it.
+CONCH_EMULATED = BUILD / "tests" / "conch-emulated"
 
 
 def unavailable(reason: str) -> NoReturn:

@@ -1,10 +1,25 @@
 #include "device/accelerator/completer.h"
 
 #include "base/clock.h"
+#include "base/cpu.h"
 #include "base/thread.h"
+
+// Waking a thread takes as long as a small batch, so where cores are to spare it lingers this long.
+#define SPIN_TIME (100 * CONCH_MICROSECOND)
+enum { FEWEST_CORES_TO_SPIN = 4 };
+
+// Called and left with the mutex held.
+static void spin_for_a_task(conch_completer *completer) {
+  unsigned posts = completer->posts;
+  pthread_mutex_unlock(&completer->mutex);
+  int64_t end = conch_now() + SPIN_TIME;
+  while (completer->posts == posts && conch_now() < end) conch_cpu_relax();
+  pthread_mutex_lock(&completer->mutex);
+}
 
 static void *run_tasks(void *context) {
   conch_completer *completer = context;
+  bool spins = conch_cpu_count() >= FEWEST_CORES_TO_SPIN;
   pthread_mutex_lock(&completer->mutex);
   for (;;) {
     conch_link *link = conch_list_pop(&completer->tasks);
@@ -19,6 +34,7 @@ static void *run_tasks(void *context) {
     pthread_mutex_unlock(&completer->mutex);
     task->run(task);
     pthread_mutex_lock(&completer->mutex);
+    if (spins && !completer->tasks.count) spin_for_a_task(completer);
   }
   return NULL;
 }
@@ -37,6 +53,7 @@ void conch_completer_post(conch_completer *completer, conch_task *task) {
   if (!task->queued) conch_list_append(&completer->tasks, &task->link);
   task->queued = true;
   pthread_mutex_unlock(&completer->mutex);
+  completer->posts++;
   pthread_cond_signal(&completer->work_came);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/pool.h"
@@ -12,6 +13,7 @@ typedef struct conch_completer {
   pthread_cond_t work_came, became_idle;
   conch_list tasks;
   bool busy;
+  atomic_uint posts;  // for the thread to watch without the mutex
 } conch_completer;
 
 conch_status conch_completer_start(conch_completer *completer);

@@ -5,7 +5,7 @@ target_link_libraries(forest_backend_test PRIVATE conch_engine)
 set(kernels ${PROJECT_SOURCE_DIR}/src/backends/forest/fast/kernels)
 add_library(forest_emulated_kernels OBJECT
   ${kernels}/level_avx2.c ${kernels}/level_avx512.c ${kernels}/level_avx512vbmi.c)
-target_include_directories(forest_emulated_kernels BEFORE PRIVATE ${CMAKE_CURRENT_LIST_DIR}/simde)
+target_include_directories(forest_emulated_kernels BEFORE PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/simde)
 target_compile_options(forest_emulated_kernels PRIVATE -O1 -g0 -Wno-psabi)
 # Inlining emulated instructions into unrolled kernels would make them ten times slower to compile.
 target_compile_definitions(forest_emulated_kernels PRIVATE always_inline=unused)

@@ -1,0 +1,31 @@
+# Every kernel file again for the SIMD levels that this machine may lack, compiled for none, on
+# SIMDe. These objects come before the libraries', so the linker takes them instead.
+set(levels avx512)
+file(STRINGS /proc/cpuinfo has_avx2 REGEX " avx2 " LIMIT_COUNT 1)
+if(NOT has_avx2)
+  list(APPEND levels avx2)
+endif()
+
+add_library(emulated_kernels OBJECT device/mocks/emulation.c)
+target_include_directories(emulated_kernels BEFORE PRIVATE support/simde)
+target_compile_options(emulated_kernels PRIVATE -O0 -g0 -Wno-psabi)
+target_compile_definitions(emulated_kernels PRIVATE always_inline=unused)
+get_property(files GLOBAL PROPERTY CONCH_KERNEL_FILES)
+foreach(source IN LISTS files)
+  foreach(level IN LISTS levels)
+    conch_add_kernel_level(emulated_kernels ${source} ${level} _emulated "")
+  endforeach()
+endforeach()
+
+add_executable(conch-emulated ${PROJECT_SOURCE_DIR}/src/cli/main.c device/mocks/uncapped.c)
+target_link_libraries(conch-emulated PRIVATE emulated_kernels conch_cli)
+target_link_options(conch-emulated PRIVATE LINKER:--wrap=conch_device_queue_begin)
+
+foreach(test IN LISTS device_tests)
+  get_target_property(sources ${test} SOURCES)
+  get_target_property(libraries ${test} LINK_LIBRARIES)
+  add_executable(${test}_emulated ${sources})
+  target_link_libraries(${test}_emulated PRIVATE emulated_kernels ${libraries})
+  add_test(NAME ${test}_emulated COMMAND ${test}_emulated WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${test}_emulated PROPERTIES TIMEOUT 300 ENVIRONMENT CONCH_TEST_DEVICES=)
+endforeach()
