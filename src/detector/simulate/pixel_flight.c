@@ -12,18 +12,39 @@ enum { GRID_RADIUS = 18, GRID_SIDE = 2 * GRID_RADIUS, NEWTON_STEPS = 3 };  // ce
 #define END_Z 55.0
 #define LEAST_COSINE 0.01f  // bounds the path of a particle that grazes a sensor
 
-typedef struct candidate {
-  float least_z, most_z;
-  int module;
-} candidate;
+enum { SLICE_CM = 2, SLICES = 56, CELL_MODULES = 64 };
+
+// Up to CELL_MODULES of those that a cell can reach.
+typedef struct cell {
+  struct cell *more;
+  size_t count;
+  uint16_t modules[CELL_MODULES];
+  // For each slice of z, a bit for each module that begins in or below it, or ends below it.
+  struct {
+    uint64_t begun, ended;
+  } slices[SLICES];
+} cell;
 
 struct conch_pixel_volume {
   const conch_pixel_module *modules;
-  struct cell {
-    candidate *candidates;
-    size_t count;
-  } cells[GRID_SIDE][GRID_SIDE];
+  cell *cells[GRID_SIDE][GRID_SIDE];
 };
+
+static int slice_of(double z) {
+  return CONCH_MAX(0, CONCH_MIN((int)(z / SLICE_CM + SLICES / 2.0), SLICES - 1));
+}
+
+static bool add_module(cell **list, int module, double least_z, double most_z, conch_arena *arena) {
+  while (*list && (*list)->count == CELL_MODULES) list = &(*list)->more;
+  if (!*list) *list = CONCH_ARENA_NEW(arena, cell, 1);
+  cell *to = *list;
+  if (!to) return false;
+  uint64_t bit = (uint64_t)1 << to->count;
+  to->modules[to->count++] = (uint16_t)module;
+  for (int slice = slice_of(least_z); slice < SLICES; slice++) to->slices[slice].begun |= bit;
+  for (int slice = slice_of(most_z) + 1; slice < SLICES; slice++) to->slices[slice].ended |= bit;
+  return true;
+}
 
 const conch_pixel_volume *conch_pixel_volume_create(const conch_pixel_module *modules,
                                                     conch_arena *arena) {
@@ -42,11 +63,7 @@ const conch_pixel_volume *conch_pixel_volume_create(const conch_pixel_module *mo
     }
     for (int x = (int)(least[0] + GRID_RADIUS); x <= (int)(most[0] + GRID_RADIUS); x++) {
       for (int y = (int)(least[1] + GRID_RADIUS); y <= (int)(most[1] + GRID_RADIUS); y++) {
-        struct cell *cell = &volume->cells[x][y];
-        cell->candidates =
-            conch_arena_extend(arena, cell->candidates, cell->count, sizeof(candidate));
-        if (!cell->candidates) return NULL;
-        cell->candidates[cell->count++] = (candidate){(float)least[2], (float)most[2], index};
+        if (!add_module(&volume->cells[x][y], index, least[2], most[2], arena)) return NULL;
       }
     }
   }
@@ -65,7 +82,7 @@ static double dot(const float axis[3], const double vector[3]) {
 }
 
 // Up to LARGEST_TURN, these series are exact to 1e-10.
-static helix advance(const helix *from, double length) {
+static inline helix advance(const helix *from, double length) {
   double turn = from->curvature * length, square = turn * turn;
   double ahead = length * (1 - square * (1.0 / 6) * (1 - square * (1.0 / 20)));
   double aside = length * turn / 2 * (1 - square * (1.0 / 12) * (1 - square * (1.0 / 30)));
@@ -81,6 +98,11 @@ static double local(const conch_pixel_module *module, int axis, const helix *at)
   return dot(module->axes[axis], at->position) + module->origin[axis];
 }
 
+static bool is_over(const conch_pixel_module *module, const helix *at, double margin) {
+  return fabs(local(module, 0, at)) < CONCH_PIXEL_HALF_WIDTH + margin &&
+         fabs(local(module, 1, at)) < CONCH_PIXEL_HALF_LENGTH + margin;
+}
+
 // How far along a step the module's active area is met, or a negative number.
 static double distance_to(const conch_pixel_module *module, const helix *from, const helix *to,
                           double step) {
@@ -88,34 +110,33 @@ static double distance_to(const conch_pixel_module *module, const helix *from, c
   if ((before < 0) == (after < 0)) return -1;
   double length = step * before / (before - after);
   helix at = advance(from, length);
-  if (fabs(local(module, 0, &at)) > CONCH_PIXEL_HALF_WIDTH + step) return -1;
   for (int i = 0; i < NEWTON_STEPS; i++) {
-    length -= local(module, 2, &at) / dot(module->axes[2], at.direction);
+    double error = local(module, 2, &at) / dot(module->axes[2], at.direction);
+    // Most planes are met outside their module, and the first guess already shows it.
+    if (!i && !is_over(module, &at, 4 * fabs(error) * (1 + fabs(at.direction[2])))) return -1;
+    length -= error;
     if (!(length >= 0 && length <= step)) return -1;
     at = advance(from, length);
   }
-  bool inside = fabs(local(module, 0, &at)) < CONCH_PIXEL_HALF_WIDTH &&
-                fabs(local(module, 1, &at)) < CONCH_PIXEL_HALF_LENGTH;
-  return inside ? length : -1;
+  return is_over(module, &at, 0) ? length : -1;
 }
 
 // Moves one step, or to a module other than `left` within it. Returns that module, or -1.
 static int take_step(const conch_pixel_volume *volume, int left, helix *path, double *step) {
   helix end = advance(path, *step);
   const double *a = path->position, *b = end.position;
-  const struct cell *cell =
-      &volume
-           ->cells[(int)((a[0] + b[0]) / 2 + GRID_RADIUS)][(int)((a[1] + b[1]) / 2 + GRID_RADIUS)];
-  float least_z = (float)CONCH_MIN(a[2], b[2]), most_z = (float)CONCH_MAX(a[2], b[2]);
-  int met = -1;
+  int x = (int)((a[0] + b[0]) / 2 + GRID_RADIUS), y = (int)((a[1] + b[1]) / 2 + GRID_RADIUS);
+  int low = slice_of(CONCH_MIN(a[2], b[2])), high = slice_of(CONCH_MAX(a[2], b[2])), met = -1;
   double nearest = *step;
-  for (size_t i = 0; i < cell->count; i++) {
-    const candidate *next = &cell->candidates[i];
-    if (((next->most_z < least_z) | (next->least_z > most_z)) || next->module == left) continue;
-    double length = distance_to(&volume->modules[next->module], path, &end, *step);
-    if (length < 0 || length > nearest) continue;
-    nearest = length;
-    met = next->module;
+  for (const cell *at = volume->cells[x][y]; at; at = at->more) {
+    for (uint64_t near = at->slices[high].begun & ~at->slices[low].ended; near; near &= near - 1) {
+      int module = at->modules[__builtin_ctzll(near)];
+      if (module == left) continue;
+      double length = distance_to(&volume->modules[module], path, &end, *step);
+      if (length < 0 || length > nearest) continue;
+      nearest = length;
+      met = module;
+    }
   }
   *step = nearest;
   *path = advance(path, nearest);
