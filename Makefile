@@ -26,6 +26,10 @@ test: test-tools
 test-full: test-tools
 	@$(INSTALL) oclgrind
 	@$(WITH) cmake --build $(BUILD)
+	@$(INSTALL) clang libclang-rt-dev
+	@$(CONFIGURE) -B $(BUILD)/fuzz -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=clang -DCONCH_PTX=OFF \
+	  -DCONCH_WERROR=OFF -DCONCH_SANITIZE=address,fuzzer-no-link
+	@$(WITH) cmake --build $(BUILD)/fuzz --target pixel-fuzz
 	@$(WITH) $(VENV)/bin/pytest -q -m full
 	@$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Debug -DCONCH_SANITIZE=address,undefined
 	@ln -sfn ../onnxruntime $(SANITIZED)/onnxruntime

@@ -14,9 +14,14 @@ is_present() {
   case $1 in
     gcc) has_program cc ;;
     libc6-dev) has_header stdio.h ;;
-    cmake | pkg-config | clang-format | clang-tidy | oclgrind | python3 | wrk) has_program "$1" ;;
+    clang | clang-format | clang-tidy | cmake | oclgrind | pkg-config | python3 | wrk)
+      has_program "$1"
+      ;;
     g++) has_program c++ ;;
     chromium) has_program chromium || has_program chromium-browser ;;
+    libclang-rt-dev)
+      has_program clang && compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*" >/dev/null
+      ;;
     ninja-build) has_program ninja ;;
     python3-pip-whl)
       compgen -G "$root/usr/share/python-wheels/pip-*" >/dev/null ||
@@ -43,6 +48,7 @@ rpm_name() {
     clang-format | clang-tidy) echo clang-tools-extra ;;
     g++) echo gcc-c++ ;;
     libc6-dev) echo glibc-devel ;;
+    libclang-rt-dev) echo compiler-rt ;;
     libgomp1) echo libgomp ;;
     libsimde-dev) echo simde-devel ;;
     libssl-dev) echo openssl-devel ;;

@@ -64,7 +64,8 @@ KERNEL(mark_losers, IN(i32, prize_rows), IN(u32, scores), IN(u32, best), IN(u32,
     u32 score = scores[tuple], beaten = 0;
     const GLOBAL u32 *verdicts = score < BY_TIP ? best : winners;
     EACH_IN_ROW(i, prizes) beaten |= verdicts[prizes[i]] ^ (score < BY_TIP ? score : tuple);
-    quality[tuple] = (score != NO_SCORE) & (beaten != 0) ? CONCH_QUALITY_DUPLICATE : quality[tuple];
+    quality[tuple] =
+        ((score != NO_SCORE) & (beaten != 0)) ? CONCH_QUALITY_DUPLICATE : quality[tuple];
   }
 }
 
