@@ -11,7 +11,9 @@
 //   FIT_LEAD               pulse p is 0 before sample p - FIT_LEAD
 //   FIT_RISE               and has most of its height by sample p - FIT_RISE
 //   FIT_SWEEPS             how long to polish the first guess
-//   FIT_MOST_PASSES, FIT_STOPS_CYCLES
+//   FIT_REFINES            whether pulses can be large enough for refine_large
+//   FIT_MOST_PASSES
+//   FIT_STOPS_CYCLES       whether to end at the lower of two chi2 that alternate
 //   fit_model              what else a fit needs, made of vectors alone
 //   fit_job                the kernel's arrays and settings
 // Afterwards it defines the five functions that are declared below, and calls fit_items.
@@ -104,14 +106,37 @@ FUNCTION void form_equations(const whitened_fit *whitened, normal_equations *out
   }
 }
 
+FUNCTION vf32 residual_of(const whitened_fit *whitened, const vf32 *x, u32 sample) {
+  vf32 residual = whitened->samples[sample];
+  EACH_BELOW(p, sample + FIT_LEAD + 1) residual -= whitened->pulses[p][sample] * x[p];
+  return residual;
+}
+
 FUNCTION vf32 chi2_of(const whitened_fit *whitened, const vf32 *x) {
   vf32 chi2 = splat_vf32(0.0f);
   EACH_PULSE(j) {
-    vf32 residual = whitened->samples[j];
-    EACH_BELOW(p, j + FIT_LEAD + 1) residual -= whitened->pulses[p][j] * x[p];
+    vf32 residual = residual_of(whitened, x, j);
     chi2 += residual * residual * whitened->weights[j];
   }
   return chi2;
+}
+
+// The normal equations lose half the digits, which shows once pulses are some 300 times their
+// noise. Solving them again for the residuals brings those back. This spoils `equations->h`.
+FUNCTION void refine_large(const whitened_fit *whitened, normal_equations *equations, mask32 live,
+                           vf32 *x) {
+  mask32 large = live & (dot_from(0, x, equations->h) > 1e5f);
+  if (!any_32(large)) return;
+  fit_row weighted, corrections, gradient;
+  mask32 is_free[FIT_SIZE];
+  EACH_PULSE(j) weighted[j] = residual_of(whitened, x, j) * whitened->weights[j];
+  EACH_PULSE(p) {
+    equations->h[p] = dot_from(first_sample_of(p), weighted, whitened->pulses[p]);
+    is_free[p] = x[p] > 0.0f;
+  }
+  solve_free(equations, is_free, corrections, gradient);
+  EACH_PULSE(p) large &= x[p] + corrections[p] >= 0.0f;
+  EACH_PULSE(p) x[p] = select_vf32(large, x[p] + corrections[p], x[p]);
 }
 
 // The minimum is unique, so a guess only shortens the search: from seven solves to under two. Each
@@ -154,6 +179,7 @@ FUNCTION void fit_step(const fit_job *job, pulse_fit *fit) {
     EACH_PULSE(p) x[p] = select_vf32(fit->cold, x[p], fit->amplitudes[p]);
   }
   minimise_non_negative(&equations, allowed, sound, x);
+  if (FIT_REFINES) refine_large(&whitened, &equations, sound, x);
 
   vf32 chi2 = chi2_of(&whitened, x);
   sound &= chi2 < INFINITY_F32;

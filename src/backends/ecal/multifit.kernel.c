@@ -7,6 +7,7 @@
 #define FIT_LEAD 2
 #define FIT_RISE 1
 #define FIT_SWEEPS 4
+#define FIT_REFINES 1
 #define FIT_MOST_PASSES 50
 #define FIT_STOPS_CYCLES 0
 

@@ -8,6 +8,7 @@
 #define FIT_LEAD 1
 #define FIT_RISE 0
 #define FIT_SWEEPS 2
+#define FIT_REFINES 0
 #define FIT_MOST_PASSES 49
 #define FIT_STOPS_CYCLES 1
 

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from backends.hcal.digis import IDEAL_MODEL, IDS, event, hits_of, model_of
+from support.devices import oclgrind
 from support.events import join_events
 from support.invariance import (
     CPU_WAYS,
+    Way,
     assert_same_bits,
     assert_same_bits_on_simulated,
     device_ways,
@@ -56,6 +58,15 @@ def test_odd_events(odd_case, prefit):
 @pytest.mark.parametrize("prefit", PREFITS)
 def test_odd_events_on_a_device(odd_case, accelerator, prefit):
     assert_same_bits(*odd_case, device_ways(accelerator), prefit)
+
+
+@pytest.mark.full
+def test_under_oclgrind(odd_case, tmp_path, monkeypatch):
+    """It reports races and stray accesses on standard error, which fails the run."""
+    for name, value in oclgrind().items():
+        monkeypatch.setenv(name, value)
+    events = join_events(tmp_path / "events.npz", [odd_event(np.random.default_rng(3), 24)])
+    assert_same_bits(odd_case[0], events, [Way(device="opencl")], PREFITS[1])
 
 
 def test_a_hit_does_not_depend_on_its_neighbours():
