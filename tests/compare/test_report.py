@@ -156,7 +156,7 @@ def test_hcal_energies_have_ratios_and_a_map_for_each_depth(compare):
     html = compare.report(*(ragged([{"HcalHit_id": ids, "HcalHit_energy": x}]) for x in (a, b)))
     _, ratio, _, _, endcap_ratio, _, first, third = figures(section(html, "HcalHit_energy"))
     assert "(B − A) / A" in ratio
-    assert_draws(ratio, "off", np.histogram([0.5, -1, 0.5], 51, (-1.275, 1.275))[0], 2)
+    assert_draws(ratio, "off", np.histogram([0.5, -1, 0.5], 49, (-1.225, 1.225))[0], 2)
     assert caption(endcap_ratio) == "equal: 1 differing: 0"
     assert (cells(first, "off"), cells(first, "a")) == ({(29 - 3, 6)}, {(29 + 4, 71)})
     assert "depth 3" in caption(third)
