@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "client/relay.h"
 #include "model/dependency.h"
+#include "model/output_choice.h"
+#include "model/trigger_terms.h"
 
 #define USUAL_TIMEOUT (60 * CONCH_SECOND)
 
@@ -68,7 +70,10 @@ static conch_status adopt_tensors(const conch_model_source *source,
     config->output[i].reshape = NULL;
     config->output[i].label_filename = (conch_text){0};
   }
-  return CONCH_OK;
+  conch_text defaults;
+  if (!conch_config_get_parameter(copy, CONCH_DEFAULT_OUTPUTS, &defaults)) return CONCH_OK;
+  return conch_config_set_parameter(config, source->arena, CONCH_TEXT(CONCH_DEFAULT_OUTPUTS),
+                                    defaults);
 }
 
 static void unload(void *state) {
@@ -122,9 +127,10 @@ static conch_status fill_request(const call *self, conch_request *request) {
 }
 
 static void note_place(conch_work *work, const conch_origin *origin) {
-  static const char *const places[] = {"remote-cpu", "remote-opencl", "remote-cuda"};
   conch_status unknown = conch_device_kind_parse(conch_text_of(origin->device), &work->ran_on);
-  if (origin->remote) work->ran_elsewhere = unknown ? "remote" : places[work->ran_on];
+  if (origin->remote)
+    work->ran_elsewhere =
+        conch_place_names[unknown ? CONCH_PLACE_REMOTE : CONCH_PLACE_REMOTE_CPU + work->ran_on];
   conch_status_free(unknown);
 }
 

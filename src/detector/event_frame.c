@@ -124,17 +124,10 @@ static conch_status place_record(journey *self, conch_fence **out_fence) {
   return CONCH_OK;
 }
 
-static bool is_wanted(const conch_work *work) {
-  for (size_t i = 0; i < work->item_count; i++) {
-    if (conch_work_flow(work, i) != CONCH_FLOW_CANCELLED) return true;
-  }
-  return false;
-}
-
 static conch_status begin_part(journey *self, conch_fence **out_fence) {
   (void)out_fence;
   conch_event_part *part = &self->part;
-  if (!is_wanted(part->batch->work)) return conch_cancelled();
+  if (!conch_work_is_wanted(part->batch->work)) return conch_cancelled();
   bool on_cpu = self->on->device.kind == CONCH_DEVICE_CPU;
   size_t left = self->span->first_event + self->span->events - part->first_event - part->events;
   CONCH_TRY(conch_part_advance(part, CONCH_MIN(left, self->most_events),

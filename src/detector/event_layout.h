@@ -26,3 +26,9 @@ static inline size_t conch_event_dims(const conch_event_tensor *tensor, int64_t 
   out_dims[1] = tensor->width;
   return 2;
 }
+
+// A column without its values, for a tensor whose width is known. `offsets` are as for
+// conch_events_output.
+conch_status conch_event_column(const conch_event_tensor *tensor, size_t events,
+                                const uint32_t *offsets, conch_arena *arena,
+                                conch_column *out_column);

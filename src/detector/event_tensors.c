@@ -106,14 +106,14 @@ bool conch_events_want(const conch_events *events, size_t output) {
   return place != CONCH_NOT_AN_OUTPUT && conch_work_wants(events->work, place);
 }
 
-static conch_status lay_out_rows(const conch_events *events, const uint32_t *rows,
+static conch_status lay_out_rows(size_t events, const uint32_t *rows, conch_arena *arena,
                                  conch_column *column) {
   size_t entry_rank = column->rank - 1;
   int64_t width = entry_rank == 2 ? column->shape[2] : 1;
-  int64_t *offsets = CONCH_ARENA_NEW(&events->work->arena, int64_t, events->count + 1);
-  int64_t *shapes = CONCH_ARENA_NEW(&events->work->arena, int64_t, events->count * entry_rank);
+  int64_t *offsets = CONCH_ARENA_NEW(arena, int64_t, events + 1);
+  int64_t *shapes = CONCH_ARENA_NEW(arena, int64_t, events * entry_rank);
   if (!offsets || !shapes) return conch_out_of_memory();
-  for (size_t event = 0; event < events->count; event++) {
+  for (size_t event = 0; event < events; event++) {
     offsets[event + 1] = rows[event + 1] * width;
     shapes[event * entry_rank] = rows[event + 1] - rows[event];
     if (entry_rank == 2) shapes[event * entry_rank + 1] = width;
@@ -130,18 +130,29 @@ static bool rows_alike(const uint32_t *offsets, size_t events) {
   return true;
 }
 
+conch_status conch_event_column(const conch_event_tensor *tensor, size_t events,
+                                const uint32_t *offsets, conch_arena *arena,
+                                conch_column *out_column) {
+  int64_t *shape = CONCH_ARENA_NEW(arena, int64_t, 3);
+  if (!shape) return conch_out_of_memory();
+  shape[0] = (int64_t)events;
+  size_t rows = tensor->per_event ? events : offsets[events];
+  *out_column = (conch_column){
+      conch_text_of(tensor->name), tensor->type, 1 + conch_event_dims(tensor, shape + 1), shape,
+      .size = rows * (size_t)CONCH_MAX(tensor->width, 1) * conch_dtype_size(tensor->type)};
+  if (tensor->per_event) return CONCH_OK;
+  if (!rows_alike(offsets, events)) return lay_out_rows(events, offsets, arena, out_column);
+  shape[1] = offsets[1];
+  return CONCH_OK;
+}
+
 conch_status conch_events_output(const conch_events *events, size_t output, const uint32_t *offsets,
                                  void **out_values) {
   *out_values = NULL;
   if (!conch_events_want(events, output)) return CONCH_OK;
-  const conch_event_tensor *tensor = &events->layout->schema.outputs[output];
-  int64_t shape[3] = {(int64_t)events->count};
-  conch_column column = {.rank = 1 + conch_event_dims(tensor, shape + 1), .shape = shape};
-  if (!tensor->per_event && rows_alike(offsets, events->count)) {
-    shape[1] = offsets[1];
-  } else if (!tensor->per_event) {
-    CONCH_TRY(lay_out_rows(events, offsets, &column));
-  }
+  conch_column column;
+  CONCH_TRY(conch_event_column(&events->layout->schema.outputs[output], events->count, offsets,
+                               &events->work->arena, &column));
   CONCH_TRY(conch_work_output(events->work, CONCH_WHOLE_BATCH,
                               events->layout->output_places[output], &column));
   *out_values = column.data;

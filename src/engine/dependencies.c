@@ -28,7 +28,8 @@ static conch_status find_folder(const conch_model *dependent, conch_text name, c
   *out_folder = conch_engine_folder_of(dependent->runtime->engine, name, arena);
   if (*out_folder) return CONCH_OK;
   // The path as the user gave it comes first, since the folder may be a link into another place.
-  const char *own = dependent->files->folder;
+  const conch_model_files *files = dependent->files;
+  const char *own = files->folder ? files->folder : files->versions->file;
   char real[PATH_MAX];
   const char *paths[] = {own, own ? realpath(own, real) : NULL};
   for (size_t i = 0; i < CONCH_COUNT_OF(paths) && paths[i]; i++) {

@@ -101,6 +101,7 @@ static conch_model_source describe_source(conch_model *model, const conch_versio
                               .modifiers = options->modifiers,
                               .modifier_count = spec ? 0 : options->modifier_count,
                               .device_chosen = options->device_chosen,
+                              .device = options->device,
                               .require = conch_load_dependency,
                               .remote = spec && spec->server_count ? spec : NULL,
                               .model = model};

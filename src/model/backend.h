@@ -45,6 +45,7 @@ typedef struct conch_model_source {
   const conch_text *modifiers;
   size_t modifier_count;
   bool device_chosen;
+  conch_device_kind device;
   // See dependency.h. For the back end named CONCH_REMOTE_BACKEND, `remote` says what to reach, and
   // `folder` is the fallback's, or NULL.
   conch_status (*require)(const struct conch_model_source *source,

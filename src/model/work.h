@@ -109,6 +109,13 @@ static inline conch_flow conch_work_flow(const conch_work *work, size_t request)
   return work->ops->flow(work, request);
 }
 
+static inline bool conch_work_is_wanted(const conch_work *work) {
+  for (size_t i = 0; i < work->item_count; i++) {
+    if (conch_work_flow(work, i) != CONCH_FLOW_CANCELLED) return true;
+  }
+  return false;
+}
+
 // Submits to another model (version 0: the latest) for an unfinished request, whose deadline,
 // priority and cancellation it inherits. On failure `subrequest` gets no response.
 static inline conch_status conch_work_submit(conch_work *work, size_t request, conch_text model,
