@@ -1,5 +1,9 @@
 #include "base/text.h"
 
+#include <stdint.h>
+
+#include "base/macros.h"
+
 #include "base/macros.h"
 
 int conch_text_compare(conch_text a, conch_text b) {
@@ -49,4 +53,24 @@ conch_text conch_text_cut(conch_text *rest, char separator) {
   rest->data += consumed;
   rest->size -= consumed;
   return head;
+}
+
+size_t conch_text_distance(conch_text a, conch_text b) {
+  enum { LONGEST_NAME = 64 };
+  if (a.size >= LONGEST_NAME || b.size >= LONGEST_NAME) return SIZE_MAX;
+  unsigned char cost[LONGEST_NAME][LONGEST_NAME];
+  for (size_t i = 0; i <= a.size; i++) {
+    for (size_t j = 0; j <= b.size; j++) {
+      int best = (int)(i + j);
+      if (i && j) {
+        best = CONCH_MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
+        best = CONCH_MIN(best, cost[i - 1][j - 1] + (a.data[i - 1] != b.data[j - 1]));
+      }
+      if (i > 1 && j > 1 && a.data[i - 1] == b.data[j - 2] && a.data[i - 2] == b.data[j - 1]) {
+        best = CONCH_MIN(best, cost[i - 2][j - 2] + 1);
+      }
+      cost[i][j] = (unsigned char)best;
+    }
+  }
+  return cost[a.size][b.size];
 }

@@ -36,3 +36,6 @@ bool conch_text_ends_with(conch_text text, const char *suffix);
 conch_text conch_text_trim(conch_text text);
 // Returns what comes before the first `separator`, or all, and leaves what follows in `rest`.
 conch_text conch_text_cut(conch_text *rest, char separator);
+// The insertions, deletions, replacements and swaps of neighbours between two names; SIZE_MAX if
+// either is long.
+size_t conch_text_distance(conch_text a, conch_text b);

@@ -255,6 +255,7 @@ static conch_status parse_and_bench(benchmark *bench, int argc, char **argv) {
   CONCH_TRY(conch_flags_parse(&line, argc, argv, &target->arena));
   if (line.help_shown) return CONCH_OK;
   CONCH_TRY(conch_target_load(target, line.operand_values[0]));
+  if (target->common.show_config) return conch_cli_show_config(target->config);
   if (bench->batch_size > target->most_entries) {
     return conch_invalid("--batch: the model takes at most %" PRId64 " at once",
                          target->most_entries);

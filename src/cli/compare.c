@@ -1,4 +1,4 @@
-// conch compare A B, and conch compare --devices ONE,OTHER MODEL INPUT
+// conch compare A B, and conch compare {--devices ONE,OTHER | --modifier NAME} MODEL INPUT
 #include <math.h>
 #include <signal.h>
 
@@ -90,15 +90,18 @@ static conch_status parse(request *self, int argc, char **argv) {
        .text = &self->devices},
       {0}};
   conch_command_line line = {
-      .usage = "conch compare A B, or conch compare --devices ONE,OTHER MODEL INPUT",
+      .usage =
+          "conch compare A B, or conch compare {--devices ONE,OTHER | --modifier NAME} MODEL INPUT",
       .summary =
           "Compares two result files, bit for bit unless a tolerance is given. Events are "
           "matched by run, lumi and number, and collections by id, shared hits or z. The exit "
           "status is 0 if they are equal, 1 if not, and 2 after an error. The flags of `conch "
-          "run` apply to both runs of --devices.",
-      .tables =
-          (const conch_flag *const[]){flags, self->target.common.flags, self->target.flags, NULL},
-      .operands = (const char *const[]){"A or MODEL", "B or INPUT", NULL}};
+          "run` apply to both runs of --devices. --modifier alone runs a trigger without and with "
+          "it.",
+      .tables = (const conch_flag *const[]){flags, self->target.choice.flags,
+                                            self->target.common.flags, self->target.flags, NULL},
+      .operands = (const char *const[]){"A or MODEL", "B or INPUT", NULL},
+      .excuses_last = &self->target.common.show_config};
   CONCH_TRY(conch_flags_parse(&line, argc, argv, &self->target.arena));
   self->help_shown = line.help_shown;
   memcpy(self->operands, line.operand_values, sizeof(self->operands));
@@ -122,21 +125,55 @@ static conch_status vary_device(request *self, int side, const char **out_name) 
   return *out_name ? CONCH_OK : conch_out_of_memory();
 }
 
+// The first side runs without the modifiers, and so without a device for them to offload to.
+static conch_status vary_modifiers(request *self, int side, const char **out_name) {
+  conch_engine_options *engine = &self->target.common.engine;
+  *out_name = conch_arena_printf(
+      &self->target.arena, "the run %s %.*s%s", side == CONCH_A ? "without" : "with",
+      CONCH_SHOW(engine->modifiers[0]), engine->modifier_count > 1 ? " and the others" : "");
+  if (side == CONCH_A) {
+    engine->modifier_count = 0;
+    engine->device_chosen = false;
+  }
+  return *out_name ? CONCH_OK : conch_out_of_memory();
+}
+
+// A comparison of the CPU with itself would pass, and prove nothing.
+static conch_status check_offload(const conch_target *target) {
+  const conch_engine_options *engine = &target->common.engine;
+  bool meant = engine->device_chosen && engine->device != CONCH_DEVICE_CPU;
+  for (size_t i = 0; i < engine->modifier_count; i++)
+    meant |= conch_text_is(engine->modifiers[i], "gpu");
+  if (!meant || !target->tally || conch_trigger_tally_used_device(target->tally)) return CONCH_OK;
+  return conch_fail(CONCH_UNAVAILABLE,
+                    "no producer ran on a device, so there is nothing to compare; `conch devices` "
+                    "lists them, and --device chooses one");
+}
+
+static conch_status run_sides(request requests[CONCH_SIDES], conch_compare_sides *sides) {
+  const char *names[CONCH_SIDES];
+  for (int side = 0; side < CONCH_SIDES; side++)
+    CONCH_TRY(
+        (requests->devices ? vary_device : vary_modifiers)(&requests[side], side, &names[side]));
+  conch_target *targets[] = {&requests[CONCH_A].target, &requests[CONCH_B].target};
+  CONCH_TRY(
+      conch_compare_sides_run(sides, targets, names, requests->operands[0], requests->operands[1]));
+  for (int side = 0; side < CONCH_SIDES; side++) {
+    bool on_cpu_by_choice =
+        requests->devices && targets[side]->common.engine.device == CONCH_DEVICE_CPU;
+    if (!on_cpu_by_choice) CONCH_TRY(check_offload(targets[side]));
+  }
+  return CONCH_OK;
+}
+
 static conch_status open_sides(request requests[CONCH_SIDES], conch_compare_sides *sides) {
   const conch_target *target = &requests->target;
   const conch_engine_options *engine = &target->common.engine;
-  if (requests->devices) {
-    const char *names[CONCH_SIDES];
-    for (int side = 0; side < CONCH_SIDES; side++) {
-      CONCH_TRY(vary_device(&requests[side], side, &names[side]));
-    }
-    conch_target *targets[] = {&requests[CONCH_A].target, &requests[CONCH_B].target};
-    return conch_compare_sides_run(sides, targets, names, requests->operands[0],
-                                   requests->operands[1]);
-  }
+  if (requests->devices || engine->modifier_count) return run_sides(requests, sides);
   if (engine->device_chosen || engine->setting_count || engine->backend_setting_count ||
-      target->repositories.count || target->servers.count || target->output_list) {
-    return conch_invalid("flags that choose or run a model need --devices");
+      target->repositories.count || target->servers.count || target->output_list ||
+      target->choice.most || target->choice.event_count) {
+    return conch_invalid("flags that choose or run a model need --devices or --modifier");
   }
   return conch_compare_sides_open(sides, requests->operands);
 }
@@ -203,6 +240,11 @@ static conch_status parse_and_compare(request requests[CONCH_SIDES], int argc, c
   for (int side = 0; side < CONCH_SIDES; side++) {
     CONCH_TRY(parse(&requests[side], argc, argv));
     if (requests[side].help_shown) return CONCH_OK;
+  }
+  conch_target *target = &requests->target;
+  if (target->common.show_config) {
+    CONCH_TRY(conch_target_load(target, requests->operands[0]));
+    return conch_cli_show_config(target->config);
   }
   signal(SIGXFSZ, SIG_IGN);  // it comes back from `write` as an error instead
   conch_compare_sides sides = {0};

@@ -39,7 +39,7 @@ conch_status conch_compare_sides_run(conch_compare_sides *sides,
                                      const char *input) {
   // Both load before either runs, so that an absent device is told at once.
   for (int side = 0; side < CONCH_SIDES; side++) {
-    CONCH_TRY(conch_status_wrap(conch_run_load(targets[side], model), "%s", names[side]));
+    CONCH_TRY(conch_status_wrap(conch_run_load(targets[side], model, false), "%s", names[side]));
   }
   conch_result_file entries;
   CONCH_TRY(open_file(input, &sides->sources[CONCH_A], &entries));

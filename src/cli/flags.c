@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { HELP_WIDTH = 100, HELP_INDENT = 32, LONGEST_NAME = 64 };
+enum { HELP_WIDTH = 100, HELP_INDENT = 32 };
 
 bool conch_flags_parse_boolean(conch_text word, bool *out_value) {
   static const char *const spellings[] = {"false", "true", "off", "on", "0", "1"};
@@ -30,26 +30,6 @@ conch_status conch_flags_parse_integer(const char *word, int64_t least, int64_t 
   return CONCH_OK;
 }
 
-// Insertions, deletions, replacements and swaps of neighbours.
-static size_t edit_distance(conch_text a, conch_text b) {
-  if (a.size >= LONGEST_NAME || b.size >= LONGEST_NAME) return SIZE_MAX;
-  unsigned char cost[LONGEST_NAME][LONGEST_NAME];
-  for (size_t i = 0; i <= a.size; i++) {
-    for (size_t j = 0; j <= b.size; j++) {
-      int best = (int)(i + j);
-      if (i && j) {
-        best = CONCH_MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
-        best = CONCH_MIN(best, cost[i - 1][j - 1] + (a.data[i - 1] != b.data[j - 1]));
-      }
-      if (i > 1 && j > 1 && a.data[i - 1] == b.data[j - 2] && a.data[i - 2] == b.data[j - 1]) {
-        best = CONCH_MIN(best, cost[i - 2][j - 2] + 1);
-      }
-      cost[i][j] = (unsigned char)best;
-    }
-  }
-  return cost[a.size][b.size];
-}
-
 const char *conch_flags_suggest(conch_text word, const char *const *names, size_t count) {
   const char *best = NULL;
   size_t bound = word.size / 4 + 2;
@@ -57,7 +37,7 @@ const char *conch_flags_suggest(conch_text word, const char *const *names, size_
     conch_text name = conch_text_of(names[i]);
     bool abbreviated =
         word.size >= 3 && word.size < name.size && !memcmp(word.data, name.data, word.size);
-    size_t distance = abbreviated ? 1 : edit_distance(word, name);
+    size_t distance = abbreviated ? 1 : conch_text_distance(word, name);
     if (distance >= bound) continue;
     bound = distance;
     best = names[i];
@@ -209,7 +189,8 @@ conch_status conch_flags_parse(conch_command_line *line, int argc, char **argv,
       CONCH_TRY(take_flag(line, argc, argv, &i, arena));
     }
   }
-  if (line->operands && line->operands[operands]) {
+  bool missing = line->operands && line->operands[operands];
+  if (missing && !(line->excuses_last && *line->excuses_last && !line->operands[operands + 1])) {
     return conch_invalid("%s is missing; usage: %s", line->operands[operands], line->usage);
   }
   return CONCH_OK;

@@ -45,6 +45,7 @@ typedef struct conch_command_line {
   const char *summary;              // the paragraph under it in the help
   const conch_flag *const *tables;  // ends with NULL
   const char *const *operands;      // the names of the required operands, ending with NULL; or NULL
+  const bool *excuses_last;         // optional: once true, the last operand may be left out
 
   // Filled by the parse. The strings are argv's.
   const char *operand_values[4];

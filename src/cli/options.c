@@ -1,8 +1,12 @@
 #include "cli/options.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#include "codec/json_writer.h"
+#include "model/trigger_terms.h"
 
 enum { MOST_THREADS = 4096 };
 
@@ -25,6 +29,21 @@ int conch_cli_report(conch_status status) {
   CONCH_LOG(&(conch_logger){.write = print_line}, ERROR, "%s", conch_status_message(status));
   conch_status_free(status);
   return CONCH_EXIT_ERROR;
+}
+
+conch_status conch_cli_show_config(const conch_model_config *config) {
+  conch_bytes json = {0};
+  conch_text text;
+  if (!conch_config_get_menu(config, CONCH_TRIGGER_MENU, &text)) {
+    conch_proto_write_json(&conch_model_config_message, config, &(conch_json_writer){&json});
+    conch_bytes_append_char(&json, '\n');
+    text = conch_bytes_text(&json);
+  }
+  conch_status status = conch_bytes_status(&json);
+  if (!status && (fwrite(text.data, 1, text.size, stdout) != text.size || fflush(stdout)))
+    status = conch_fail_errno(errno, "standard output");
+  conch_bytes_clear(&json);
+  return status;
 }
 
 static conch_status parse_threads(void *context, const char *value) {
@@ -59,6 +78,20 @@ static conch_status parse_setting(void *context, const char *value) {
                      &options->engine.setting_count);
 }
 
+static conch_status parse_modifiers(void *context, const char *value) {
+  conch_common_options *options = context;
+  conch_engine_options *engine = &options->engine;
+  conch_text list = conch_text_of(value);
+  do {
+    conch_text *all = conch_arena_extend(options->arena, (void *)engine->modifiers,
+                                         engine->modifier_count, sizeof(*all));
+    if (!all) return conch_out_of_memory();
+    all[engine->modifier_count++] = conch_text_trim(conch_text_cut(&list, ','));
+    engine->modifiers = all;
+  } while (list.size);
+  return CONCH_OK;
+}
+
 static conch_status parse_onnxruntime(void *context, const char *value) {
   conch_common_options *options = context;
   conch_setting setting = {CONCH_TEXT("onnxruntime.library"), conch_text_of(value)};
@@ -73,10 +106,16 @@ void conch_common_options_init(conch_common_options *options, const conch_backen
                  .logger = {.write = print_warning, .most_detailed = CONCH_LOG_WARNING}},
       .flags = {{"threads", "N", "Threads to use. By default, as many as the process has cores.",
                  .parse = parse_threads, .context = options},
-                {"device", "NAME", "Run every model on cpu, opencl or cuda.", .parse = parse_device,
-                 .context = options},
+                {"device", "NAME",
+                 "Run every model, or a menu's offloaded ones, on cpu, opencl or cuda.",
+                 .parse = parse_device, .context = options},
                 {"set", "KEY=VALUE", "Override a parameter of the model's config. Repeatable.",
                  .parse = parse_setting, .context = options},
+                {"modifier", "NAME",
+                 "Apply one of a trigger menu's modifiers, such as gpu. Repeatable.",
+                 .parse = parse_modifiers, .context = options},
+                {"show-config", NULL, "Print the menu or the config as it would run, and stop.",
+                 .boolean = &options->show_config},
                 {"onnxruntime", "PATH", "ONNX Runtime's library, or its folder.",
                  .parse = parse_onnxruntime, .context = options}},
       .arena = arena};

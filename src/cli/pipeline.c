@@ -20,6 +20,7 @@ typedef struct pipeline {
 
   pthread_mutex_t reading;
   uint64_t batches_taken;
+  int64_t entries_taken;  // counted only under --max-events
   bool input_ended;
 
   pthread_mutex_t mutex;
@@ -46,17 +47,31 @@ typedef struct worker {
   conch_bytes encoded;
 } worker;
 
+// A batch's entries are known only once it is decoded, so under a limit that is done in turn.
+static conch_status apply_limit(pipeline *shared, conch_file_batch *batch) {
+  if (batch->undecoded) CONCH_TRY(conch_reader_decode(shared->reader, batch));
+  batch->undecoded = NULL;
+  int64_t left = shared->target->choice.most - shared->entries_taken;
+  batch->entries = CONCH_MIN(batch->entries, left);
+  shared->entries_taken += batch->entries;
+  shared->input_ended |= batch->entries == left;
+  return CONCH_OK;
+}
+
 static bool take_batch(worker *self, conch_status *out_status) {
   pipeline *shared = self->pipeline;
   bool taken = false;
+  int64_t most = shared->target->choice.most;
   pthread_mutex_lock(&shared->reading);
   if (!shared->input_ended && shared->target->feeding == CONCH_FEED_WHOLE) {
-    *out_status = conch_target_gather(shared->reader, INT64_MAX, 0, &self->batch);
+    *out_status = conch_target_gather(shared->reader, most ? most : INT64_MAX, 0, &self->batch);
     shared->input_ended = taken = true;
   } else if (!shared->input_ended) {
     *out_status = conch_reader_take(shared->reader, &self->batch, &taken);
     shared->input_ended = *out_status || !taken;
   }
+  if (most && taken && !*out_status && (*out_status = apply_limit(shared, &self->batch)))
+    shared->input_ended = true;
   self->number = shared->batches_taken++;
   self->share = conch_reader_progress(shared->reader);
   pthread_mutex_unlock(&shared->reading);
@@ -133,13 +148,20 @@ static conch_status process_batch(worker *self) {
   pipeline *shared = self->pipeline;
   if (self->batch.undecoded) CONCH_TRY(conch_reader_decode(shared->reader, &self->batch));
   for (int64_t first = 0, count; first < self->batch.entries; first += count) {
-    count = conch_target_entries_from(shared->target, &self->batch, first);
+    CONCH_TRY(conch_event_choice_next(&shared->target->choice, &self->batch, &first, &count));
+    if (!count) break;
+    int64_t fitting = conch_target_entries_from(shared->target, &self->batch, first);
+    count = CONCH_MIN(count, fitting);
     conch_response *response;
     CONCH_TRY(conch_target_infer(shared->target, &self->batch, first, count, &response));
+    atomic_fetch_add(&shared->entries_done, count);
+    if (shared->target->tally && !conch_column_entries(response->outputs)) {
+      conch_response_free(response);
+      continue;
+    }
     self->held[self->held_count++] = response;
     CONCH_TRY(conch_writer_encode(shared->writer, response->outputs, &self->encoded));
     self->encoded_ends[self->held_count - 1] = self->encoded.size;
-    atomic_fetch_add(&shared->entries_done, count);
     for (size_t i = 0; i < response->output_count; i++) {
       self->held_bytes += response->outputs[i].size;
     }

@@ -4,7 +4,7 @@
 #include "cli/target.h"
 #include "files/writer.h"
 
-conch_status conch_run_load(conch_target *target, const char *model);
+conch_status conch_run_load(conch_target *target, const char *model, bool accepted_only);
 // Runs the whole input, and finishes the writer with a `_meta` that says what ran.
 conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
                               conch_writer *writer, bool show_progress);

@@ -71,8 +71,24 @@ static conch_status load_models(serving *run, conch_engine *engine) {
   conch_status status = conch_serve_write_table(engine, &table);
   if (!status) run->logger.write(run->log, CONCH_LOG_INFO, "serve.c", __LINE__, table.data);
   conch_bytes_clear(&table);
-  if (status || !fatal) return status;
+  if (status || !fatal) return status ? status : conch_engine_check_modifiers(engine);
   return conch_invalid("failed to load all models; --exit-on-error=false serves the others");
+}
+
+static conch_status show_configs(conch_engine *engine) {
+  conch_arena arena = {0};
+  conch_index_entry *entries;
+  size_t count;
+  conch_status status = conch_engine_index(engine, (conch_text){0}, &arena, &entries, &count);
+  for (size_t i = 0; !status && i < count; i++) {
+    conch_model *model = NULL;
+    if (entries[i].state == CONCH_MODEL_READY)
+      status = conch_engine_find(engine, entries[i].name, entries[i].version, &model);
+    if (model) status = conch_cli_show_config(conch_model_get_config(model));
+    conch_model_release(model);
+  }
+  conch_arena_clear(&arena);
+  return status;
 }
 
 static void announce(serving *run, const conch_server *server) {
@@ -110,7 +126,9 @@ static conch_status run_engine(serving *run) {
   conch_engine *engine;
   CONCH_TRY(conch_engine_create(&options, &engine));
   conch_status status = load_models(run, engine);
-  if (!status) status = serve_until_signalled(run, engine);
+  if (!status)
+    status =
+        run->options.common.show_config ? show_configs(engine) : serve_until_signalled(run, engine);
   conch_engine_destroy(engine);
   return status;
 }

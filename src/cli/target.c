@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "model/feature_names.h"
 #include "model/output_choice.h"
+#include "model/trigger_terms.h"
 
 static conch_status parse_separator(void *context, const char *value) {
   conch_csv_options *csv = context;
@@ -51,6 +52,7 @@ void conch_target_init(conch_target *target, const conch_backend *const *backend
            .boolean = &csv->by_position},
       }};
   conch_common_options_init(&target->common, backends, &target->arena);
+  conch_event_choice_init(&target->choice, &target->arena);
 }
 
 static conch_status find_model(conch_target *target, const char *model) {
@@ -82,10 +84,28 @@ static conch_tensor_spec describe(const conch_target *target, conch_text name, c
   return (conch_tensor_spec){name, type, rank - entry_axis, entry_axis ? dims + 1 : dims};
 }
 
+// A trigger's products come besides its decisions, and its modules' records are for the tally.
+static conch_status choose_outputs(conch_target *target, size_t **out_chosen, size_t *out_count) {
+  const conch_model_config *config = target->config;
+  const char *list = target->output_list;
+  bool is_trigger = conch_config_get_menu(config, CONCH_TRIGGER_PATHS, &(conch_text){0});
+  if (is_trigger && list &&
+      !(list = conch_arena_printf(&target->arena, "%s,Event_*," CONCH_TRIGGER_RESULTS, list)))
+    return conch_out_of_memory();
+  CONCH_TRY(conch_outputs_choose(config, list, &target->arena, out_chosen, out_count));
+  size_t kept = 0;
+  for (size_t i = 0; i < *out_count; i++) {
+    if (!is_trigger || !conch_text_starts_with(config->output[(*out_chosen)[i]].name, "_"))
+      (*out_chosen)[kept++] = (*out_chosen)[i];
+  }
+  *out_count = kept;
+  return CONCH_OK;
+}
+
 static conch_status describe_outputs(conch_target *target, const conch_model_config *config,
                                      bool ragged_model) {
   size_t *chosen, count;
-  CONCH_TRY(conch_outputs_choose(config, target->output_list, &target->arena, &chosen, &count));
+  CONCH_TRY(choose_outputs(target, &chosen, &count));
   conch_wanted_output *wanted = CONCH_ARENA_NEW(&target->arena, conch_wanted_output, count);
   target->outputs = CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, count);
   if (!wanted || !target->outputs) return conch_out_of_memory();
@@ -94,6 +114,8 @@ static conch_status describe_outputs(conch_target *target, const conch_model_con
     conch_tensor_spec *spec = &target->outputs[i];
     *spec = describe(target, output->name, output->data_type, output->dims, output->dims_count);
     spec->ragged = ragged_model && conch_spec_width(spec) < 0;
+    if (conch_text_is(output->name, CONCH_TRIGGER_RESULTS))
+      conch_config_get_menu(config, CONCH_TRIGGER_PATHS, &spec->cell_names);
     wanted[i].name = output->name;
   }
   target->output_count = count;
@@ -139,9 +161,10 @@ static conch_status connect_with(conch_target *target, conch_settings *settings,
 
 static conch_status connect_to_servers(conch_target *target, const char *model) {
   const conch_engine_options *options = &target->common.engine;
-  if (options->device_chosen || options->setting_count || options->backend_setting_count) {
+  if (options->device_chosen || options->setting_count || options->backend_setting_count ||
+      options->modifier_count) {
     return conch_invalid(
-        "--device, --set and --onnxruntime cannot reach a server: give them to it");
+        "--device, --set, --modifier and --onnxruntime cannot reach a server: give them to it");
   }
   if (target->repositories.count > 1) {
     return conch_invalid("--server takes one --model-repository, as its fallback");
@@ -154,13 +177,14 @@ static conch_status connect_to_servers(conch_target *target, const char *model) 
 
 static conch_status load_here(conch_target *target, const char *model) {
   CONCH_TRY(conch_engine_create(&target->common.engine, &target->engine));
-  return find_model(target, model);
+  CONCH_TRY(find_model(target, model));
+  return conch_engine_check_modifiers(target->engine);
 }
 
 conch_status conch_target_load(conch_target *target, const char *model) {
   CONCH_TRY(target->servers.count ? connect_to_servers(target, model) : load_here(target, model));
   const conch_relay *relay = target->relay;
-  const conch_model_config *config =
+  const conch_model_config *config = target->config =
       relay ? conch_relay_get_config(relay) : conch_model_get_config(target->model);
   conch_model_traits told = {0};
   if (relay) CONCH_TRY(conch_feature_names_recover(config, &target->arena, &told));
@@ -223,6 +247,7 @@ static conch_status fill_request(const conch_target *target, const conch_file_ba
   request->any_native_type = true;
   request->outputs = target->wanted;
   request->output_count = target->wanted ? target->output_count : 0;
+  if (target->tally) conch_trigger_tally_prepare(target->tally, request);
   request->input_count = batch->column_count;
   request->inputs = CONCH_ARENA_NEW(&request->arena, conch_column, batch->column_count);
   if (!request->inputs) return conch_out_of_memory();
@@ -260,9 +285,10 @@ conch_status conch_target_infer(const conch_target *target, const conch_file_bat
                            : conch_model_infer(target->model, request, out_response);
   }
   conch_request_release(request);
-  if (!status && (status = add_entry_axes(target, *out_response))) {
-    conch_response_free(*out_response);
-  }
+  if (status) return status;
+  if (target->tally) status = conch_trigger_tally_add(target->tally, *out_response);
+  if (!status) status = add_entry_axes(target, *out_response);
+  if (status) conch_response_free(*out_response);
   return status;
 }
 

@@ -1,7 +1,9 @@
 // The model that `run` and `bench` work on: finding it, and its tensors as files hold them.
 #pragma once
 
+#include "cli/event_choice.h"
 #include "cli/options.h"
+#include "cli/trigger_tally.h"
 #include "client/relay.h"
 #include "files/reader.h"
 
@@ -25,6 +27,7 @@ typedef struct conch_target {
   conch_relay *relay;  // with --server, in place of those two
   size_t threads;
   const conch_origin *origin;
+  const conch_model_config *config;
   conch_feeding feeding;
   int64_t most_entries;  // in one request
   size_t most_callers;   // that are worth having at once
@@ -32,6 +35,10 @@ typedef struct conch_target {
   conch_tensor_spec *outputs;   // those chosen
   conch_wanted_output *wanted;  // the same, for requests; NULL if they are the model's default ones
   size_t output_count;
+
+  // For a run: see run.h.
+  conch_event_choice choice;
+  conch_trigger_tally *tally;  // NULL unless the model is a trigger
 } conch_target;
 
 // The target must not move afterwards.

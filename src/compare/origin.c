@@ -170,7 +170,8 @@ conch_status conch_origins_check(conch_comparison *comparison,
   conch_text device = conch_origin_fact(a, CONCH_TEXT("device"));
   if (device.size && conch_origin_fact(a, CONCH_TEXT("hash")).size &&
       agree_on(comparison, "hash") && agree_on(comparison, "device") &&
-      agree_on(comparison, "settings") && agree_on(comparison, "input")) {
+      agree_on(comparison, "menu_hash") && agree_on(comparison, "settings") &&
+      agree_on(comparison, "input")) {
     CONCH_TRY(conch_comparison_warn(
         comparison, conch_arena_printf(&comparison->arena,
                                        "both sides ran on the same device (%.*s) with the same "

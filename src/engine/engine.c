@@ -320,6 +320,13 @@ conch_status conch_engine_load_path(conch_engine *engine, const char *path,
   return status;
 }
 
+conch_status conch_engine_check_modifiers(conch_engine *engine) {
+  const conch_engine_options *options = &engine->runtime.options;
+  if (!options->modifier_count || atomic_load(&engine->runtime.has_director)) return CONCH_OK;
+  return conch_invalid("modifier '%.*s' changes nothing: only a trigger's menu has modifiers",
+                       CONCH_SHOW(options->modifiers[0]));
+}
+
 static conch_status find_version(const listing *entry, int64_t version, conch_model **out_model) {
   const version_slot *failed = NULL;
   for (size_t i = entry->slot_count; i-- > 0;) {

@@ -62,6 +62,9 @@ conch_status conch_engine_load_all(conch_engine *engine);
 conch_status conch_engine_load_path(conch_engine *engine, const char *path,
                                     conch_model **out_model);
 
+// After the loads: a modifier that no model could take is an error.
+conch_status conch_engine_check_modifiers(conch_engine *engine);
+
 // A ready version, to be released; version 0 is the highest. Fails with CONCH_NOT_FOUND for an
 // unknown model or version, and with CONCH_UNAVAILABLE and the reason for one that is not ready.
 conch_status conch_engine_find(conch_engine *engine, conch_text name, int64_t version,

@@ -18,6 +18,7 @@ typedef struct conch_runtime {
   conch_engine_options options;  // with the defaults filled in
   conch_host host;
   conch_timers *timers;
+  atomic_bool has_director;
   pthread_mutex_t release_mutex;
   pthread_cond_t model_released;
 } conch_runtime;

@@ -85,6 +85,7 @@ static conch_status prepare(conch_model *model, const conch_model_source *source
   if (!model->config->ensemble_scheduling) {
     CONCH_TRY(conch_choose_backend(options->backends, source, &model->backend));
   }
+  if (model->backend && model->backend->directs) atomic_store(&model->runtime->has_director, true);
   CONCH_TRY(conch_config_check_support(model->config, model->backend, model->runtime->host.logger));
   return conch_place_instances(model);
 }

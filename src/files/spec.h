@@ -9,10 +9,11 @@ enum { CONCH_LARGEST_ENTRY = 1 << 30 };
 typedef struct conch_tensor_spec {
   conch_text name;
   conch_dtype type;
-  size_t rank;          // of one entry, so below CONCH_MAX_RANK
-  const int64_t *dims;  // -1 where any size will do
-  bool optional;        // for readers: a file may lack it
-  bool ragged;          // for writers: store it as ragged even if its entries turn out alike
+  size_t rank;            // of one entry, so below CONCH_MAX_RANK
+  const int64_t *dims;    // -1 where any size will do
+  bool optional;          // for readers: a file may lack it
+  bool ragged;            // for writers: store it as ragged even if its entries turn out alike
+  conch_text cell_names;  // for writers, optional: of a row's values, between commas
 } conch_tensor_spec;
 
 // The elements in an entry, or -1 if that varies.

@@ -191,10 +191,12 @@ static conch_status encode_header(const conch_writer *writer, const conch_column
   for (size_t i = 0; i < writer->tensor_count; i++) {
     const conch_tensor_spec *spec = writer->tensors[i].spec;
     int64_t cells = spec->ragged ? 1 : count_cells(&columns[i], 0);
+    conch_text names = spec->cell_names;
     for (int64_t cell = 0; cell < cells; cell++) {
       conch_bytes name = {0};
-      conch_bytes_append_text(&name, spec->name);
-      if (cells > 1) conch_bytes_printf(&name, "[%" PRId64 "]", cell);
+      conch_text own = conch_text_cut(&names, ',');
+      conch_bytes_append_text(&name, own.size ? own : spec->name);
+      if (cells > 1 && !own.size) conch_bytes_printf(&name, "[%" PRId64 "]", cell);
       CONCH_TRY(write_built_cell(out, &name, CONCH_OK));
       conch_bytes_append_char(out, separator_of(writer));
     }

@@ -5,6 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "model/config.h"
+
+#define CONCH_TRIGGER_BACKEND "trigger"
+
 // Outputs: one value for each path; and one for each module, saying where and for how long it ran.
 #define CONCH_TRIGGER_RESULTS "TriggerResults"
 #define CONCH_MODULE_PLACES "_module_place"
@@ -15,6 +19,13 @@
 #define CONCH_TRIGGER_PATHS "paths"
 #define CONCH_TRIGGER_MENU "menu"
 #define CONCH_TRIGGER_DESCRIPTION "menu_description"
+// Gives one of those, and is false for a model that is no trigger.
+static inline bool conch_config_get_menu(const conch_model_config *config, const char *key,
+                                         conch_text *out_value) {
+  return conch_config_get_parameter(config, key, out_value) &&
+         conch_text_is(config->backend, CONCH_TRIGGER_BACKEND);
+}
+
 // A request's bool: make the products asked for only for accepted events.
 #define CONCH_ACCEPTED_ONLY "accepted_only"
 

@@ -157,7 +157,7 @@ static void start(void *instance, conch_work *work) {
 }
 
 const conch_backend conch_trigger_backend = {
-    .name = "trigger",
+    .name = CONCH_TRIGGER_BACKEND,
     .instance_per_thread = true,
     .directs = true,
     .claims = claims,

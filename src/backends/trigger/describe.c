@@ -1,5 +1,6 @@
 #include "backends/trigger/describe.h"
 
+#include "base/hash.h"
 #include "codec/json_writer.h"
 
 static void write_module_name(const conch_definition *module, conch_json_writer *json) {
@@ -47,12 +48,38 @@ static void write_module(const conch_definition *module, conch_json_writer *json
   conch_json_end_object(json);
 }
 
+static void append_words(const conch_statement *statement, conch_bytes *out) {
+  conch_bytes_printf(out, "\n%s", conch_keyword_names[statement->keyword]);
+  for (const conch_token *token = statement->words.at; token < statement->words.end; token++) {
+    conch_bytes_append_char(out, ' ');
+    conch_bytes_append_text(out, token->text);
+  }
+}
+
+// Of all that decides the results: the statements and the producers' files, but not the devices.
+static void write_hash(const conch_menu *menu, conch_json_writer *json) {
+  conch_bytes text = {0};
+  for (const conch_statement *each = menu->script; each; each = each->next) {
+    append_words(each, &text);
+    for (const conch_statement *clause = each->first_inside; clause; clause = clause->next) {
+      if (clause->keyword != CONCH_KEY_OFFLOAD) append_words(clause, &text);
+    }
+  }
+  for (size_t i = 0; i < menu->producer_count; i++)
+    conch_bytes_append_string(&text, menu->producers[i]->producer->model->origin->hash);
+  conch_json_write_string(json, conch_hash_text(conch_bytes_text(&text)).hex);
+  json->out->failed |= text.failed;
+  conch_bytes_clear(&text);
+}
+
 static void write_json(const conch_menu *menu, const conch_modifier *modifiers,
                        size_t modifier_count, conch_bytes *out) {
   conch_json_writer json = {.out = out};
   conch_json_begin_object(&json);
   conch_json_key(&json, "format_version");
   conch_json_write_int64(&json, CONCH_MENU_FORMAT_VERSION);
+  conch_json_key(&json, "hash");
+  write_hash(menu, &json);
   conch_json_key(&json, "modifiers");
   conch_json_begin_array(&json);
   for (size_t i = 0; i < modifier_count; i++) conch_json_write_text(&json, modifiers[i].name);

@@ -2,7 +2,7 @@
 
 #include "detector/event_layout.h"
 
-enum { DEEPEST_DEFINITION = 64, MOST_PRODUCTS = 4000, LONGEST_COMPARED = 64 };
+enum { DEEPEST_DEFINITION = 64, MOST_PRODUCTS = 4000 };
 
 conch_definition *conch_menu_find_definition(const conch_menu *menu, conch_text name) {
   for (size_t i = 0; i < menu->definition_count; i++) {
@@ -118,27 +118,10 @@ conch_status conch_menu_take_collection(conch_menu *menu, conch_phrase *words,
   return conch_menu_use_product(menu, measure, line, needs);
 }
 
-// Levenshtein's, whatever the case.
-static size_t distance(conch_text a, conch_text b) {
-  if (a.size >= LONGEST_COMPARED || b.size >= LONGEST_COMPARED) return SIZE_MAX;
-  size_t row[LONGEST_COMPARED];
-  for (size_t k = 0; k <= b.size; k++) row[k] = k;
-  for (size_t i = 0; i < a.size; i++) {
-    size_t diagonal = row[0]++;
-    for (size_t k = 0; k < b.size; k++) {
-      size_t replaced = diagonal + ((a.data[i] | 0x20) != (b.data[k] | 0x20));
-      size_t shifted = CONCH_MIN(row[k], row[k + 1]) + 1;
-      diagonal = row[k + 1];
-      row[k + 1] = CONCH_MIN(replaced, shifted);
-    }
-  }
-  return row[b.size];
-}
-
 conch_status conch_menu_refuse_name(const conch_menu *menu, int line, const char *what,
                                     conch_text collection, conch_text name) {
   conch_text nearest = {0};
-  size_t least = 1 + name.size / 3;
+  size_t least = name.size / 4 + 2;
   for (size_t i = 0; i < menu->product_count + menu->definition_count; i++) {
     bool is_product = i < menu->product_count;
     conch_text whole = is_product ? conch_text_of(menu->products[i]->tensor.name)
@@ -146,7 +129,7 @@ conch_status conch_menu_refuse_name(const conch_menu *menu, int line, const char
     conch_text field = whole, start = conch_text_cut(&field, '_');
     if (collection.size && !conch_text_equal(start, collection)) continue;
     conch_text candidate = collection.size ? field : is_product ? start : whole;
-    size_t apart = distance(name, candidate);
+    size_t apart = conch_text_distance(name, candidate);
     if (apart < least && !conch_text_equal(name, candidate)) least = apart, nearest = candidate;
   }
   return conch_fail_at(line, "there is no %s '%.*s'%s%.*s%s%.*s%s", what, CONCH_SHOW(name),
