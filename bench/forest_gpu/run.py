@@ -27,7 +27,8 @@ GPU, CPU, AUTOMATIC = "conch", "conch on the CPU", "conch's own choice"
 
 def median_seconds(setting: Setting, seconds: float) -> float:
     setting.call()
-    call, times, end = setting.call, [], time.perf_counter() + seconds
+    times: list[float] = []
+    call, end = setting.call, time.perf_counter() + seconds
     while not times or time.perf_counter() < end:
         start = time.perf_counter()
         call()

@@ -135,8 +135,8 @@ def xgboost(model: Model) -> Contender:
     def predictors(rows: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
         shape, rank, address = ADDRESS(), ctypes.c_uint64(), ADDRESS()
         interface = json.dumps({**rows.__cuda_array_interface__, "stream": 1})
-        arguments = [booster.handle, interface.encode(), config.encode(), proxy.handle]
-        arguments += [ctypes.byref(each) for each in (shape, rank, address)]
+        results = [ctypes.byref(each) for each in (shape, rank, address)]
+        arguments = [booster.handle, interface.encode(), config.encode(), proxy.handle, *results]
         count = len(rows) * model.outputs
 
         @cache

@@ -44,7 +44,7 @@ FUNCTION vf64 map_lanes(conch_forest_link kind, bool single, vf64 m) {
   if (kind == CONCH_LINK_SOFTPLUS) y = conch_softplus(m);
   if (kind == CONCH_LINK_SIGNED_SQUARE) y = m * abs_vf64(m);
   if (kind == CONCH_LINK_STEP) y = select_vf64(m > 0.0, splat_vf64(1), splat_vf64(0));
-  return select_vf64(y != y, splat_vf64(NAN_F64), y);
+  return select_vf64(y >= -INFINITY_F64, y, splat_vf64(NAN_F64));
 }
 
 // Applies a link that takes each value alone.
