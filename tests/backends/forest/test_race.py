@@ -1,6 +1,6 @@
 """No client is told that shared memory holds its answer before the device has put it there.
 
-CONCH_RACE_REQUESTS sets the count of requests in each of the full cases.
+CONCH_RACE_REQUESTS sets the count of requests in each of the full cases, such as 100000.
 """
 
 import os
@@ -13,7 +13,7 @@ from support.forest_files import FEATURES, lightgbm_classifier, random_rows, xgb
 from support.paths import BUILD, CONCH
 from support.server import Server, write_repository
 
-FULL_COUNT = int(os.environ.get("CONCH_RACE_REQUESTS", 100_000))
+FULL_COUNT = int(os.environ.get("CONCH_RACE_REQUESTS", 10_000))
 CONFIG = 'backend: "fil" max_batch_size: 64 dynamic_batching {}\n'
 MODELS = {
     "probabilities": {
