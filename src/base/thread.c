@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "base/cpu.h"
 #include "base/float_mode.h"
 
 conch_status conch_thread_start(const char *name, void *(*run)(void *), void *context,
@@ -38,4 +39,12 @@ void conch_condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mute
     struct timespec time = {deadline / CONCH_SECOND, deadline % CONCH_SECOND};
     pthread_cond_timedwait(condition, mutex, &time);
   }
+}
+
+void conch_spin_for(const atomic_bool *flag, pthread_mutex_t *mutex) {
+  pthread_mutex_unlock(mutex);
+  for (int64_t end = conch_now() + 100 * CONCH_MICROSECOND; conch_now() < end; conch_cpu_relax()) {
+    if (*flag && pthread_mutex_trylock(mutex) == 0) return;
+  }
+  pthread_mutex_lock(mutex);
 }

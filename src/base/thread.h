@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/status.h"
@@ -16,3 +17,9 @@ void conch_condition_init(pthread_cond_t *condition);
 // `deadline` may be CONCH_NEVER.
 void conch_condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex,
                                 int64_t deadline);
+
+// With fewer cores than this, a spinning thread would hold up the one that it waits for.
+enum { CONCH_CORES_FOR_SPINNING = 4 };
+// Before a wait on a condition, whose wake-up can take as long as a GPU does for a small batch:
+// lets go of the mutex until `flag` is raised, but for 100 microseconds at most.
+void conch_spin_for(const atomic_bool *flag, pthread_mutex_t *mutex);

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "engine/admission.h"
 #include "engine/envelope.h"
 #include "engine/loaded_model.h"
@@ -96,6 +97,7 @@ typedef struct waiting_caller {
   bool answered_here;  // on its own thread, which needs no lock
   pthread_mutex_t mutex;
   pthread_cond_t answered;
+  atomic_bool has_response;
   conch_response *response;
 } waiting_caller;
 
@@ -108,6 +110,7 @@ static void wake_caller(conch_response *response) {
   }
   pthread_mutex_lock(&caller->mutex);
   caller->response = response;
+  caller->has_response = true;
   pthread_cond_signal(&caller->answered);
   pthread_mutex_unlock(&caller->mutex);
 }
@@ -125,6 +128,10 @@ conch_status conch_model_infer(conch_model *model, conch_request *request,
   conch_status status = conch_model_submit(model, request);
   if (!status && !caller.answered_here) {
     pthread_mutex_lock(&caller.mutex);
+    if (model->group_devices->accelerator &&
+        model->runtime->options.threads >= CONCH_CORES_FOR_SPINNING) {
+      conch_spin_for(&caller.has_response, &caller.mutex);
+    }
     while (!caller.response) pthread_cond_wait(&caller.answered, &caller.mutex);
     pthread_mutex_unlock(&caller.mutex);
   }

@@ -4,29 +4,18 @@
 #include "base/cpu.h"
 #include "base/thread.h"
 
-// Waking a thread takes as long as a small batch, so where cores are to spare it lingers this long.
-#define SPIN_TIME (100 * CONCH_MICROSECOND)
-enum { FEWEST_CORES_TO_SPIN = 4 };
-
-// Called and left with the mutex held.
-static void spin_for_a_task(conch_completer *completer) {
-  unsigned posts = completer->posts;
-  pthread_mutex_unlock(&completer->mutex);
-  int64_t end = conch_now() + SPIN_TIME;
-  while (completer->posts == posts && conch_now() < end) conch_cpu_relax();
-  pthread_mutex_lock(&completer->mutex);
-}
-
 static void *run_tasks(void *context) {
   conch_completer *completer = context;
-  bool spins = conch_cpu_count() >= FEWEST_CORES_TO_SPIN;
+  bool spins = conch_cpu_count() >= CONCH_CORES_FOR_SPINNING;
   pthread_mutex_lock(&completer->mutex);
   for (;;) {
     conch_link *link = conch_list_pop(&completer->tasks);
     completer->busy = link != NULL;
     if (!link) {
       pthread_cond_broadcast(&completer->became_idle);
-      pthread_cond_wait(&completer->work_came, &completer->mutex);
+      completer->posted = false;
+      if (spins) conch_spin_for(&completer->posted, &completer->mutex);
+      while (!completer->posted) pthread_cond_wait(&completer->work_came, &completer->mutex);
       continue;
     }
     conch_task *task = CONCH_CONTAINER_OF(link, conch_task, link);
@@ -34,7 +23,6 @@ static void *run_tasks(void *context) {
     pthread_mutex_unlock(&completer->mutex);
     task->run(task);
     pthread_mutex_lock(&completer->mutex);
-    if (spins && !completer->tasks.count) spin_for_a_task(completer);
   }
   return NULL;
 }
@@ -52,8 +40,8 @@ void conch_completer_post(conch_completer *completer, conch_task *task) {
   pthread_mutex_lock(&completer->mutex);
   if (!task->queued) conch_list_append(&completer->tasks, &task->link);
   task->queued = true;
+  completer->posted = true;
   pthread_mutex_unlock(&completer->mutex);
-  completer->posts++;
   pthread_cond_signal(&completer->work_came);
 }
 

@@ -13,7 +13,7 @@ typedef struct conch_completer {
   pthread_cond_t work_came, became_idle;
   conch_list tasks;
   bool busy;
-  atomic_uint posts;  // for the thread to watch without the mutex
+  atomic_bool posted;  // since the thread last found no task
 } conch_completer;
 
 conch_status conch_completer_start(conch_completer *completer);
