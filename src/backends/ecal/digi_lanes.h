@@ -3,6 +3,7 @@
 
 #include "backends/ecal/fit.h"
 #include "device/dialect/kernel.h"
+#include "device/dialect/rows.h"
 
 // The second value where the mask is true.
 FUNCTION vf32 either(mask32 second, f32 a, f32 b) {
@@ -19,11 +20,19 @@ FUNCTION vf32 float_of(vu32 small) {
   return CONVERT(vf32, CONVERT(vi32, small));
 }
 
-// Sample `i` of the `live` digis from `first`.
-FUNCTION vu32 load_sample(const GLOBAL u16 *samples, u32 width, u32 first, u32 live, u32 i) {
-  const GLOBAL u16 *start = samples + (u64)first * width + i;
-  if (live == LANES) return gather_u16(start, lane_numbers() * width);
-  return gather_u16(start, min_vu32(lane_numbers(), splat_vu32(live - 1)) * width);
+// The samples of the `live` digis from `first`; a sample's upper 16 bits are undefined. `width` is
+// a constant, and even.
+FUNCTION void load_samples(const GLOBAL u16 *samples, u32 width, u32 first, u32 live, vu32 *out) {
+  const GLOBAL u16 *start = samples + (u64)first * width;
+#if LANES == 1
+  (void)live;
+  UNROLL for (u32 i = 0; i < width; i++) out[i] = start[i];
+#else
+  vf32 pairs[CONCH_ECAL_PHASE2_SAMPLES / 2];
+  gather_rows_vf32((const f32 *)start, min_vu32(lane_numbers(), splat_vu32(live - 1)) * (width / 2),
+                   width / 2, pairs);
+  UNROLL for (u32 i = 0; i < width; i++) out[i] = bits_of_vf32(pairs[i / 2]) >> i % 2 * 16;
+#endif
 }
 
 FUNCTION vf32 adc_of(vu32 sample) {
@@ -46,4 +55,12 @@ FUNCTION channels load_channels(const GLOBAL i32 *crystals, u32 live) {
   loaded.kept = given >= 0;
   loaded.in_endcap = given >= (i32)CONCH_ECAL_BARREL_CRYSTALS;
   return loaded;
+}
+
+// The fit has pushed the other conditions out of the cache.
+FUNCTION void prefetch_next(const GLOBAL i32 *crystals, u32 first, u32 end,
+                            const GLOBAL f32 *table) {
+  if (!ON_CPU || first + 2 * LANES > end) return;
+  UNROLL for (u32 lane = 0; lane < LANES; lane++)
+      prefetch_floats(table + max_i32(crystals[first + LANES + lane], 0), 1);
 }

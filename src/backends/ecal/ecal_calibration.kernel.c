@@ -96,6 +96,7 @@ KERNEL(ecal_calibrate, IN(i32, crystals), IN(f32, amplitudes), IN(u32, fit_flags
        IN(f32, time_calibrations), IN(f32, time_offsets), VALUE(ecal_calibration_options, options),
        OUT(f32, energies), OUT(f32, times), OUT(u32, flags), OUT(u32, extras)) {
   EACH_VECTOR(digi, live) {
+    prefetch_next(crystals, digi, end_item, intercalibrations);
     channels channel = load_channels(crystals + digi, live);
     mask32 in_endcap = channel.in_endcap;
     vf32 laser = has_laser ? load_vf32(laser_factors + digi, live) : splat_vf32(1.0f);

@@ -32,9 +32,10 @@ KERNEL(ecal_weigh, IN(u16, samples), IN(i32, crystals), VALUE(ecal_weights, weig
        OUT(f32, amplitude), OUT(f32, amplitude_error), OUT(f32, jitter), OUT(u32, flags)) {
   EACH_VECTOR(digi, live) {
     vf32 zero = splat_vf32(0.0f), height = zero, shift = zero;
-    vu32 seen = splat_vu32(0);
+    vu32 seen = splat_vu32(0), all[CONCH_ECAL_PHASE2_SAMPLES];
+    load_samples(samples, CONCH_ECAL_PHASE2_SAMPLES, digi, live, all);
     UNROLL for (u32 i = 0; i < CONCH_ECAL_PHASE2_SAMPLES; i++) {
-      vu32 sample = load_sample(samples, CONCH_ECAL_PHASE2_SAMPLES, digi, live, i);
+      vu32 sample = all[i];
       vf32 y = adc_of(sample) * either((sample >> CONCH_ECAL_GAIN_SHIFT & 1u) != 0u,
                                        weights.gain[0], weights.gain[1]);
       height += weights.amplitude[i] * y;

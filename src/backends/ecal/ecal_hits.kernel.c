@@ -3,6 +3,7 @@
 #include "backends/ecal/fit.h"
 #include "backends/ecal/options.h"
 #include "device/dialect/math.h"
+#include "device/dialect/rows.h"
 
 // Without readout flags, a unit that has any digi counts as read out in full.
 GROUP_KERNEL(ecal_mark_hits, IN(i32, crystals), IN(u32, offsets), IN(u8, outcomes), IN(u32, flags),
@@ -99,6 +100,16 @@ FUNCTION u32 spike_flag(const cleaning *self, u32 crystal, f32 energy) {
   return is_double ? ECAL_HIT_DI_WEIRD : 0;
 }
 
+// Hits are too sparse for a processor to foresee what they read.
+FUNCTION void prefetch_word(const event_map *map, u32 word) {
+  enum { AHEAD = 8 };
+  if (!ON_CPU || word + 2 * AHEAD + 1 >= ECAL_BITMAP_WORDS) return;
+  const GLOBAL u32 *ranks = map->geometry->rank + (word + AHEAD) * 32;
+  prefetch_floats((const GLOBAL f32 *)ranks + AHEAD * 32, 32);
+  prefetch_floats((const GLOBAL f32 *)map->geometry->id_of_rank + (word + AHEAD) * 32, 32);
+  prefetch_floats((const GLOBAL f32 *)map->cells + *ranks, 32);
+}
+
 // What CMS leaves in the packed word of a dead hit, and of one recovered from its neighbours.
 enum { EXTRA_OF_DEAD = 10 };
 
@@ -119,6 +130,7 @@ GROUP_KERNEL(ecal_write_hits, IN(ecal_rows, rows), IN(ecal_marks, marks), IN(f32
 #endif
   (void)sums;
   for (u32 word = words.first; word < words.end; word++) {
+    prefetch_word(&self.map, word);
     for (u32 bits = marks[item].hits[word]; bits; bits &= bits - 1, hit++) {
       u32 rank = word * 32 + lowest_bit(bits), crystal = geometry->rank[rank];
       u32 cell = self.map.cells[crystal];

@@ -17,13 +17,14 @@ FUNCTION mask32 is_used(const digi *self, u32 i) {
 }
 
 // At x12 the first samples are a better pedestal than the stored one.
-FUNCTION vf32 find_pedestal(const digi *self, vf32 stored, vf32 *out_share) {
+FUNCTION vf32 find_pedestal(const digi *self, const GLOBAL f32 *means, vf32 *out_share) {
   vf32 first = adc_of(self->samples[0]), second = adc_of(self->samples[1]);
   mask32 one = is_used(self, 0) & (gain_id_of(self->samples[0]) == 1u);
   mask32 two = one & is_used(self, 1) & (gain_id_of(self->samples[1]) == 1u) &
                (abs_vf32(second - first) < 3.0f * self->rms);
   *out_share = either(two, 1.0f, 0.5f);
-  return select_vf32(two, 0.5f * (first + second), select_vf32(one, first, stored));
+  if (any_32(NOT(one))) first = select_vf32(one, first, gather_vf32(means, self->channel.crystal));
+  return select_vf32(two, 0.5f * (first + second), first);
 }
 
 FUNCTION void ignore_sample(pulse_samples *pulse, u32 i, mask32 ignored) {
@@ -56,23 +57,40 @@ FUNCTION void ignore_slewed(const digi *self, pulse_samples *pulse) {
 
 FUNCTION void measure(const digi *self, const GLOBAL ecal_pedestals *pedestals,
                       const GLOBAL f32 *gains, bool any_switch, pulse_samples *pulse) {
-  vf32 stored = gather_vf32(pedestals->mean[0], self->channel.crystal);
-  vf32 pedestal = find_pedestal(self, stored, &pulse->pedestal_share);
+  vf32 pedestal = find_pedestal(self, pedestals->mean[0], &pulse->pedestal_share);
   EACH_SAMPLE(i) {
     pulse->value[i] = adc_of(self->samples[i]) - pedestal;
     pulse->error[i] = self->rms;
   }
-  if (any_switch) rescale_switched(self, pedestals, gains, pulse);
+  pulse->peak_error = self->rms;
+  if (!any_switch && !any_32((self->used != ~0u) | (self->rms == 0.0f))) return;
+
+  rescale_switched(self, pedestals, gains, pulse);
   vf32 peak = splat_vf32(-INFINITY_F32);
-  pulse->peak_error = splat_vf32(IGNORED_ERROR);
-  EACH_SAMPLE(i) {
+  for (u32 i = 0; i < CONCH_ECAL_SAMPLES; i++) {
     ignore_sample(pulse, i, NOT(is_used(self, i)));
     pulse->error[i] =
         select_vf32(pulse->error[i] > 0.0f, pulse->error[i], splat_vf32(IGNORED_ERROR));
     pulse->peak_error = select_vf32(pulse->value[i] > peak, pulse->error[i], pulse->peak_error);
     peak = max_vf32(pulse->value[i], peak);
   }
-  if (any_switch) ignore_slewed(self, pulse);
+  ignore_slewed(self, pulse);
+}
+
+// Digis come sorted, so a vector seldom has both parts.
+FUNCTION timed time_each_part(const ecal_timing_options *options, const pulse_samples *pulse,
+                              mask32 has_time, mask32 in_endcap) {
+  timed all = {splat_vf32(0.0f), splat_vf32(0.0f)};
+  for (mask32 left = has_time; any_32(left);) {
+    bool is_endcap = !any_32(left & NOT(in_endcap));
+    mask32 lanes = is_endcap ? left : left & NOT(in_endcap);
+    ecal_shape shape = is_endcap ? options->shapes[1] : options->shapes[0];
+    timed found = find_time(&shape, pulse, lanes);
+    all.time = select_vf32(lanes, found.time, all.time);
+    all.error = select_vf32(lanes, found.error, all.error);
+    left ^= lanes;
+  }
+  return all;
 }
 
 FUNCTION f32 interpolate_bias(const GLOBAL ecal_time_bias *bias, u32 part, f32 amplitude) {
@@ -120,19 +138,21 @@ KERNEL(ecal_time, IN(u16, samples), IN(i32, crystals), IN(f32, amplitudes),
        VALUE(ecal_timing_options, options), OUT(f32, jitters), OUT(f32, jitter_errors),
        OUT(u32, fit_flags)) {
   EACH_VECTOR(first, live) {
+    prefetch_next(crystals, first, end_item, pedestals->rms[0]);
+    prefetch_next(crystals, first, end_item, calibrations);
     digi self;
     self.channel = load_channels(crystals + first, live);
     vu32 flags = load_vu32(fit_flags + first, live);
     mask32 in_endcap = self.channel.in_endcap;
     mask32 has_time = self.channel.kept & ((flags & (u32)ECAL_FIT_SATURATED) == 0u);
     mask32 switched = (flags & (u32)(ECAL_FIT_HAS_X6 | ECAL_FIT_HAS_X1)) != 0u;
-    EACH_SAMPLE(i) self.samples[i] = load_sample(samples, CONCH_ECAL_SAMPLES, first, live, i);
+    load_samples(samples, CONCH_ECAL_SAMPLES, first, live, self.samples);
     self.used = select_vu32(in_endcap, splat_vu32(mask->used[1]), splat_vu32(mask->used[0]));
     self.rms = gather_vf32(pedestals->rms[0], self.channel.crystal);
 
     pulse_samples pulse;
     measure(&self, pedestals, gains, any_32(switched), &pulse);
-    timed found = find_time(&options, &pulse, in_endcap);
+    timed found = time_each_part(&options, &pulse, has_time, in_endcap);
 
     vf32 amplitude = load_vf32(amplitudes + first, live), zero = splat_vf32(0.0f);
     vf32 late = found.time - (f32)CONCH_ECAL_PEAK_SAMPLE;

@@ -13,9 +13,22 @@ typedef struct ecal_time_window {
   f32 early[CONCH_ECAL_PARTS], late[CONCH_ECAL_PARTS];
 } ecal_time_window;
 
+enum { ECAL_POWER_DEGREE = 4 };
+
+// The analytic pulse is x^alpha e^(-x / beta), at a time x after its onset. Times count samples.
+typedef struct ecal_shape {
+  // A multiple of x^alpha is x P(x) / Q(x), where both start with x^4. These are their other
+  // factors.
+  f32 above[ECAL_POWER_DEGREE], below[ECAL_POWER_DEGREE];
+  // For the time of a sample after the peak, from its ratio to the next; the constant comes first.
+  f32 polynomial[8];
+  f32 inverse_alpha, decay, rise;      // 1 / alpha, log2(e) / beta, and the time of the peak
+  f32 fall[CONCH_ECAL_SAMPLES];        // e^(-i / beta)
+  f32 most_ratio[CONCH_ECAL_SAMPLES];  // of two samples that far apart
+} ecal_shape;
+
 typedef struct ecal_timing_options {
-  f32 alpha[CONCH_ECAL_PARTS], beta[CONCH_ECAL_PARTS];
-  f32 most_ratio[CONCH_ECAL_PARTS][CONCH_ECAL_SAMPLES];  // by the distance between two samples
+  ecal_shape shapes[CONCH_ECAL_PARTS];
   ecal_time_window window, switched_window;
 } ecal_timing_options;
 

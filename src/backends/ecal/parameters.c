@@ -64,13 +64,27 @@ enum { OFFLINE, TRIGGER, PHASE2 };
 static const conch_preset presets[] = {
     [OFFLINE] = {"offline"}, [TRIGGER] = {"trigger", trigger}, [PHASE2] = {"phase2", phase2}};
 
-static void describe_shapes(ecal_timing_options *timing) {
-  for (int part = 0; part < CONCH_ECAL_PARTS; part++) {
-    timing->alpha[part] = conch_ecal_ideal[part].alpha;
-    timing->beta[part] = conch_ecal_ideal[part].beta;
-    for (int distance = 0; distance < CONCH_ECAL_SAMPLES; distance++)
-      timing->most_ratio[part][distance] = exp_f32((float)distance / timing->beta[part]) - 0.001f;
+// The polynomial is CMS's. P and Q are minimax fits up to x = 12, with which the shape is off by at
+// most 4e-5 of its peak.
+static const ecal_shape fitted_shapes[CONCH_ECAL_PARTS] = {
+    {{10.5193886f, 9.82357562f, 0.93149859f, 0.00477886994f},
+     {15.8214587f, 20.1148233f, 2.66139882f, 0.0222198039f},
+     {-2.015452f, 3.130702f, -12.3473f, 41.88921f, -82.83944f, 91.01147f, -50.35761f, 11.05621f}},
+    {{8.14028519f, 7.7037509f, 0.804245843f, 0.00135487241f},
+     {286.167315f, 1795.0049f, 1354.64516f, 106.607187f},
+     {-2.390548f, 3.553628f, -17.62341f, 67.67538f, -133.213f, 140.7432f, -75.41106f, 16.20277f}}};
+
+static ecal_shape describe_shape(int part) {
+  float alpha = conch_ecal_ideal[part].alpha, beta = conch_ecal_ideal[part].beta;
+  ecal_shape shape = fitted_shapes[part];
+  shape.inverse_alpha = 1 / alpha;
+  shape.decay = 1 / (log_f32(2) * beta);
+  shape.rise = alpha * beta;
+  for (int i = 0; i < CONCH_ECAL_SAMPLES; i++) {
+    shape.fall[i] = exp_f32((float)-i / beta);
+    shape.most_ratio[i] = exp_f32((float)i / beta) - 0.001f;
   }
+  return shape;
 }
 
 conch_status conch_ecal_parameters_parse(const conch_model_config *config,
@@ -88,6 +102,7 @@ conch_status conch_ecal_parameters_parse(const conch_model_config *config,
   memcpy(self->weights.amplitude, conch_ecal_phase2_amplitude_weights,
          sizeof(self->weights.amplitude));
   memcpy(self->weights.jitter, conch_ecal_phase2_time_weights, sizeof(self->weights.jitter));
-  describe_shapes(&self->timing);
+  for (int part = 0; part < CONCH_ECAL_PARTS; part++)
+    self->timing.shapes[part] = describe_shape(part);
   return CONCH_OK;
 }

@@ -1,17 +1,15 @@
 // The time of a pulse from the ratios of its samples. Times count samples.
 //
 // Each pair of samples gives a time, which is judged by how well the analytic shape at that time
-// fits all ten. That costs twelve powers a pair, but most of the 45 pairs of a small pulse are too
+// fits all ten. That costs a dozen powers a pair, but most of the 45 pairs of a small pulse are too
 // noisy to count, so those that remain are packed into full vectors first.
 #pragma once
 
 #include "backends/ecal/digi_lanes.h"
 #include "backends/ecal/options.h"
-#include "device/dialect/math.h"
 #include "device/dialect/packing.h"
 
 #define EACH_SAMPLE(i) UNROLL for (u32 i = 0; i < CONCH_ECAL_SAMPLES; i++)
-#define LOG2_E 1.44269504f
 #define LEAST_RATIO 0.001f
 #define NO_TIME_ERROR 999.0f
 
@@ -47,27 +45,20 @@ FUNCTION vf32 quick_exp2(vf32 x) {
   return from_bits_vf32(bits_of_vf32(power) + (bits_of_vf32(rounded) << 23));
 }
 
-// The shape is x^alpha 2^(-decay x), at a time x after its onset. It peaks `rise` after that.
-typedef struct pulse_shape {
-  vf32 alpha, inverse_alpha, decay, rise;
-} pulse_shape;
-
-FUNCTION pulse_shape shape_of(const ecal_timing_options *options, mask32 in_endcap) {
-  const f32 *alpha = options->alpha, *beta = options->beta;
-  pulse_shape shape;
-  shape.alpha = OF_PART(in_endcap, alpha);
-  shape.inverse_alpha = either(in_endcap, 1.0f / alpha[0], 1.0f / alpha[1]);
-  shape.decay = either(in_endcap, LOG2_E / beta[0], LOG2_E / beta[1]);
-  shape.rise = either(in_endcap, alpha[0] * beta[0], alpha[1] * beta[1]);
-  return shape;
+// A multiple of x^alpha, from 0 to 12.
+FUNCTION vf32 raised(const ecal_shape *shape, vf32 x) {
+  vf32 above = x + shape->above[0], below = x + shape->below[0];
+  UNROLL for (u32 k = 1; k < ECAL_POWER_DEGREE; k++) {
+    above = above * x + shape->above[k];
+    below = below * x + shape->below[k];
+  }
+  return x * above / below;
 }
 
-FUNCTION vf32 shape_at(const pulse_shape *shape, vf32 x) {
-  return quick_exp2(shape->alpha * quick_log2(x) - shape->decay * x);
-}
-
+// A fit does not depend on the shape's scale, so a sample's e^(-i / beta) can stand for the shape's
+// decay at any onset. These have it once and twice.
 typedef struct weighted_samples {
-  vf32 weight[CONCH_ECAL_SAMPLES], weighted[CONCH_ECAL_SAMPLES];
+  vf32 value[CONCH_ECAL_SAMPLES], weight[CONCH_ECAL_SAMPLES];
 } weighted_samples;
 
 // The best amplitude of a shape is overlap / norm, and it takes overlap^2 / norm off the chi2.
@@ -76,16 +67,14 @@ typedef struct shape_fit {
 } shape_fit;
 
 // Each lane fits the samples in the lane `digi`.
-FUNCTION shape_fit fit_shape(const weighted_samples *samples, vu32 digi, const pulse_shape *shape,
+FUNCTION shape_fit fit_shape(const weighted_samples *samples, vu32 digi, const ecal_shape *shape,
                              vf32 onset) {
   shape_fit fit;
   fit.overlap = fit.norm = splat_vf32(0.0f);
   EACH_SAMPLE(i) {
-    vf32 x = (f32)i - onset;
-    mask32 begun = x > 1e-6f;
-    if (LANES == 1 && !any_32(begun)) continue;
-    vf32 f = select_vf32(begun, shape_at(shape, x), splat_vf32(0.0f));
-    fit.overlap += permute_vf32(samples->weighted[i], digi) * f;
+    if ((LANES == 1 || i < 2) && !any_32(onset < (f32)i)) continue;
+    vf32 f = raised(shape, max_vf32((f32)i - onset, splat_vf32(0.0f)));
+    fit.overlap += permute_vf32(samples->value[i], digi) * f;
     fit.norm += permute_vf32(samples->weight[i], digi) * (f * f);
   }
   return fit;
@@ -96,9 +85,9 @@ typedef struct ratio_terms {
   vf32 value, inverse, relative, as_pedestal, as_rounding;
 } ratio_terms;
 
-FUNCTION ratio_terms terms_of(const pulse_samples *samples, u32 i) {
+FUNCTION ratio_terms terms_of(const pulse_samples *samples, u32 i, vf32 threshold) {
   ratio_terms terms;
-  terms.value = select_vf32(samples->value[i] > 1.0f, samples->value[i], splat_vf32(NAN_F32));
+  terms.value = select_vf32(samples->value[i] > threshold, samples->value[i], splat_vf32(NAN_F32));
   terms.inverse = 1.0f / terms.value;
   vf32 relative = samples->error[i] * terms.inverse, rounding = 0.289f * terms.inverse;
   terms.relative = relative * relative;
@@ -113,71 +102,96 @@ FUNCTION vf32 ratio_variance(vf32 ratio, const ratio_terms *early, const ratio_t
          (excess * excess * late->as_pedestal + late->as_rounding);
 }
 
-// The pairs that count, of all lanes, pair after pair. Judging replaces a pair's three values.
-enum { RATIO = 0, VARIANCE = 1, LABEL = 2, TIME = 0, WEIGHT = 1, SCORE = 2 };
+// The pairs that count, of all lanes, pair after pair. Later steps replace their values.
+enum { RATIO = 0, VARIANCE = 1, LABEL = 2, LOW = 0, HIGH = 1, ONSET = 0, WEIGHT = 1, SCORE = 2 };
 
 typedef struct pair_list {
   f32 values[3][(PAIRS + 1) * LANES];
-  u32 count;
-  u16 lanes[PAIRS];  // of each pair that has any
-  u32 groups;
+  u32 lanes[PAIRS];  // of each pair that has any, as bits
+  u32 count, groups;
 } pair_list;
 
-// A label has the digi's lane and part, the earlier sample, and the distance to the later.
-enum { LABEL_ENDCAP = 16, LABEL_SAMPLE_SHIFT = 8, LABEL_DISTANCE_SHIFT = 16 };
+// A label has the digi's lane, the earlier sample, and the distance to the later.
+enum { LABEL_SAMPLE_SHIFT = 8, LABEL_DISTANCE_SHIFT = 16 };
 
 // A ratio within its error of the largest that the shape allows would give a negative time.
-FUNCTION void list_pairs(const ratio_terms *terms, const vf32 *most_ratio, mask32 in_endcap,
-                         pair_list *list) {
-  vu32 digi = lane_numbers() | flag_if(in_endcap, LABEL_ENDCAP);
-  u32 count = 0, groups = 0;
-  for (u32 i = 0; i + 1 < CONCH_ECAL_SAMPLES; i++) {
-    if (!any_32(terms[i].value > 0.0f)) continue;
-    for (u32 j = i + 1; j < CONCH_ECAL_SAMPLES; j++) {
+FUNCTION void list_pairs(const ratio_terms *terms, const ecal_shape *shape, pair_list *list) {
+  u64 count = 0, groups = 0;
+  UNROLL for (u32 i = 0; i + 1 < CONCH_ECAL_SAMPLES; i++) {
+    if ((LANES == 1 || i == 0) && !any_32(terms[i].value > 0.0f)) continue;
+    vu32 label = lane_numbers() | i << LABEL_SAMPLE_SHIFT;
+    UNROLL for (u32 j = i + 1; j < CONCH_ECAL_SAMPLES; j++) {
+      label += 1u << LABEL_DISTANCE_SHIFT;
       vf32 ratio = terms[i].value * terms[j].inverse;
       vf32 variance = ratio_variance(ratio, &terms[i], &terms[j]);
-      vf32 room = min_vf32(splat_vf32(1.0f), most_ratio[j - i] - ratio);
+      vf32 room = min_vf32(splat_vf32(1.0f), shape->most_ratio[j - i] - ratio);
       u32 bits = lane_bits_32((ratio > LEAST_RATIO) & (variance < room * abs_vf32(room)));
-      vu32 label = digi | (i << LABEL_SAMPLE_SHIFT | (j - i) << LABEL_DISTANCE_SHIFT);
-      pack_vf32(list->values[RATIO] + count, bits, ratio);
-      pack_vf32(list->values[VARIANCE] + count, bits, variance);
-      pack_vf32(list->values[LABEL] + count, bits, from_bits_vf32(label));
-      list->lanes[groups] = (u16)bits;
+      vu32 packing = packing_of(bits);
+      store_own_vf32(list->values[RATIO] + count, permute_vf32(ratio, packing));
+      store_own_vf32(list->values[VARIANCE] + count, permute_vf32(variance, packing));
+      store_own_vf32(list->values[LABEL] + count, permute_vf32(from_bits_vf32(label), packing));
+      list->lanes[groups] = bits;
       groups += bits != 0;
       count += count_bits(bits);
     }
   }
   for (u32 k = 0; k < 3; k++) store_own_vf32(list->values[k] + count, splat_vf32(0.0f));
-  list->count = count;
-  list->groups = groups;
+  list->count = (u32)count;
+  list->groups = (u32)groups;
 }
 
-// How long before a sample the pulse began, if it is `ratio` times the one `distance` later.
-FUNCTION vf32 time_since_onset(const pulse_shape *shape, vf32 distance, vf32 ratio) {
-  vf32 growth = quick_exp2((distance * shape->decay - quick_log2(ratio)) * shape->inverse_alpha);
-  return distance / max_vf32(growth - 1.0f, splat_vf32(1e-6f));
+FUNCTION vu32 label_at(const pair_list *list, u32 at) {
+  return bits_of_vf32(load_own_vf32(list->values[LABEL] + at));
 }
 
-// A pair that gives no time gets a negative score.
-FUNCTION void judge_pairs(const ecal_timing_options *options, const weighted_samples *samples,
+// The steps are loops of their own, short enough for a processor to overlap their rounds.
+FUNCTION void find_limits(pair_list *list) {
+  for (u32 at = 0; at < list->count; at += LANES) {
+    vf32 ratio = load_own_vf32(list->values[RATIO] + at), least = splat_vf32(LEAST_RATIO);
+    vf32 width = sqrt_vf32(load_own_vf32(list->values[VARIANCE] + at));
+    store_own_vf32(list->values[LOW] + at, max_vf32(ratio - width, least));
+    store_own_vf32(list->values[HIGH] + at, max_vf32(ratio + width, least));
+  }
+  for (u32 limit = LOW; limit <= HIGH; limit++) {
+    for (f32 *at = list->values[limit]; at < list->values[limit] + list->count; at += LANES)
+      store_own_vf32(at, quick_log2(load_own_vf32(at)));
+  }
+}
+
+// From the logarithm of a ratio, to how long before the earlier sample the pulse began.
+FUNCTION void find_delays(const ecal_shape *shape, pair_list *list) {
+  for (u32 at = 0; at < list->count; at += LANES) {
+    vf32 distance = float_of(label_at(list, at) >> LABEL_DISTANCE_SHIFT);
+    UNROLL for (u32 limit = LOW; limit <= HIGH; limit++) {
+      vf32 logarithm = load_own_vf32(list->values[limit] + at);
+      vf32 growth = quick_exp2((distance * shape->decay - logarithm) * shape->inverse_alpha);
+      store_own_vf32(list->values[limit] + at,
+                     distance / max_vf32(growth - 1.0f, splat_vf32(1e-6f)));
+    }
+  }
+}
+
+// A pair that gives no time gets the onset NaN.
+FUNCTION void find_onsets(const ecal_shape *shape, pair_list *list) {
+  for (u32 at = 0; at < list->count; at += LANES) {
+    vf32 shortest = load_own_vf32(list->values[LOW] + at),
+         longest = load_own_vf32(list->values[HIGH] + at);
+    vf32 onset =
+        float_of(label_at(list, at) >> LABEL_SAMPLE_SHIFT & 0xFFu) - 0.5f * (shortest + longest);
+    vf32 span = longest - shortest;
+    store_own_vf32(list->values[ONSET] + at,
+                   select_vf32((onset > -shape->rise) & (span > 0.0f), onset, splat_vf32(NAN_F32)));
+    store_own_vf32(list->values[WEIGHT] + at, 4.0f / (span * span));
+  }
+}
+
+// Without an onset the score is NaN too.
+FUNCTION void score_pairs(const ecal_shape *shape, const weighted_samples *samples,
                           pair_list *list) {
   for (u32 at = 0; at < list->count; at += LANES) {
-    vu32 label = bits_of_vf32(load_own_vf32(list->values[LABEL] + at));
-    pulse_shape shape = shape_of(options, (label & (u32)LABEL_ENDCAP) != 0u);
-    vf32 distance = float_of(label >> LABEL_DISTANCE_SHIFT), least = splat_vf32(LEAST_RATIO);
-    vf32 ratio = max_vf32(load_own_vf32(list->values[RATIO] + at), least);
-    vf32 width = sqrt_vf32(load_own_vf32(list->values[VARIANCE] + at));
-    vf32 shortest = time_since_onset(&shape, distance, max_vf32(ratio - width, least));
-    vf32 longest = time_since_onset(&shape, distance, ratio + width);
-    vf32 onset = float_of(label >> LABEL_SAMPLE_SHIFT & 0xFFu) - 0.5f * (shortest + longest);
-    vf32 time = onset + shape.rise, error = 0.5f * (longest - shortest);
-
-    shape_fit fit = fit_shape(samples, label, &shape, max_vf32(onset, -shape.rise));
-    vf32 score = select_vf32((time > 0.0f) & (error > 0.0f) & (fit.norm > 0.0f),
-                             fit.overlap * fit.overlap / fit.norm, splat_vf32(-1.0f));
-    store_own_vf32(list->values[TIME] + at, time);
-    store_own_vf32(list->values[WEIGHT] + at, 1.0f / (error * error));
-    store_own_vf32(list->values[SCORE] + at, score);
+    shape_fit fit =
+        fit_shape(samples, label_at(list, at), shape, load_own_vf32(list->values[ONSET] + at));
+    store_own_vf32(list->values[SCORE] + at, fit.overlap * fit.overlap / fit.norm);
   }
 }
 
@@ -186,8 +200,8 @@ typedef struct weighted_mean {
 } weighted_mean;
 
 FUNCTION void add_time(weighted_mean *mean, mask32 counts, vf32 time, vf32 weight) {
-  mean->sum = select_vf32(counts, mean->sum + time * weight, mean->sum);
-  mean->weight = select_vf32(counts, mean->weight + weight, mean->weight);
+  mean->sum += select_vf32(counts, time * weight, splat_vf32(0.0f));
+  mean->weight += select_vf32(counts, weight, splat_vf32(0.0f));
 }
 
 // The time is NaN if none was added.
@@ -198,39 +212,37 @@ FUNCTION timed time_of(weighted_mean mean) {
   return result;
 }
 
-// Of the pairs whose chi2 per sample is within 1 of the best.
+FUNCTION vf32 unpack(const pair_list *list, u32 value, u32 at, vu32 unpacking) {
+  return permute_vf32(load_own_vf32(list->values[value] + at), unpacking);
+}
+
+// The onset of the pairs whose chi2 per sample is within 1 of the best.
 FUNCTION timed average_pairs(const pair_list *list) {
-  vf32 best = splat_vf32(0.0f);
-  for (u32 group = 0, at = 0; group < list->groups; at += count_bits(list->lanes[group++])) {
-    vf32 score = unpack_vf32(list->values[SCORE] + at, list->lanes[group]);
-    best = select_vf32(mask_of_bits(list->lanes[group]), max_vf32(score, best), best);
-  }
-  weighted_mean mean = {splat_vf32(0.0f), splat_vf32(0.0f)};
+  vf32 scores[PAIRS], best = splat_vf32(0.0f);
+  vu32 own_bit = 1u << lane_numbers();
   for (u32 group = 0, at = 0; group < list->groups; at += count_bits(list->lanes[group++])) {
     u32 bits = list->lanes[group];
-    vf32 score = unpack_vf32(list->values[SCORE] + at, bits);
-    add_time(&mean, mask_of_bits(bits) & (score >= 0.0f) & (best - score < (f32)CONCH_ECAL_SAMPLES),
-             unpack_vf32(list->values[TIME] + at, bits),
-             unpack_vf32(list->values[WEIGHT] + at, bits));
+    scores[group] = select_vf32((own_bit & bits) == 0u, splat_vf32(NAN_F32),
+                                unpack(list, SCORE, at, unpacking_of(bits)));
+    best = max_vf32(scores[group], best);
+  }
+  vf32 least = best - (f32)CONCH_ECAL_SAMPLES;
+  weighted_mean mean = {splat_vf32(0.0f), splat_vf32(0.0f)};
+  for (u32 group = 0, at = 0; group < list->groups; at += count_bits(list->lanes[group++])) {
+    vu32 unpacking = unpacking_of(list->lanes[group]);
+    add_time(&mean, scores[group] >= least, unpack(list, ONSET, at, unpacking),
+             unpack(list, WEIGHT, at, unpacking));
   }
   return time_of(mean);
 }
 
-// CMS's polynomials for the time of a sample after the peak, from its ratio to the next.
-TABLE f32 ratio_polynomial[CONCH_ECAL_PARTS][8] = {
-    {-2.015452f, 3.130702f, -12.3473f, 41.88921f, -82.83944f, 91.01147f, -50.35761f, 11.05621f},
-    {-2.390548f, 3.553628f, -17.62341f, 67.67538f, -133.213f, 140.7432f, -75.41106f, 16.20277f}};
-
 // From neighbouring samples alone, which is better for a large pulse.
-FUNCTION timed time_from_neighbours(const ratio_terms *terms, mask32 in_endcap) {
-  vf32 factors[8];
-  UNROLL for (u32 k = 0; k < 8; k++) factors[k] =
-      either(in_endcap, ratio_polynomial[0][k], ratio_polynomial[1][k]);
+FUNCTION timed time_from_neighbours(const ratio_terms *terms, const f32 *factors) {
   weighted_mean mean = {splat_vf32(0.0f), splat_vf32(0.0f)};
   for (u32 i = 0; i + 1 < CONCH_ECAL_SAMPLES; i++) {
     vf32 ratio = terms[i].value / terms[i + 1].value;  // divided, to be exact at the limits
     vf32 variance = ratio_variance(ratio, &terms[i], &terms[i + 1]);
-    vf32 value = factors[7] * ratio + factors[6], slope = factors[7];
+    vf32 value = factors[7] * ratio + factors[6], slope = splat_vf32(factors[7]);
     UNROLL for (u32 k = 1; k < 7; k++) {
       slope = slope * ratio + value;
       value = value * ratio + factors[6 - k];
@@ -242,40 +254,43 @@ FUNCTION timed time_from_neighbours(const ratio_terms *terms, mask32 in_endcap) 
   return time_of(mean);
 }
 
-// Gives the amplitude at a time, or NaN if a constant fits the samples better than the pulse.
-FUNCTION vf32 amplitude_at(const pulse_shape *shape, const weighted_samples *samples, vf32 time) {
-  shape_fit fit = fit_shape(samples, lane_numbers(), shape, time - shape->rise), flat;
-  flat.overlap = flat.norm = splat_vf32(0.0f);
-  EACH_SAMPLE(i) {
-    flat.overlap += samples->weighted[i];
-    flat.norm += samples->weight[i];
-  }
+// Gives the amplitude at an onset, or NaN if a constant fits the samples better than the pulse.
+FUNCTION vf32 amplitude_at(const ecal_shape *shape, const weighted_samples *samples, vf32 onset,
+                           shape_fit flat) {
+  shape_fit fit = fit_shape(samples, lane_numbers(), shape, onset);
   vf32 scale = fit.overlap / fit.norm;
-  return select_vf32(fit.overlap * scale >= flat.overlap * flat.overlap / flat.norm,
-                     scale * shape_at(shape, shape->rise), splat_vf32(NAN_F32));
+  vf32 peak =
+      raised(shape, splat_vf32(shape->rise)) * quick_exp2(-shape->decay * (onset + shape->rise));
+  return select_vf32(fit.overlap * scale >= flat.overlap * flat.overlap / flat.norm, scale * peak,
+                     splat_vf32(NAN_F32));
 }
 
-// Where the method gives up, the time is the peak sample's and the error is NO_TIME_ERROR.
-FUNCTION timed find_time(const ecal_timing_options *options, const pulse_samples *samples,
-                         mask32 in_endcap) {
+// Where the method gives up, and in the other lanes, the time is the peak sample's and the error
+// is NO_TIME_ERROR.
+FUNCTION timed find_time(const ecal_shape *shape, const pulse_samples *samples, mask32 lanes) {
   ratio_terms terms[CONCH_ECAL_SAMPLES];
-  vf32 most_ratio[CONCH_ECAL_SAMPLES];
   weighted_samples weighted;
+  shape_fit flat = {splat_vf32(0.0f), splat_vf32(0.0f)};
   EACH_SAMPLE(i) {
-    terms[i] = terms_of(samples, i);
-    most_ratio[i] = either(in_endcap, options->most_ratio[0][i], options->most_ratio[1][i]);
-    weighted.weight[i] = 1.0f / (samples->error[i] * samples->error[i]);
-    weighted.weighted[i] = weighted.weight[i] * samples->value[i];
+    terms[i] = terms_of(samples, i, either(lanes, INFINITY_F32, 1.0f));
+    vf32 weight = 1.0f / (samples->error[i] * samples->error[i]),
+         value = weight * samples->value[i];
+    flat.overlap += value;
+    flat.norm += weight;
+    weighted.value[i] = value * shape->fall[i];
+    weighted.weight[i] = weight * (shape->fall[i] * shape->fall[i]);
   }
   pair_list list;
-  list_pairs(terms, most_ratio, in_endcap, &list);
-  judge_pairs(options, &weighted, &list);
+  list_pairs(terms, shape, &list);
+  find_limits(&list);
+  find_delays(shape, &list);
+  find_onsets(shape, &list);
+  score_pairs(shape, &weighted, &list);
   timed result = average_pairs(&list);
-
-  pulse_shape shape = shape_of(options, in_endcap);
-  vf32 significance = amplitude_at(&shape, &weighted, result.time) / samples->peak_error;
+  vf32 significance = amplitude_at(shape, &weighted, result.time, flat) / samples->peak_error;
+  result.time += shape->rise;
   if (any_32(significance > 5.0f)) {
-    timed close = time_from_neighbours(terms, in_endcap);
+    timed close = time_from_neighbours(terms, shape->polynomial);
     mask32 blends = (significance > 5.0f) & (close.error < INFINITY_F32);
     vf32 share = min_vf32(0.2f * (significance - 5.0f), splat_vf32(1.0f)), rest = 1.0f - share;
     result.time = select_vf32(blends, rest * result.time + share * close.time, result.time);

@@ -11,8 +11,8 @@
 FUNCTION vf32 load_own_vf32(const f32 *from) { return *from; }
 FUNCTION void store_own_vf32(f32 *to, vf32 x) { *to = x; }
 FUNCTION vf32 permute_vf32(vf32 x, vu32 from) { (void)from; return x; }
-FUNCTION void pack_vf32(f32 *to, u32 bits, vf32 x) { (void)bits; *to = x; }
-FUNCTION vf32 unpack_vf32(const f32 *from, u32 bits) { (void)bits; return *from; }
+FUNCTION vu32 packing_of(u32 bits) { (void)bits; return 0; }
+FUNCTION vu32 unpacking_of(u32 bits) { (void)bits; return 0; }
 // clang-format on
 #else
 FUNCTION vf32 load_own_vf32(const f32 *from) {
@@ -28,37 +28,41 @@ FUNCTION vf32 permute_vf32(vf32 x, vu32 from) {
 }
 
 #if LANES == 8
-// A byte for each lane: all ones where its bit is set.
-FUNCTION u64 bytes_of_bits_(u32 bits) {
-  return _pdep_u64(bits, 0x0101010101010101) * 0xFF;
-}
+// For each set of lanes, a byte for each lane: where it comes from when packing, and unpacking.
+// clang-format off
+#define BELOW_(bits, lane) ((u64)__builtin_popcount((bits) & ((1u << (lane)) - 1)))
+#define PACKED_(bits, lane) ((u64)(((bits) >> (lane) & 1) * (lane)) << 8 * BELOW_(bits, lane))
+#define UNPACKED_(bits, lane) (BELOW_(bits, lane) << 8 * (lane))
+#define SET_(f, b) f(b, 1) | f(b, 2) | f(b, 3) | f(b, 4) | f(b, 5) | f(b, 6) | f(b, 7)
+#define SETS_4_(f, b) SET_(f, b), SET_(f, (b) + 1), SET_(f, (b) + 2), SET_(f, (b) + 3)
+#define SETS_16_(f, b) SETS_4_(f, b), SETS_4_(f, (b) + 4), SETS_4_(f, (b) + 8), SETS_4_(f, (b) + 12)
+#define SETS_64_(f, b) \
+  SETS_16_(f, b), SETS_16_(f, (b) + 16), SETS_16_(f, (b) + 32), SETS_16_(f, (b) + 48)
+#define SETS_(f) {SETS_64_(f, 0), SETS_64_(f, 64), SETS_64_(f, 128), SETS_64_(f, 192)}
+TABLE u64 packing_[256] = SETS_(PACKED_);
+TABLE u64 unpacking_[256] = SETS_(UNPACKED_);
+// clang-format on
 
-FUNCTION vu32 lanes_of_bytes_(u64 bytes) {
-  return (vu32)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((i64)bytes));
+FUNCTION vu32 lanes_of_bytes_(const u64 *bytes) {
+  return (vu32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
 }
 #endif
 
-// Writes a whole vector, which starts with the lanes in `bits`.
-FUNCTION void pack_vf32(f32 *to, u32 bits, vf32 x) {
+// For permute_vf32: brings the lanes in `bits` to the front.
+FUNCTION vu32 packing_of(u32 bits) {
 #if LANES == 8
-  x = permute_vf32(x, lanes_of_bytes_(_pext_u64(0x0706050403020100, bytes_of_bits_(bits))));
+  return lanes_of_bytes_(&packing_[bits]);
 #else
-  x = _mm512_mask_compress_ps(x, (__mmask16)bits, x);
+  return (vu32)_mm512_maskz_compress_epi32((__mmask16)bits, (__m512i)lane_numbers());
 #endif
-  store_vf32(to, LANES, x);
 }
 
-// The reverse. The other lanes get some value of the LANES that are read.
-FUNCTION vf32 unpack_vf32(const f32 *from, u32 bits) {
-  vf32 x = load_vf32(from, LANES);
+// The reverse. The other lanes get one of the front's values, or the one after them.
+FUNCTION vu32 unpacking_of(u32 bits) {
 #if LANES == 8
-  return permute_vf32(x, lanes_of_bytes_(_pdep_u64(0x0706050403020100, bytes_of_bits_(bits))));
+  return lanes_of_bytes_(&unpacking_[bits]);
 #else
-  return _mm512_mask_expand_ps(x, (__mmask16)bits, x);
+  return (vu32)_mm512_maskz_expand_epi32((__mmask16)bits, (__m512i)lane_numbers());
 #endif
 }
 #endif
-
-FUNCTION mask32 mask_of_bits(u32 bits) {
-  return (splat_vu32(bits) >> lane_numbers() & 1u) != 0u;
-}

@@ -3,8 +3,18 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.ecal_detector import IDEAL_MODEL, barrel_ids, write_model
-from support.events import run_events, simulate
+from support.devices import oclgrind
+from support.ecal_detector import (
+    IDEAL_MODEL,
+    barrel_id,
+    barrel_ids,
+    digis_of,
+    endcap_id,
+    tower_id,
+    unit_of,
+    write_model,
+)
+from support.events import check_conch, join_events, run_events, simulate
 from support.invariance import (
     CPU_WAYS,
     Way,
@@ -12,6 +22,7 @@ from support.invariance import (
     assert_same_bits_on_simulated,
     device_ways,
 )
+from support.server import write_repository
 
 SIMULATION = ["--detectors=ecal", "--dead-channels=3"]
 
@@ -84,3 +95,41 @@ def test_an_output_does_not_depend_on_the_others(model, events):
             run_events(model, events, outputs=f"Ecal{name}"), everything, strict=True
         ):
             assert_array_equal(alone[f"Ecal{name}"], whole[f"Ecal{name}"])
+
+
+@pytest.mark.full
+def test_oclgrind_finds_no_race_and_no_stray_access(tmp_path, model):
+    xgboost = pytest.importorskip("xgboost")
+    forest = xgboost.train({"nthread": 1}, xgboost.DMatrix(np.eye(27), np.arange(27) / 27), 2)
+    write_repository(model.parent, {"forest": {"1/xgboost.json": bytes(forest.save_raw("json"))}})
+    single, board = barrel_id(3, 8), endcap_id(20, 50, 1)
+    energies = {barrel_id(x, y): 1.0 + x for x in (2, 3, 4) for y in (7, 8, 9)}
+    energies |= {
+        barrel_id(-30, 30): 500,
+        barrel_id(50, 50): 12,
+        barrel_id(50, 51): 12,
+        board: 20,
+        7: 1,
+    }
+    status = np.loadtxt(model / "1" / "channel_status.tsv", int, comments=["#", "id"])
+    dead = status[status[:, 1] == 13, 0].tolist()
+    units = sorted({unit_of(crystal) for crystal in [single, board, *dead]})
+    towers = [tower_id(z, ring, i) for z in (-1, 1) for ring in range(1, 29) for i in range(1, 73)]
+    event = digis_of(
+        energies,
+        EcalReadout_id=units * 2,
+        EcalReadout_flag=[3] * 2 * len(units),
+        EcalError_id=[single, single, unit_of(board)],
+        EcalTP_id=towers,
+        EcalTP_word=np.resize([0, 9, 255, 40, 7], len(towers)),
+        Event_run=1,
+        Event_lumi=1,
+        Event_time=1,
+    )
+    events = join_events(tmp_path / "events.npz", [event, event])
+    settings = ["--set=recover_single=true", "--set=single_model=forest"]
+    check_conch(
+        "compare", "--devices=cpu,opencl", model, events, "--outputs=*", *settings, **oclgrind()
+    )
+    flags = np.bitwise_or.reduce(run_events(model, events, *settings)[0]["EcalHit_flags"])
+    assert flags & 0xC300 == 0xC300  # both kinds of recovery and of spike
