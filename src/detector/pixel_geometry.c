@@ -59,16 +59,16 @@ static conch_pixel_module place(const placement *at) {
 static conch_pixel_module barrel_module(int layer, int index) {
   static const struct barrel {
     int ladders;
+    int far_ladder;  // it and the one opposite stand further out, where the half shells meet
     double first_azimuth;
     double radii[2];  // of even and odd ladders
-    int far_ladder;   // it and the one opposite stand further out, where the half shells meet
     double far_radius;
     double lorentz_width, error_y;
   } barrels[CONCH_PIXEL_BARREL_LAYERS] = {
-      {12, 15.917, {3.056, 2.739}, 2, 3.276, -71, 20},
-      {28, 7.372, {6.935, 6.578}, 6, 7.205, -85, 18},
-      {44, 3.973, {11.037, 10.708}, 10, 11.307, -98, 15},
-      {64, 2.759, {15.815, 16.146}, 15, 16.416, -109, 13},
+      {12, 2, 15.917, {3.056, 2.739}, 3.276, -71, 20},
+      {28, 6, 7.372, {6.935, 6.578}, 7.205, -85, 18},
+      {44, 10, 3.973, {11.037, 10.708}, 11.307, -98, 15},
+      {64, 15, 2.759, {15.815, 16.146}, 16.416, -109, 13},
   };
   const struct barrel *barrel = &barrels[layer];
   int ladder = index / CONCH_PIXEL_LADDER_MODULES;

@@ -26,8 +26,7 @@ struct conch_pixel_local {
   pixel_tally *tallies;
   uint32_t words;
   conch_device_span device_tallies, slot_starts;
-  // A uint32 for each word. Earlier stages borrow those that are not in use yet, to spare the
-  // cache.
+  // A uint32 for each word. To spare the cache, early stages borrow the lists of later ones.
   conch_device_span slots, pixels, charges, roots, totals, spare;
   numbering digis, hits;
   bool places_hits;
