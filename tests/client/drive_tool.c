@@ -128,9 +128,11 @@ static conch_error *put_input(void) {
 static void cuda_copy(const char *function, void *to, const void *from, size_t size) {
   void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context;
   if (!driver || ((int (*)(void **, int))dlsym(driver, "cuDevicePrimaryCtxRetain"))(&context, 0) ||
-      ((int (*)(void *))dlsym(driver, "cuCtxSetCurrent"))(context) ||
-      ((int (*)(void *, const void *, size_t))dlsym(driver, function))(to, from, size) ||
-      ((int (*)(void))dlsym(driver, "cuCtxSynchronize"))()) {
+      ((int (*)(void *))dlsym(driver, "cuCtxPushCurrent_v2"))(context) ||
+      ((int (*)(void *, const void *, size_t, void *))dlsym(driver, function))(to, from, size,
+                                                                               NULL) ||
+      ((int (*)(void *))dlsym(driver, "cuStreamSynchronize"))(NULL) ||
+      ((int (*)(void **))dlsym(driver, "cuCtxPopCurrent_v2"))(&context)) {
     abort();
   }
 }
@@ -148,7 +150,7 @@ static conch_error *take_cuda_room(void) {
   void *room;
   conch_error *error = (input ? conch_batch_cuda_input : conch_batch_cuda_output)(
       batch, name, type, shape, rank, &room);
-  if (!error && size) cuda_copy("cuMemcpyHtoD_v2", room, bytes, size);
+  if (!error && size) cuda_copy("cuMemcpyHtoDAsync_v2", room, bytes, size);
   fprintf(answer, "%p", room);
   free(bytes);
   return error;
@@ -160,7 +162,7 @@ static conch_error *read_cuda_room(void) {
   size_t size = (size_t)number();
   char *bytes = malloc(size + 1);
   if (!bytes) abort();
-  if (size) cuda_copy("cuMemcpyDtoH_v2", bytes, room, size);
+  if (size) cuda_copy("cuMemcpyDtoHAsync_v2", bytes, room, size);
   fwrite(bytes, 1, size, answer);
   free(bytes);
   return NULL;

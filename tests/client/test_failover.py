@@ -20,7 +20,8 @@ from client.driver import (
     url,
     url_of,
 )
-from client.peers import CONFIG, Tunnel, echo_message, scripted_grpc
+from client.peers import CONFIG, echo_message, scripted_grpc
+from client.tunnel import Tunnel
 from support.paths import CONCH_WITH_PROBE, ROOT
 from support.server import Server, probe_config, write_repository
 

@@ -19,7 +19,7 @@ from client.driver import (
     url,
     url_of,
 )
-from client.peers import Tunnel
+from client.tunnel import Tunnel
 from onnx import TensorProto, helper
 from support.paths import CONCH_WITH_PROBE
 from support.server import Server, probe_config
