@@ -26,7 +26,7 @@ typedef struct timed {
   vf32 time, error;
 } timed;
 
-// These two are good to 3 parts in a million, and cost a third of math.h's. `x` is positive and
+// These two are good to 3 parts in a million, and much shorter than math.h's. `x` is positive and
 // normal.
 FUNCTION vf32 quick_log2(vf32 x) {
   u32 root_half = bits_of_f32(0.70710678f);
@@ -72,6 +72,7 @@ FUNCTION shape_fit fit_shape(const weighted_samples *samples, vu32 digi, const e
   shape_fit fit;
   fit.overlap = fit.norm = splat_vf32(0.0f);
   EACH_SAMPLE(i) {
+    // Before the onset a sample adds 0. In a vector, only the first are often that for all lanes.
     if ((LANES == 1 || i < 2) && !any_32(onset < (f32)i)) continue;
     vf32 f = raised(shape, max_vf32((f32)i - onset, splat_vf32(0.0f)));
     fit.overlap += permute_vf32(samples->value[i], digi) * f;
@@ -144,7 +145,8 @@ FUNCTION vu32 label_at(const pair_list *list, u32 at) {
   return bits_of_vf32(load_own_vf32(list->values[LABEL] + at));
 }
 
-// The steps are loops of their own, short enough for a processor to overlap their rounds.
+// The logarithms of each ratio less and plus its error. This and the next steps are separate loops,
+// short enough for a processor to overlap their rounds.
 FUNCTION void find_limits(pair_list *list) {
   for (u32 at = 0; at < list->count; at += LANES) {
     vf32 ratio = load_own_vf32(list->values[RATIO] + at), least = splat_vf32(LEAST_RATIO);
@@ -174,8 +176,8 @@ FUNCTION void find_delays(const ecal_shape *shape, pair_list *list) {
 // A pair that gives no time gets the onset NaN.
 FUNCTION void find_onsets(const ecal_shape *shape, pair_list *list) {
   for (u32 at = 0; at < list->count; at += LANES) {
-    vf32 shortest = load_own_vf32(list->values[LOW] + at),
-         longest = load_own_vf32(list->values[HIGH] + at);
+    vf32 shortest = load_own_vf32(list->values[LOW] + at);
+    vf32 longest = load_own_vf32(list->values[HIGH] + at);
     vf32 onset =
         float_of(label_at(list, at) >> LABEL_SAMPLE_SHIFT & 0xFFu) - 0.5f * (shortest + longest);
     vf32 span = longest - shortest;
@@ -273,8 +275,8 @@ FUNCTION timed find_time(const ecal_shape *shape, const pulse_samples *samples, 
   shape_fit flat = {splat_vf32(0.0f), splat_vf32(0.0f)};
   EACH_SAMPLE(i) {
     terms[i] = terms_of(samples, i, either(lanes, INFINITY_F32, 1.0f));
-    vf32 weight = 1.0f / (samples->error[i] * samples->error[i]),
-         value = weight * samples->value[i];
+    vf32 weight = 1.0f / (samples->error[i] * samples->error[i]);
+    vf32 value = weight * samples->value[i];
     flat.overlap += value;
     flat.norm += weight;
     weighted.value[i] = value * shape->fall[i];

@@ -106,8 +106,8 @@ def test_oclgrind_finds_no_race_and_no_stray_access(tmp_path, model):
     energies = {barrel_id(x, y): 1.0 + x for x in (2, 3, 4) for y in (7, 8, 9)}
     energies |= {
         barrel_id(-30, 30): 500,
-        barrel_id(50, 50): 12,
-        barrel_id(50, 51): 12,
+        barrel_id(50, 52): 12,
+        barrel_id(50, 53): 12,
         board: 20,
         7: 1,
     }
