@@ -206,8 +206,8 @@ FUNCTION u32 fit_next_items(const fit_job *job, u32 first, u32 end, pulse_fit *f
 }
 
 // Visits the lanes of a mask.
-#define EACH_LANE_OF(lane, mask)                                                     \
-  for (u32 left_ = lane_bits_32(mask), lane; left_ && (lane = lowest_bit(left_), 1); \
+#define EACH_LANE_OF(lane, mask)                                                       \
+  for (u32 left_ = lane_bits_32(mask), lane; left_ && ((lane) = lowest_bit(left_), 1); \
        left_ &= left_ - 1)
 
 #if LANES == 1

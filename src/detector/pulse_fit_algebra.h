@@ -4,9 +4,9 @@
 
 #include "device/dialect/lanes.h"
 
-#define EACH_PULSE(p) UNROLL for (u32 p = 0; p < FIT_SIZE; p++)
-#define EACH_BELOW(k, end) UNROLL for (u32 k = 0; k < FIT_SIZE; k++) if (k < (end))
-#define EACH_FROM(k, first) UNROLL for (u32 k = 0; k < FIT_SIZE; k++) if (k >= (first))
+#define EACH_PULSE(p) UNROLL for (u32 p = 0; (p) < FIT_SIZE; (p)++)
+#define EACH_BELOW(k, end) UNROLL for (u32 k = 0; (k) < FIT_SIZE; (k)++) if ((k) < (end))
+#define EACH_FROM(k, first) UNROLL for (u32 k = 0; (k) < FIT_SIZE; (k)++) if ((k) >= (first))
 
 typedef vf32 fit_row[FIT_SIZE];
 
@@ -20,7 +20,8 @@ FUNCTION void find_multipliers(const vf32 *row, const vf32 *inverse_pivots, u32 
 
 // Element j of a row that is zero before `first`.
 FUNCTION vf32 eliminated(vf32 element, const vf32 *row, u32 first, u32 j, const vf32 *multipliers) {
-  EACH_BELOW(k, j) if (k >= first) element -= row[k] * multipliers[k];
+  EACH_BELOW(k, j)
+    if (k >= first) element -= row[k] * multipliers[k];
   return element;
 }
 

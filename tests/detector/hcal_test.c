@@ -13,7 +13,7 @@ TEST(channels_are_ranked_by_id) {
     assert_int_equal(conch_hcal_index(ids[i]), i);
     conch_hcal_cell cell = conch_hcal_cell_of(ids[i]);
     assert_int_equal(conch_hcal_id(cell), ids[i]);
-    assert_int_equal(cell.part == CONCH_HCAL_BARREL, i < CONCH_HCAL_BARREL_CHANNELS);
+    assert_int_equal(cell.part == CONCH_HCAL_BARREL, i < 9072);
   }
   assert_int_equal(ids[0], 0x43100401);  // HB, ieta -1, iphi 1, depth 1
 }

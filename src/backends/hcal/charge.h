@@ -4,7 +4,7 @@
 #include "backends/hcal/layout.h"
 #include "device/dialect/rows.h"
 
-#define EACH_SLICE(i) UNROLL for (u32 i = 0; i < CONCH_HCAL_SLICES; i++)
+#define EACH_SLICE(i) UNROLL for (u32 i = 0; (i) < CONCH_HCAL_SLICES; (i)++)
 
 typedef struct hcal_conditions {
   const GLOBAL hcal_chips *chips;

@@ -19,19 +19,8 @@ enum { CAPACITORS = CONCH_QIE_CAPACITORS, CALIBRATIONS = CAPACITORS * CONCH_QIE_
 static const conch_qie_chip chips[HCAL_CHIPS] = {
     [HCAL_QIE11] = CONCH_QIE11, [HCAL_QIE8] = CONCH_QIE8};
 
-// A table on its way into a version.
-typedef struct builder {
-  conch_table *table;
-  const uint32_t *channels;  // by the table's row
-  void *version;
-} builder;
-
-static conch_status begin(conch_table *table, size_t size, conch_buffer **out_version,
-                          builder *out_builder) {
-  *out_builder = (builder){table, .version = conch_record_version_create(size, out_version)};
-  if (!out_builder->version) return conch_out_of_memory();
-  return conch_table_find_channels(table, ID, conch_hcal_index, CONCH_HCAL_CHANNELS,
-                                   &out_builder->channels);
+static conch_status find_channels(conch_table *table, const uint32_t **out_channels) {
+  return conch_table_find_channels(table, ID, conch_hcal_index, CONCH_HCAL_CHANNELS, out_channels);
 }
 
 // Where a field's floats go in the rows, and what they may be.
@@ -63,19 +52,22 @@ static conch_status check_limits(const conch_table *table, size_t field, const p
 }
 
 static conch_status build_floats(conch_table *table, const float_rows *rows,
-                                 conch_buffer **out_version, builder *out_builder) {
-  CONCH_TRY(begin(table, (HCAL_ROWS * rows->width + HCAL_SLACK) * sizeof(float), out_version,
-                  out_builder));
+                                 conch_buffer **out_version) {
+  size_t size = (HCAL_ROWS * rows->width + HCAL_SLACK) * sizeof(float);
+  float *version = conch_record_version_create(size, out_version);
+  if (!version) return conch_out_of_memory();
+  const uint32_t *channels;
+  CONCH_TRY(find_channels(table, &channels));
   for (size_t i = 0; i < rows->placement_count; i++)
     CONCH_TRY(check_limits(table, FIRST_VALUE + i, &rows->placements[i]));
   for (size_t chip = 0; chip < HCAL_CHIPS; chip++) {
-    float *first = (float *)out_builder->version + chip * CONCH_HCAL_CHANNELS * rows->width;
+    float *first = version + chip * CONCH_HCAL_CHANNELS * rows->width;
     conch_hcal_ideal ideal = conch_hcal_ideal_of(chips[chip]);
     for (size_t channel = 0; channel < CONCH_HCAL_CHANNELS; channel++)
       rows->ideal(&ideal, first + channel * rows->width);
     for (size_t i = 0; i < rows->placement_count; i++) {
-      conch_table_scatter(table, FIRST_VALUE + i, out_builder->channels, rows->width,
-                          rows->placements[i].step, first + rows->placements[i].start);
+      conch_table_scatter(table, FIRST_VALUE + i, channels, rows->width, rows->placements[i].step,
+                          first + rows->placements[i].start);
     }
   }
   return CONCH_OK;
@@ -85,14 +77,15 @@ static const conch_table_field chip_fields[] = {ID_FIELD, {"chip", CONCH_TYPE_IN
 
 static conch_status build_chips(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
-  builder made;
-  CONCH_TRY(begin(table, sizeof(hcal_chips), out_version, &made));
-  hcal_chips *version = made.version;
+  hcal_chips *version = conch_record_version_create(sizeof(*version), out_version);
+  if (!version) return conch_out_of_memory();
+  const uint32_t *channels;
+  CONCH_TRY(find_channels(table, &channels));
   const int32_t *numbers = conch_table_values(table, FIRST_VALUE);
   for (size_t row = 0; row < table->rows; row++) {
     if (numbers[row] != CONCH_QIE8 && numbers[row] != CONCH_QIE11)
       return conch_table_fail(table, row, FIRST_VALUE, "the chip must be 8 or 11");
-    version->chip[made.channels[row]] = numbers[row] == CONCH_QIE8 ? HCAL_QIE8 : HCAL_QIE11;
+    version->chip[channels[row]] = numbers[row] == CONCH_QIE8 ? HCAL_QIE8 : HCAL_QIE11;
   }
   float *next = version->scales;
   for (size_t chip = 0; chip < HCAL_CHIPS; chip++) {
@@ -122,7 +115,7 @@ static conch_status build_qie(void *context, conch_table *table, conch_buffer **
       ideal_qie,
       2,
       {{HCAL_OFFSET, HCAL_QIE_VALUES}, {HCAL_SLOPE, HCAL_QIE_VALUES, POSITIVE}}};
-  return build_floats(table, &rows, out_version, &(builder){0});
+  return build_floats(table, &rows, out_version);
 }
 
 static const conch_table_field pedestal_fields[] = {
@@ -147,7 +140,7 @@ static conch_status build_pedestals(void *context, conch_table *table, conch_buf
                                    {HCAL_WIDTH, HCAL_PEDESTAL_VALUES, NOT_NEGATIVE},
                                    {HCAL_EFFECTIVE_PEDESTAL, HCAL_PEDESTAL_VALUES},
                                    {HCAL_EFFECTIVE_WIDTH, HCAL_PEDESTAL_VALUES, NOT_NEGATIVE}}};
-  return build_floats(table, &rows, out_version, &(builder){0});
+  return build_floats(table, &rows, out_version);
 }
 
 static const conch_table_field gain_fields[] = {ID_FIELD, {"gain", CONCH_TYPE_FP32, CAPACITORS}};
@@ -159,7 +152,7 @@ static void ideal_gains(const conch_hcal_ideal *ideal, float *out_row) {
 static conch_status build_gains(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
   static const float_rows rows = {CAPACITORS, ideal_gains, 1, {{0, 1, NOT_NEGATIVE}}};
-  return build_floats(table, &rows, out_version, &(builder){0});
+  return build_floats(table, &rows, out_version);
 }
 
 static const conch_table_field response_fields[] = {ID_FIELD, {"response", CONCH_TYPE_FP32}};
@@ -172,7 +165,7 @@ static void ideal_response(const conch_hcal_ideal *ideal, float *out_row) {
 static conch_status build_responses(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
   static const float_rows rows = {1, ideal_response, 1, {{0, 1, NOT_NEGATIVE}}};
-  return build_floats(table, &rows, out_version, &(builder){0});
+  return build_floats(table, &rows, out_version);
 }
 
 enum { SIPM_TYPE = FIRST_VALUE + 2 };
@@ -200,12 +193,14 @@ static conch_status build_sensors(void *context, conch_table *table, conch_buffe
       ideal_sensor,
       2,
       {{HCAL_PHOTOELECTRON, 1, POSITIVE}, {HCAL_NOISE_CORRELATION, 1, -1, 1, "from -1 to 1"}}};
-  builder made;
-  CONCH_TRY(build_floats(table, &rows, out_version, &made));
+  CONCH_TRY(build_floats(table, &rows, out_version));
+  const uint32_t *channels;
+  CONCH_TRY(find_channels(table, &channels));
   const int32_t *types = conch_table_values(table, SIPM_TYPE);
-  float *qie11_rows = (float *)made.version + (size_t)HCAL_QIE11 * CONCH_HCAL_CHANNELS * rows.width;
+  float *qie11_rows =
+      (float *)(*out_version)->host + (size_t)HCAL_QIE11 * CONCH_HCAL_CHANNELS * rows.width;
   for (size_t row = 0; types && row < table->rows; row++)
-    set_non_linearity(types[row], qie11_rows + made.channels[row] * rows.width);
+    set_non_linearity(types[row], qie11_rows + channels[row] * rows.width);
   return CONCH_OK;
 }
 
@@ -236,23 +231,23 @@ static void fill_knots(float *next) {
   }
 }
 
-static conch_status set_shapes(const builder *made, size_t chip) {
+static conch_status set_shapes(const conch_table *table, const uint32_t *channels, size_t chip,
+                               hcal_pulse_shapes *version) {
   enum { IDEAL_SLICES = 2 };
-  hcal_pulse_shapes *version = made->version;
   uint32_t *first_knots = version->first_knot + chip * CONCH_HCAL_CHANNELS;
   int32_t *summed = version->summed_slices + chip * CONCH_HCAL_CHANNELS;
   for (size_t channel = 0; channel < CONCH_HCAL_CHANNELS; channel++) {
     find_first_knot(conch_hcal_ideal_of(chips[chip]).shape, &first_knots[channel]);
     summed[channel] = IDEAL_SLICES;
   }
-  const int32_t *numbers = conch_table_values(made->table, SHAPE);
-  conch_table_scatter(made->table, SUMMED_SLICES, made->channels, 1, 1, summed);
-  for (size_t row = 0; row < made->table->rows; row++) {
-    uint32_t channel = made->channels[row];
+  const int32_t *numbers = conch_table_values(table, SHAPE);
+  conch_table_scatter(table, SUMMED_SLICES, channels, 1, 1, summed);
+  for (size_t row = 0; row < table->rows; row++) {
+    uint32_t channel = channels[row];
     if (numbers && !find_first_knot(numbers[row], &first_knots[channel]))
-      return conch_table_fail(made->table, row, SHAPE, "the shape must be 105, 207 or 208");
+      return conch_table_fail(table, row, SHAPE, "the shape must be 105, 207 or 208");
     if (summed[channel] < 1 || summed[channel] > CONCH_HCAL_MOST_SLICES)
-      return conch_table_fail(made->table, row, SUMMED_SLICES, "the value must be from 1 to %d",
+      return conch_table_fail(table, row, SUMMED_SLICES, "the value must be from 1 to %d",
                               CONCH_HCAL_MOST_SLICES);
   }
   return CONCH_OK;
@@ -260,10 +255,13 @@ static conch_status set_shapes(const builder *made, size_t chip) {
 
 static conch_status build_shapes(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
-  builder made;
-  CONCH_TRY(begin(table, sizeof(hcal_pulse_shapes), out_version, &made));
-  fill_knots(((hcal_pulse_shapes *)made.version)->knots);
-  for (size_t chip = 0; chip < HCAL_CHIPS; chip++) CONCH_TRY(set_shapes(&made, chip));
+  hcal_pulse_shapes *version = conch_record_version_create(sizeof(*version), out_version);
+  if (!version) return conch_out_of_memory();
+  const uint32_t *channels;
+  CONCH_TRY(find_channels(table, &channels));
+  fill_knots(version->knots);
+  for (size_t chip = 0; chip < HCAL_CHIPS; chip++)
+    CONCH_TRY(set_shapes(table, channels, chip, version));
   return CONCH_OK;
 }
 
@@ -271,9 +269,11 @@ static const conch_table_field status_fields[] = {ID_FIELD, {"status", CONCH_TYP
 
 static conch_status build_statuses(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
-  builder made;
-  CONCH_TRY(begin(table, CONCH_HCAL_CHANNELS * sizeof(uint32_t), out_version, &made));
-  conch_table_scatter(table, FIRST_VALUE, made.channels, 1, 1, made.version);
+  void *version = conch_record_version_create(CONCH_HCAL_CHANNELS * sizeof(uint32_t), out_version);
+  if (!version) return conch_out_of_memory();
+  const uint32_t *channels;
+  CONCH_TRY(find_channels(table, &channels));
+  conch_table_scatter(table, FIRST_VALUE, channels, 1, 1, version);
   return CONCH_OK;
 }
 
