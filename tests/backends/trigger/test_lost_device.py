@@ -1,0 +1,15 @@
+"""A device that fails in the middle of a run."""
+
+import pytest
+from support.devices import faulty_opencl
+from support.events import simulate
+
+MENU = "producer hcal { offload }\nfilter lit = any(HcalHit)\npath Lit = lit"
+
+
+@pytest.mark.parametrize("fault", ["clEnqueueNDRangeKernel:9:-5", "clWaitForEvents:5:-2"])
+def test_the_run_ends_in_an_error_that_names_the_producer(bench, fault):
+    bench.write(MENU, hcal='backend: "hcal" max_batch_size: 1')
+    simulate(bench.input, 12, "--detectors=hcal", "--truth=none", pileup=1)
+    refusal = bench.refusal("--device=opencl", **faulty_opencl(fault))
+    assert "producer 'hcal': " in refusal and "the device" in refusal and "Accepted" not in refusal
