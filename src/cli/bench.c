@@ -161,16 +161,6 @@ static const struct {
   double percent;
 } percentiles[] = {{"p50", 50}, {"p90", 90}, {"p99", 99}, {"p99.9", 99.9}, {"max", 100}};
 
-static void put_number(conch_json_writer *json, const char *key, double value) {
-  conch_json_key(json, key);
-  conch_json_write_double(json, value);
-}
-
-static void put_count(conch_json_writer *json, const char *key, int64_t value) {
-  conch_json_key(json, key);
-  conch_json_write_int64(json, value);
-}
-
 static double request_rate(const benchmark *bench) {
   return (double)bench->latencies.total / (double)bench->elapsed * CONCH_SECOND;
 }
@@ -180,20 +170,21 @@ static void describe_as_json(const benchmark *bench, conch_bytes *out) {
   conch_json_begin_object(&json);
   conch_json_key(&json, "model");
   conch_json_write_text(&json, bench->target.origin->model);
-  put_count(&json, "version", bench->target.origin->version);
+  conch_json_put_int64(&json, "version", bench->target.origin->version);
   conch_json_key(&json, "device");
   conch_json_write_string(&json, bench->device);
-  put_count(&json, "threads", (int64_t)bench->target.threads);
-  put_count(&json, "batch", bench->batch_size);
-  put_count(&json, "requests", (int64_t)bench->latencies.total);
-  put_number(&json, "seconds", (double)bench->elapsed / CONCH_SECOND);
-  put_number(&json, "requests_per_second", request_rate(bench));
-  put_number(&json, "entries_per_second", request_rate(bench) * (double)bench->batch_size);
+  conch_json_put_int64(&json, "threads", (int64_t)bench->target.threads);
+  conch_json_put_int64(&json, "batch", bench->batch_size);
+  conch_json_put_int64(&json, "requests", (int64_t)bench->latencies.total);
+  conch_json_put_double(&json, "seconds", (double)bench->elapsed / CONCH_SECOND);
+  conch_json_put_double(&json, "requests_per_second", request_rate(bench));
+  conch_json_put_double(&json, "entries_per_second",
+                        request_rate(bench) * (double)bench->batch_size);
   conch_json_key(&json, "latency_us");
   conch_json_begin_object(&json);
   for (size_t i = 0; i < CONCH_COUNT_OF(percentiles); i++) {
-    put_number(&json, percentiles[i].name,
-               percentile_us(&bench->latencies, percentiles[i].percent));
+    conch_json_put_double(&json, percentiles[i].name,
+                          percentile_us(&bench->latencies, percentiles[i].percent));
   }
   conch_json_end_object(&json);
   conch_json_end_object(&json);

@@ -226,8 +226,9 @@ static conch_status compare(const request *self, const conch_compare_sides *side
 // It is opened first, so that a long comparison does not end in a path that cannot be written.
 static conch_status open_report(const request *self, conch_sink **out_report) {
   if (!self->report) return CONCH_OK;
-  if (!strcmp(self->report, "-"))
+  if (!strcmp(self->report, "-")) {
     return conch_invalid("--report needs a file, not standard output");
+  }
   if (conch_run_would_overwrite(self->operands[0], self->report) ||
       conch_run_would_overwrite(self->operands[1], self->report)) {
     return conch_invalid("%s: the report would overwrite an input", self->report);
@@ -260,8 +261,9 @@ static conch_status parse_and_compare(request requests[CONCH_SIDES], int argc, c
 int conch_cli_compare(int argc, char **argv, const conch_backend *const *backends) {
   request requests[CONCH_SIDES] = {0};
   bool different = false;
-  for (int side = 0; side < CONCH_SIDES; side++)
+  for (int side = 0; side < CONCH_SIDES; side++) {
     conch_target_init(&requests[side].target, backends);
+  }
   conch_status status = parse_and_compare(requests, argc, argv, &different);
   for (int side = 0; side < CONCH_SIDES; side++) conch_target_close(&requests[side].target);
   if (status) return conch_cli_report(status);

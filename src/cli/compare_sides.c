@@ -41,7 +41,7 @@ conch_status conch_compare_sides_run(conch_compare_sides *sides,
   for (int side = 0; side < CONCH_SIDES; side++) {
     CONCH_TRY(conch_status_wrap(conch_run_load(targets[side], model, false), "%s", names[side]));
   }
-  conch_result_file entries;
+  conch_result_file entries = {0};
   CONCH_TRY(open_file(input, &sides->sources[CONCH_A], &entries));
   for (int side = 0; side < CONCH_SIDES; side++) {
     sides->files[side].name = names[side];

@@ -47,3 +47,14 @@ void conch_json_write_double(conch_json_writer *writer, double value);
 void conch_json_write_int64s(conch_json_writer *writer, const int64_t *values, size_t count);
 // A value that is JSON already.
 void conch_json_write_raw(conch_json_writer *writer, conch_text json);
+
+// A key and its value.
+static inline void conch_json_put_int64(conch_json_writer *writer, const char *key, int64_t value) {
+  conch_json_key(writer, key);
+  conch_json_write_int64(writer, value);
+}
+
+static inline void conch_json_put_double(conch_json_writer *writer, const char *key, double value) {
+  conch_json_key(writer, key);
+  conch_json_write_double(writer, value);
+}

@@ -131,8 +131,9 @@ static void draw_difference(conch_bytes *out, const conch_panel *panel, bool rel
   int zero = conch_axis_bin(axis, 0);
   conch_histogram equal = {0}, stacked = {0};
   equal.counts[zero] = panel->equal_pairs;
-  if (panel->equal_pairs)
+  if (panel->equal_pairs) {
     stacked.counts[zero] = panel->equal_pairs + panel->differences.counts[zero];
+  }
   uint64_t most = tallest_of(&panel->differences, stacked.counts[zero]);
   begin_chart(out, "The difference");
   draw_axis(out, axis, false);
@@ -211,8 +212,9 @@ static void draw_depth(conch_bytes *out, const conch_depth_map *map, int depth) 
   for (int i = 0; i < TOWERS; i++) {
     double mean = mean_of(&map->towers[i]);
     if (map->towers[i].count) marks[i] = (mark){"same", 1};
-    if (mean && isfinite(mean))
+    if (mean && isfinite(mean)) {
       marks[i] = (mark){mean > 0 ? "off" : "a", shade_of(fabs(mean) / largest)};
+    }
   }
   begin_chart(out, "The mean ratio in each tower");
   draw_axis(out, &(conch_axis){-CONCH_HCAL_RINGS - 0.5, CONCH_HCAL_RINGS + 0.5}, false);

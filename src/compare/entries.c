@@ -142,8 +142,9 @@ static conch_status pass_if_same_bytes(conch_plan *plan, const conch_span spans[
                                        int64_t count) {
   conch_tensor_pair *end = plan->pairs + plan->pair_count;
   for (const conch_tensor_pair *pair = plan->pairs; pair < end; pair++) {
-    if (!pair->done && pair != plan->trigger_results && !is_same_bytes(pair, spans, count))
+    if (!pair->done && pair != plan->trigger_results && !is_same_bytes(pair, spans, count)) {
       return CONCH_OK;
+    }
   }
   for (conch_tensor_pair *pair = plan->pairs; pair < end; pair++) {
     if (pair->done || pair == plan->trigger_results) continue;

@@ -16,11 +16,9 @@ typedef struct conch_gap {
 } conch_gap;
 
 static inline conch_scalar conch_gap_load(conch_dtype type, const void *element) {
-  if (type == CONCH_TYPE_FP32)
-    return (conch_scalar){CONCH_SCALAR_REAL, .real = *(const float *)element};
-  if (type == CONCH_TYPE_FP64)
-    return (conch_scalar){CONCH_SCALAR_REAL, .real = *(const double *)element};
-  return conch_scalar_load(type, element);
+  if (type != CONCH_TYPE_FP32 && type != CONCH_TYPE_FP64) return conch_scalar_load(type, element);
+  double real = type == CONCH_TYPE_FP32 ? *(const float *)element : *(const double *)element;
+  return (conch_scalar){CONCH_SCALAR_REAL, .real = real};
 }
 
 // A long double holds every 64-bit integer.
@@ -40,8 +38,9 @@ static inline bool conch_elements_differ(conch_dtype a_type, const void *a, conc
                                          const void *b) {
   if (a_type == b_type) return memcmp(a, b, conch_dtype_size(a_type)) != 0;
   conch_scalar x = conch_gap_load(a_type, a), y = conch_gap_load(b_type, b);
-  if (x.kind != CONCH_SCALAR_REAL || y.kind != CONCH_SCALAR_REAL)
+  if (x.kind != CONCH_SCALAR_REAL || y.kind != CONCH_SCALAR_REAL) {
     return conch_scalar_exactly(x) != conch_scalar_exactly(y);
+  }
   return x.natural != y.natural && !(isnan(x.real) && isnan(y.real));
 }
 
@@ -72,8 +71,9 @@ static inline conch_gap conch_gap_of_floats(conch_dtype coarser, conch_scalar a,
   uint64_t from = conch_place_among(coarser, a), to = conch_place_among(coarser, b);
   conch_gap gap = {true, .absolute = CONCH_MIN(distance, DBL_MAX),
                    .ulp = from < to ? to - from : from - to};
-  if (distance)
+  if (distance) {
     gap.relative = isinf(distance) ? fabs(a.real / larger - b.real / larger) : distance / larger;
+  }
   return gap;
 }
 
@@ -85,8 +85,9 @@ static inline conch_gap conch_gap_between(conch_dtype a_type, const void *a, con
   if ((x_real && !isfinite(x.real)) || (y_real && !isfinite(y.real))) {
     return (conch_gap){.alike = x_real && y_real && isnan(x.real) && isnan(y.real)};
   }
-  if (!x_real || !y_real)
+  if (!x_real || !y_real) {
     return conch_gap_of_integers(conch_scalar_exactly(x), conch_scalar_exactly(y));
+  }
   return conch_gap_of_floats(conch_dtype_size(b_type) < conch_dtype_size(a_type) ? b_type : a_type,
                              x, y);
 }

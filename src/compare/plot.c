@@ -92,13 +92,15 @@ conch_status conch_plots_prepare(conch_comparison *comparison) {
   for (int verdict = CONCH_DIFFERENT; verdict > CONCH_IGNORED; verdict--) {
     for (size_t i = 0; i < comparison->collection_count; i++) {
       conch_matches *matches = &comparison->collections[i];
-      if ((int)conch_matches_verdict(matches) == verdict)
+      if ((int)conch_matches_verdict(matches) == verdict) {
         CONCH_TRY(prepare(&matches->plot, &count));
+      }
     }
     for (size_t i = 0; i < comparison->tensor_count; i++) {
       conch_tensor_findings *tensor = &comparison->tensors[i];
-      if (tensor->plot && (int)conch_plot_verdict(tensor) == verdict)
+      if (tensor->plot && (int)conch_plot_verdict(tensor) == verdict) {
         CONCH_TRY(prepare(&tensor->plot, &count));
+      }
     }
   }
   if (count < MOST_PLOTS) return CONCH_OK;
@@ -142,8 +144,9 @@ static conch_status add(conch_plot *plot, conch_detector_part part, size_t colum
     return CONCH_OK;
   }
   for (int side = 0; side < CONCH_SIDES; side++) plot->alone[side] += !at->present[!side];
-  if (!*panel && !(*panel = CONCH_ARENA_NEW(plot->arena, conch_panel, 1)))
+  if (!*panel && !(*panel = CONCH_ARENA_NEW(plot->arena, conch_panel, 1))) {
     return conch_out_of_memory();
+  }
   survey(*panel, at);
   return CONCH_OK;
 }
@@ -155,8 +158,9 @@ static conch_status add_to_map(conch_plot *plot, uint32_t id, const point *at) {
   }
   conch_hcal_cell cell = conch_hcal_cell_of(id);
   conch_depth_map **map = &plot->depths[cell.depth - 1];
-  if (!*map && !(*map = CONCH_ARENA_NEW(plot->arena, conch_depth_map, 1)))
+  if (!*map && !(*map = CONCH_ARENA_NEW(plot->arena, conch_depth_map, 1))) {
     return conch_out_of_memory();
+  }
   struct conch_mean *tower =
       &(*map)->towers[(cell.iphi - 1) * CONCH_MAP_RINGS + cell.ieta + CONCH_HCAL_RINGS];
   tower->sum += at->difference;
@@ -248,8 +252,9 @@ conch_status conch_plot_members(const conch_collection *collection) {
   }
   for (conch_detector_part part = 0; part < CONCH_PARTS; part++) {
     double a = counts[part].values[CONCH_A], b = counts[part].values[CONCH_B];
-    if (plot->part_of ? part == CONCH_PART_UNKNOWN && !a && !b : part != CONCH_PART_UNKNOWN)
+    if (plot->part_of ? part == CONCH_PART_UNKNOWN && !a && !b : part != CONCH_PART_UNKNOWN) {
       continue;
+    }
     CONCH_TRY(add(plot, part, 0, &(point){{true, true}, a != b, {a, b}, b - a}));
   }
   return CONCH_OK;

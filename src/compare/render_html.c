@@ -213,8 +213,9 @@ conch_status conch_render_html(const conch_comparison *comparison, conch_bytes *
   for (int verdict = CONCH_DIFFERENT; verdict > CONCH_IGNORED; verdict--) {
     for (size_t i = 0; i < comparison->collection_count; i++) {
       const conch_matches *matches = &comparison->collections[i];
-      if (matches->plot && (int)conch_matches_verdict(matches) == verdict)
+      if (matches->plot && (int)conch_matches_verdict(matches) == verdict) {
         write_collection(matches, out);
+      }
     }
     for (size_t i = 0; i < comparison->tensor_count; i++) {
       const conch_tensor_findings *tensor = &comparison->tensors[i];

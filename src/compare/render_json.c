@@ -7,16 +7,6 @@ enum { FORMAT_VERSION = 1 };
 
 static const char *const side_keys[] = {"a", "b"};
 
-static void put_count(conch_json_writer *json, const char *key, int64_t count) {
-  conch_json_key(json, key);
-  conch_json_write_int64(json, count);
-}
-
-static void put_number(conch_json_writer *json, const char *key, double number) {
-  conch_json_key(json, key);
-  conch_json_write_double(json, number);
-}
-
 // Null if there is none.
 static void put_text(conch_json_writer *json, const char *key, conch_text text) {
   conch_json_key(json, key);
@@ -38,8 +28,8 @@ static void begin_record(conch_json_writer *json, const char *key) {
 }
 
 static void put_place(conch_json_writer *json, const conch_place *place) {
-  if (place->entries[CONCH_A] >= 0) put_count(json, "entry_a", place->entries[CONCH_A]);
-  if (place->entries[CONCH_B] >= 0) put_count(json, "entry_b", place->entries[CONCH_B]);
+  if (place->entries[CONCH_A] >= 0) conch_json_put_int64(json, "entry_a", place->entries[CONCH_A]);
+  if (place->entries[CONCH_B] >= 0) conch_json_put_int64(json, "entry_b", place->entries[CONCH_B]);
   if (place->event) put_string(json, "event", place->event);
   if (place->id) {
     conch_json_key(json, "id");
@@ -71,10 +61,10 @@ static void write_matches(conch_json_writer *json, const conch_matches *matches)
   if (matches->name.size) put_text(json, "name", matches->name);
   put_string(json, "verdict", conch_verdict_name(conch_matches_verdict(matches)));
   put_string(json, "matched_by", conch_match_name(matches->by));
-  put_count(json, "matched", matches->matched);
-  put_count(json, "missing", matches->unmatched[CONCH_A]);
-  put_count(json, "extra", matches->unmatched[CONCH_B]);
-  put_count(json, "reordered", matches->reordered);
+  conch_json_put_int64(json, "matched", matches->matched);
+  conch_json_put_int64(json, "missing", matches->unmatched[CONCH_A]);
+  conch_json_put_int64(json, "extra", matches->unmatched[CONCH_B]);
+  conch_json_put_int64(json, "reordered", matches->reordered);
   put_examples(json, "first_missing", &matches->first_unmatched[CONCH_A]);
   put_examples(json, "first_extra", &matches->first_unmatched[CONCH_B]);
   conch_json_end_object(json);
@@ -88,13 +78,13 @@ static void write_tensor(conch_json_writer *json, const conch_tensor_findings *t
     conch_dtype type = tensor->types[side];
     put_string(json, side ? "type_b" : "type_a", type ? conch_dtype_name(type) : NULL);
   }
-  put_count(json, "compared", tensor->compared);
-  put_count(json, "differing", tensor->differing);
-  put_count(json, "beyond_tolerance", tensor->beyond);
-  put_count(json, "not_finite", tensor->not_finite);
-  put_count(json, "entries_of_other_shape", tensor->misshapen);
-  put_number(json, "max_absolute", tensor->largest_absolute);
-  put_number(json, "max_relative", tensor->largest_relative);
+  conch_json_put_int64(json, "compared", tensor->compared);
+  conch_json_put_int64(json, "differing", tensor->differing);
+  conch_json_put_int64(json, "beyond_tolerance", tensor->beyond);
+  conch_json_put_int64(json, "not_finite", tensor->not_finite);
+  conch_json_put_int64(json, "entries_of_other_shape", tensor->misshapen);
+  conch_json_put_double(json, "max_absolute", tensor->largest_absolute);
+  conch_json_put_double(json, "max_relative", tensor->largest_relative);
   conch_json_key(json, "max_ulp");
   conch_json_write_uint64(json, tensor->largest_ulp);
   put_examples(json, "first", &tensor->first);
@@ -109,7 +99,7 @@ static void write_changed_event(conch_json_writer *json, const conch_changed_eve
     const conch_decision *decision = &event->decisions[side];
     begin_record(json, side_keys[side]);
     put_string(json, "state", decision->state);
-    put_count(json, "index", (int64_t)decision->index);
+    conch_json_put_int64(json, "index", (int64_t)decision->index);
     put_text(json, "label", decision->module ? decision->module->label : (conch_text){0});
     put_text(json, "type", decision->module ? decision->module->type : (conch_text){0});
     conch_json_end_object(json);
@@ -127,7 +117,7 @@ static void write_path(conch_json_writer *json, const conch_path_findings *path)
                                            : conch_json_write_int64(json, path->accepted[side]);
   }
   for (int change = 0; change < CONCH_PATH_CHANGES; change++) {
-    put_count(json, conch_path_change_name(change), path->changes[change]);
+    conch_json_put_int64(json, conch_path_change_name(change), path->changes[change]);
   }
   begin_list(json, "events");
   for (size_t i = 0; i < path->event_count; i++) write_changed_event(json, &path->events[i]);
@@ -137,8 +127,8 @@ static void write_path(conch_json_writer *json, const conch_path_findings *path)
 
 static void put_trigger(conch_json_writer *json, const conch_trigger_findings *trigger) {
   begin_record(json, "trigger");
-  put_count(json, "events", trigger->events);
-  put_count(json, "events_changed", trigger->events_changed);
+  conch_json_put_int64(json, "events", trigger->events);
+  conch_json_put_int64(json, "events_changed", trigger->events_changed);
   begin_list(json, "paths");
   for (size_t i = 0; i < trigger->path_count; i++) write_path(json, &trigger->paths[i]);
   conch_json_end_array(json);
@@ -158,7 +148,7 @@ conch_status conch_render_json(const conch_comparison *comparison, conch_bytes *
   conch_json_writer writer = {.out = out}, *json = &writer;
   conch_verdict verdict = conch_comparison_verdict(comparison);
   conch_json_begin_object(json);
-  put_count(json, "format_version", FORMAT_VERSION);
+  conch_json_put_int64(json, "format_version", FORMAT_VERSION);
   conch_json_key(json, "equal");
   conch_json_write_bool(json, verdict != CONCH_DIFFERENT);
   put_string(json, "verdict", conch_verdict_name(verdict));

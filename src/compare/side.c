@@ -56,8 +56,9 @@ static void round_to(conch_dtype type, conch_column *column) {
 }
 
 static conch_status add_advice(conch_status status) {
-  if (!conch_text_ends_with(conch_text_of(conch_status_message(status)), "is not a number"))
+  if (!conch_text_ends_with(conch_text_of(conch_status_message(status)), "is not a number")) {
     return status;
+  }
   conch_status advised =
       conch_invalid("%s; results that hold strings or ragged tensors need .npz or JSON",
                     conch_status_message(status));

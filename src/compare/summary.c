@@ -17,12 +17,12 @@ void conch_summarise_origins(const conch_comparison *comparison, conch_sheet *sh
     for (size_t i = 0; i < origins[side].fact_count; i++) {
       conch_text key = origins[side].facts[i].key, a = conch_origin_fact(&origins[CONCH_A], key),
                  b = conch_origin_fact(&origins[CONCH_B], key);
-      if (side == CONCH_B && a.data) continue;
+      if (side == CONCH_B && a.size) continue;
       conch_sheet_add_row(sheet, conch_text_equal(a, b) ? CONCH_IDENTICAL : CONCH_TOLERATED);
       conch_sheet_text(sheet, key);
-      conch_sheet_text(sheet, a.data ? a : CONCH_TEXT("-"));
+      conch_sheet_text(sheet, a.size ? a : CONCH_TEXT("-"));
       if (b.size > LONGEST_REPEATED && conch_text_equal(a, b)) b = CONCH_TEXT("(the same)");
-      conch_sheet_text(sheet, b.data ? b : CONCH_TEXT("-"));
+      conch_sheet_text(sheet, b.size ? b : CONCH_TEXT("-"));
     }
   }
 }
@@ -62,8 +62,9 @@ void conch_summarise_matches(const conch_comparison *comparison, conch_sheet *sh
   for (int different = true; different >= 0; different--) {
     for (size_t i = 0; i < comparison->collection_count; i++) {
       const conch_matches *matches = &comparison->collections[i];
-      if ((conch_matches_verdict(matches) == CONCH_DIFFERENT) == different)
+      if ((conch_matches_verdict(matches) == CONCH_DIFFERENT) == different) {
         add_matches(matches, sheet);
+      }
     }
   }
 }
@@ -106,10 +107,12 @@ static void add_result(const conch_tensor_findings *tensor, conch_sheet *sheet) 
 
 static void add_tolerance(const conch_tolerance *tolerance, conch_sheet *sheet) {
   conch_bytes *out = &sheet->cell;
-  if (tolerance->absolute)
+  if (tolerance->absolute) {
     add_remark(out, "atol ", conch_rounded_show(tolerance->absolute, 6).text);
-  if (tolerance->relative)
+  }
+  if (tolerance->relative) {
     add_remark(out, "rtol ", conch_rounded_show(tolerance->relative, 6).text);
+  }
   if (tolerance->given && (tolerance->ulp >= 0 || !out->size)) {
     add_remark(out, "ulp ", conch_count_show(CONCH_MAX(tolerance->ulp, 0)).text);
   }

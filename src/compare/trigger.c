@@ -149,8 +149,9 @@ static conch_status compare_path(const conch_paired_values *paired, conch_path_f
 }
 
 conch_status conch_trigger_compare(const conch_paired_values *paired) {
-  if (!paired->plan->findings->trigger) CONCH_TRY(pair_paths(paired));
+  conch_status status = paired->plan->findings->trigger ? CONCH_OK : pair_paths(paired);
   conch_trigger_findings *trigger = paired->plan->findings->trigger;
+  if (status || !trigger) return status;
   for (int side = 0; side < CONCH_SIDES; side++) {
     if (paired->values[side].count == trigger->widths[side]) continue;
     return conch_invalid("%s: the events of TriggerResults differ in their count of paths",

@@ -130,8 +130,9 @@ static inline conch_status compare_typed(const conch_paired_values *paired, conc
     if (gap.absolute > findings->largest_absolute) findings->largest_absolute = gap.absolute;
     if (gap.relative > findings->largest_relative) findings->largest_relative = gap.relative;
     if (gap.ulp > findings->largest_ulp) findings->largest_ulp = gap.ulp;
-    if (!conch_gap_is_within(gap, &findings->tolerance))
+    if (!conch_gap_is_within(gap, &findings->tolerance)) {
       CONCH_TRY(note_beyond(paired, a + i, b + i));
+    }
   }
   return CONCH_OK;
 }
@@ -139,8 +140,9 @@ static inline conch_status compare_typed(const conch_paired_values *paired, conc
 __attribute__((flatten)) static conch_status compare_numbers(const conch_paired_values *paired,
                                                              size_t a, size_t b, size_t count) {
   conch_dtype x = paired->values[CONCH_A].type, y = paired->values[CONCH_B].type;
-  if (x == CONCH_TYPE_FP32 && y == x)
+  if (x == CONCH_TYPE_FP32 && y == x) {
     return compare_typed(paired, CONCH_TYPE_FP32, CONCH_TYPE_FP32, a, b, count);
+  }
   return compare_typed(paired, x, y, a, b, count);
 }
 
@@ -166,8 +168,9 @@ conch_status conch_compare_values(const conch_paired_values *paired, size_t a, s
       x->type == y->type && x->type != CONCH_TYPE_BYTES && !(indexed && indexed->partners[CONCH_A]);
   size_t size = conch_dtype_size(x->type);
   paired->pair->findings->compared += (int64_t)count;
-  if (by_bytes && !memcmp(conch_values_at(x, a), conch_values_at(y, b), count * size))
+  if (by_bytes && !memcmp(conch_values_at(x, a), conch_values_at(y, b), count * size)) {
     return CONCH_OK;
+  }
   if (indexed || x->type == CONCH_TYPE_BYTES) {
     for (size_t i = 0; i < count; i++) CONCH_TRY(compare_labels(paired, a + i, b + i));
     return CONCH_OK;

@@ -67,8 +67,9 @@ void conch_append_place(conch_bytes *out, const conch_place *place) {
     conch_bytes_printf(out, "entry %" PRId64, place->entries[place->entries[CONCH_A] < 0]);
   }
   if (place->id) conch_bytes_printf(out, ", id %s", place->id);
-  if (place->rank)
+  if (place->rank) {
     conch_bytes_printf(out, ", at %s", conch_shape_show(place->index, place->rank).text);
+  }
 }
 
 const char *conch_verdict_name(conch_verdict verdict) {

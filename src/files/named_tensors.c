@@ -62,8 +62,9 @@ conch_status conch_named_tensors_of_csv(conch_reader *reader, conch_csv_layout *
   conch_tensor_spec *specs = CONCH_ARENA_NEW(&reader->arena, conch_tensor_spec, width);
   int64_t *widths = CONCH_ARENA_NEW(&reader->arena, int64_t, width);
   if (!headings || !specs || !widths) return conch_out_of_memory();
-  for (size_t i = 0; i < width; i++)
+  for (size_t i = 0; i < width; i++) {
     headings[i] = parse_heading(layout->names, layout->columns - width + i);
+  }
   qsort(headings, width, sizeof(*headings), by_stem_and_index);
   for (size_t i = 0; i < width; i++) layout->places[headings[i].column] = (int32_t)i;
   for (const heading *next = headings; next < headings + width; next += widths[count++]) {
@@ -148,8 +149,9 @@ conch_status conch_named_tensors_of_json(conch_reader *reader) {
   }
   if (!count || conch_json_failed(&json)) return CONCH_OK;
   judge_later_records(&json, in_array, specs, count);
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     specs[i].type = specs[i].type ? specs[i].type : CONCH_TYPE_FP64;
+  }
   reader->options.tensors = specs;
   reader->options.tensor_count = count;
   return adopt(reader, specs, count);
