@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
-from support.devices import ACCELERATORS, cache_kernels
+from support.devices import ACCELERATORS, set_up_drivers
 from support.paths import ROOT, unavailable
 
-cache_kernels()
+set_up_drivers()
 # The references solve tiny systems, for which threads only spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

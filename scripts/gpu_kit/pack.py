@@ -36,9 +36,7 @@ def find_programs(build: Path, c_tests: list[str], bench_targets: list[str]) -> 
     """Builds them too. Any program in tests/ that is no test may be a Python test's tool."""
     targets = output_of("ninja", "-C", build, "-t", "targets", "all")
     wanted = []
-    for path in map(
-        Path, re.findall(r"^(\S+): C_\w+_LINKER__(?!\w*STATIC)", targets, re.MULTILINE)
-    ):
+    for path in map(Path, re.findall(r"^(\S+): C_\w+_LINKER__", targets, re.MULTILINE)):
         is_tool = str(path.parent) == "tests" and not re.search(r"_test|emulated|\.a$", path.name)
         name = path.name.removeprefix("lib").removesuffix(".so")
         if is_tool or name in [*c_tests, *bench_targets, "conch", "conch.so.0"]:

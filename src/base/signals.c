@@ -26,7 +26,10 @@ static void *run_call(void *context) {
   struct sigaction before[STANDARD_SIGNALS] = {0}, after;
   for (int number = 1; number < STANDARD_SIGNALS; number++)
     sigaction(number, NULL, &before[number]);
+  stack_t stack;  // a sanitizer unmaps it as the thread ends, so it must not be LLVM's
+  sigaltstack(NULL, &stack);
   conch_status status = self->body(self->context);
+  sigaltstack(&stack, NULL);
   for (int number = 1; number < STANDARD_SIGNALS; number++) {
     if (sigaction(number, NULL, &after) == 0 && after.sa_handler != before[number].sa_handler &&
         conch_is_driver_handler(&after) && !conch_is_driver_handler(&before[number])) {

@@ -10,12 +10,14 @@ from support.paths import BUILD, unavailable
 ACCELERATORS = [name for name in os.environ.get("CONCH_TEST_DEVICES", "opencl").split(",") if name]
 
 
-def cache_kernels() -> None:
-    """Keeps compiled kernels in the build folder, for every program that the tests start."""
+def set_up_drivers() -> None:
+    """For every program that the tests start. Compiled kernels are kept in the build folder."""
     os.environ.setdefault("CONCH_KERNEL_CACHE", str(BUILD / "kernel-cache"))
     os.environ.setdefault("POCL_CACHE_DIR", str(BUILD / "pocl-cache"))
     # Or PoCL would compile each kernel again for each size of group.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    leaks = Path(__file__).with_name("driver-leaks.txt")
+    os.environ.setdefault("LSAN_OPTIONS", f"suppressions={leaks}:print_suppressions=0")
 
 
 def _with_mocks(names: list[str], faults: str, while_exists: Path | None) -> dict[str, str]:

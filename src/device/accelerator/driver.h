@@ -12,8 +12,8 @@ typedef struct conch_stream_use {
 } conch_stream_use;
 
 typedef struct conch_driver {
-  // Loads the driver. Finding no device is an error. `count` comes first; it, `describe` and `open`
-  // are called by one thread at a time.
+  // Loads the driver. Finding no device is an error. `count` comes first; it and `open` are called
+  // by one thread at a time.
   conch_status (*count)(int *out_count);
   conch_status (*describe)(int index, conch_device_facts *out_facts);
   // Refuses a device that cannot give the CPU's bits.

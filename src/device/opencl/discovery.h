@@ -1,4 +1,4 @@
-// The OpenCL devices of all platforms: GPUs first, and CPUs last. One thread at a time.
+// The OpenCL devices of all platforms: GPUs first, and CPUs last.
 #pragma once
 
 #include "device/device.h"
