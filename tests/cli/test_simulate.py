@@ -26,7 +26,9 @@ def test_the_same_flags_give_the_same_bytes(tmp_path):
 
 
 # Any machine and compiler must give these. They change only with the simulation itself.
-@pytest.mark.parametrize("flags, digest", [([], "0d7430b62d660235"), (["--phase2"], "5c9ef013426e37ab")])
+@pytest.mark.parametrize(
+    "flags, digest", [([], "0d7430b62d660235"), (["--phase2"], "5c9ef013426e37ab")]
+)
 def test_calorimeters_and_truth_are_the_same_everywhere(tmp_path, flags, digest):
     with np.load(simulate(tmp_path / "e.npz", 8, "--detectors=ecal,hcal", *flags)) as file:
         values = b"".join(file[name].tobytes() for name in sorted(file) if name != "_meta")
