@@ -8,12 +8,12 @@
 #include "base/file.h"
 #include "cli/cli.h"
 #include "cli/interruption.h"
+#include "cli/meta.h"
 #include "cli/pipeline.h"
 #include "codec/json_reader.h"
 #include "codec/json_writer.h"
 
 enum {
-  META_FORMAT_VERSION = 1,
   DEVICE_BATCH_BYTES = 8 << 20,  // the CPU's batches fit its cache, but would leave a device idle
   MODEL_DEPTH = 4,               // of folders that are searched for a file about to be overwritten
 };
@@ -32,12 +32,7 @@ static bool is_json_object(conch_text text) {
 // There is no time stamp, so that equal runs give equal bytes, but for a trigger's modules' times.
 static conch_status describe_run(const conch_target *target, conch_text devices,
                                  conch_text input_meta, conch_bytes *out) {
-  conch_json_writer json = {.out = out};
-  conch_json_begin_object(&json);
-  conch_json_key(&json, "format_version");
-  conch_json_write_int64(&json, META_FORMAT_VERSION);
-  conch_json_key(&json, "conch_version");
-  conch_json_write_string(&json, CONCH_VERSION);
+  conch_json_writer json = conch_meta_begin(out);
   conch_json_key(&json, "model");
   conch_json_write_text(&json, target->origin->model);
   conch_json_key(&json, "version");

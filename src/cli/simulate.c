@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "cli/cli.h"
 #include "cli/interruption.h"
+#include "cli/meta.h"
 #include "cli/options.h"
 #include "codec/json_writer.h"
 #include "codec/number.h"
@@ -13,7 +14,7 @@
 #include "detector/simulate/simulation.h"
 #include "files/sink.h"
 
-enum { META_FORMAT_VERSION = 1, MOST_THREADS = 4096, EVENTS_PER_ROUND = 4096 };
+enum { MOST_THREADS = 4096, EVENTS_PER_ROUND = 4096 };
 #define MOST_EVENTS INT64_C(4000000000)  // their times must fit
 #define REDRAW_INTERVAL (100 * CONCH_MILLISECOND)
 
@@ -98,12 +99,7 @@ static conch_status produce(const command *wanted, const conch_simulation *simul
 }
 
 static conch_status describe(const conch_simulation_settings *settings, conch_bytes *out) {
-  conch_json_writer json = {.out = out};
-  conch_json_begin_object(&json);
-  conch_json_key(&json, "format_version");
-  conch_json_write_int64(&json, META_FORMAT_VERSION);
-  conch_json_key(&json, "conch_version");
-  conch_json_write_string(&json, CONCH_VERSION);
+  conch_json_writer json = conch_meta_begin(out);
   conch_json_key(&json, "simulated");
   conch_json_begin_object(&json);
   conch_json_key(&json, "seed");

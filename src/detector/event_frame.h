@@ -35,8 +35,8 @@ conch_status conch_event_frame_load(conch_event_frame *frame, const conch_event_
 void conch_event_frame_clear(conch_event_frame *frame);
 
 conch_status conch_event_frame_open(void *model, const conch_device *device, void **out_instance);
-void conch_event_frame_close(void *instance);
-void conch_event_frame_start(void *instance, conch_work *work);
+void conch_event_frame_close(void *opened);
+void conch_event_frame_start(void *opened, conch_work *work);
 
 #define CONCH_EVENT_FRAME_METHODS                                                                \
   .instance_per_thread = true, .open = conch_event_frame_open, .close = conch_event_frame_close, \

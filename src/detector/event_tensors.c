@@ -136,11 +136,12 @@ conch_status conch_event_column(const conch_event_tensor *tensor, size_t events,
   int64_t *shape = CONCH_ARENA_NEW(arena, int64_t, 3);
   if (!shape) return conch_out_of_memory();
   shape[0] = (int64_t)events;
-  size_t rows = tensor->per_event ? events : offsets[events];
+  bool has_rows = offsets && !tensor->per_event;
+  size_t rows = has_rows ? offsets[events] : events;
   *out_column = (conch_column){
       conch_text_of(tensor->name), tensor->type, 1 + conch_event_dims(tensor, shape + 1), shape,
       .size = rows * (size_t)CONCH_MAX(tensor->width, 1) * conch_dtype_size(tensor->type)};
-  if (tensor->per_event) return CONCH_OK;
+  if (!has_rows) return CONCH_OK;
   if (!rows_alike(offsets, events)) return lay_out_rows(events, offsets, arena, out_column);
   shape[1] = offsets[1];
   return CONCH_OK;

@@ -11,7 +11,7 @@
 typedef struct conch_event_tensor {
   const char *name;
   conch_dtype type;
-  int64_t width;   // 0: a row is one value; -1, for inputs: of any width
+  int32_t width;   // 0: a row is one value; -1, for inputs: of any width
   bool per_event;  // every event has exactly one row, so the dims are [1] or [width]
   // An input may be absent. An output is left out of `default_outputs`, so it must be asked for.
   bool optional;

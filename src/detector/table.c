@@ -72,10 +72,25 @@ static char first_mark(const parser *in) {
   return *at ? *at : '?';
 }
 
+// A spreadsheet's "#N/A", "#REF!" or "####" before a number starts a row, not a comment.
+static bool starts_with_failed_cell(conch_csv_scanner line) {
+  conch_csv_cell first = {0}, second = {0};
+  line.in_record = true;
+  if (!conch_csv_next_cell(&line, &first) || !conch_csv_next_cell(&line, &second)) return false;
+  if (first.text.size < 3 || !second.text.size || !strchr("0123456789+-.#", *second.text.data))
+    return false;
+  for (size_t i = 0; i < first.text.size; i++) {
+    char c = first.text.data[i];
+    if ((c < 'A' || c > 'Z') && !strchr("#/0!?", c)) return false;
+  }
+  return first.text.data[1] != '0';
+}
+
 // Goes to the next row. Tables that were joined repeat their header.
 static conch_status find_row(parser *in, bool *out_found) {
   for (next_line(in); in->scanner.at < in->scanner.end; next_line(in)) {
     char mark = first_mark(in);
+    if (mark == '#' && starts_with_failed_cell(in->scanner)) break;
     if (mark == '#') CONCH_TRY(check_version(in, peek_line(in)));
     bool is_header = mark == in->header_mark && conch_text_equal(peek_line(in), in->header);
     if (mark && mark != '#' && !is_header) break;
@@ -117,7 +132,7 @@ static conch_status refuse_name(const parser *in, conch_text name) {
   for (size_t i = 0; i < in->table->field_count; i++) {
     const conch_table_field *field = &in->table->fields[i];
     conch_bytes_printf(&known, "%s%s", i ? ", " : "", field->name);
-    if (field->width) conch_bytes_printf(&known, "0 to %s%zu", field->name, field->width - 1);
+    if (field->width) conch_bytes_printf(&known, "0 to %s%" PRIu32, field->name, field->width - 1);
   }
   conch_status status = conch_invalid(
       "line %" PRIu32 ", column '%.*s': there is no such column; the header can have %.*s",

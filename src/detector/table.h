@@ -15,7 +15,7 @@
 typedef struct conch_table_field {
   const char *name;
   conch_dtype type;  // an integer type, FP32 or FP64; a value that it cannot hold is an error
-  size_t width;      // 0: one column; else that many, called NAME0, NAME1, ..., all or none
+  uint32_t width;    // 0: one column; else that many, called NAME0, NAME1, ..., all or none
   bool optional;
   bool any_float;  // NaN and infinities are values, not errors
 } conch_table_field;

@@ -116,6 +116,7 @@ static const conch_column *find_output(const conch_response *response, const cha
 }
 
 static void check_response(const conch_response *response, const sample *in) {
+  require(response);
   assert_ok(response->status);
   const conch_column *energy = find_output(response, "Digi_energy");
   const conch_column *hits = find_output(response, "Hit_value");

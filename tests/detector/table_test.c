@@ -47,6 +47,7 @@ TEST(tables_read_alike_however_they_were_saved) {
       "\"id\",\"gain\"\n\"101\",\"1.5\"\n\"103\",\" -0.25\"\n",
       ",id,gain\n0,101.0,1.5\n1,103.0,-0.25\n",
       "# id gain\n1.010000000000000000e+02 1.5\n1.030000000000000000e+02 -2.5e-01\n",
+      "id gain\n#102 1\n#000 1\n### note\n#TODO more\n101 1.5\n103 -0.25\n",
       "sep=;\nid;gain\n101;1.5\n103;-0.25\n",
       "Gains of run 7\n\nid,gain\n101,1.5\nid,gain\n103,-0.25\n",
   };
@@ -72,6 +73,9 @@ TEST(a_mistake_is_named_with_its_file_line_and_column) {
       {"id gain\n101\n", "line 2, column 'gain': there is no value"},
       {"id gain\n101 1 2\n", "line 2, column 3: '2' has no name"},
       {"id gain\n101 1\n\n102 x\n", "line 4, column 'gain': 'x' is not a number"},
+      {"id,gain\n#N/A,1\n", "line 2, column 'id': '#N/A' is not a whole number"},
+      {"gain\tid\n#DIV/0!\t1\n", "line 2, column 'gain': '#DIV/0!' is not a number"},
+      {"id;gain\n#####;#REF!\n", "line 2, column 'id'"},
       {"id gain\n101 nan\n", "'nan' is not a finite number"},
       {"id gain\n101 1e39\n", "'1e39' is not a finite number"},
       {"id gain\n-1 1\n", "column 'id': '-1' is out of range"},
