@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "model/device_work.h"
 
-// One batch is copied in while a second runs and a third is copied out.
+// So that some batches are copied in and out while another runs.
 enum { WORKS_IN_FLIGHT = 4 };
 
 // The forest on one device, for all the instances there.

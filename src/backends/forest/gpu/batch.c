@@ -75,12 +75,13 @@ conch_status conch_gpu_batch_start(const conch_gpu_batch *batch, conch_arena *ar
   return start_pieces(&cut, arena, out_done);
 }
 
-// In nanoseconds, fitted on an H100 beside 16 virtual cores, which were as fast as 8 alone.
+// In nanoseconds, fitted on an H200 beside 16 virtual cores. Those were as fast as 8 alone on the
+// largest batches, and as at most 4 on the ones near the break-even.
 uint64_t conch_gpu_break_even(const conch_gpu_forest *gpu, double row_time, size_t threads) {
   const conch_forest_shape *shape = &gpu->shape;
-  double call = 60000, cpu_row = row_time / (double)CONCH_MIN(threads, 8);
   double copy = 0.15 * (double)(shape->features * sizeof(float)) / (double)CONCH_MIN(threads, 3);
   double walk = shape->trees * (shape->columns ? 0.01 : 0.1);
-  double saved = cpu_row - CONCH_MAX(copy, walk);
-  return saved > 0.01 ? (uint64_t)(call / saved) : UINT64_MAX;
+  double call = 60000, gpu_row = CONCH_MAX(copy, walk);
+  if (row_time / (double)CONCH_MIN(threads, 8) < 1.1 * gpu_row) return UINT64_MAX;
+  return (uint64_t)(call / (row_time / (double)CONCH_MIN(threads, 4) - gpu_row));
 }

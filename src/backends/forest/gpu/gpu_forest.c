@@ -7,19 +7,16 @@ enum {
   ARRAY_ALIGNMENT = 256,
   SHARED_BYTES = 32 << 10,
   LEAST_TILE_ROWS = 32,
+  ROW_MEMBERS = 512,
 };
-#ifdef TUNING
-int ROW_MEMBERS = 512;
-#else
-enum { ROW_MEMBERS = 512 };
-#endif
 
-// Fitted on an H100. With fewer rows, more teams keep the device busy.
+// Fitted on an H200. With fewer rows, more teams keep the device busy. The first that fits in
+// shared memory is taken, and the smallest tiles fit by having fewer teams.
 static const struct {
   size_t least_rows;
   conch_gpu_method method;
 } methods[] = {
-    {80000, {128, 1}}, {20000, {64, 4}}, {8192, {32, 8}}, {4096, {32, 16}}, {256, {32, 32}},
+    {100000, {128, 1}}, {100000, {64, 4}}, {8192, {32, 8}}, {4096, {32, 16}}, {512, {32, 32}},
 };
 
 CONCH_PROGRAM(forest);
@@ -118,7 +115,7 @@ static void launch_rows(conch_device_queue *queue, const conch_gpu_forest *gpu,
                         conch_device_span answers) {
   conch_launch_shape launch = {rows.count, rows.in_float32};
   size_t chunk = conch_round_up(CONCH_MIN(gpu->shape.trees + 1, CONCH_ROW_CHUNK_TREES), 128);
-  uint32_t members = (uint32_t)CONCH_MIN(chunk, (size_t)ROW_MEMBERS);
+  uint32_t members = (uint32_t)CONCH_MIN(chunk, ROW_MEMBERS);
   CONCH_LAUNCH(queue, forest_rows, conch_groups(rows.count, 0, members), gpu->shape, launch,
                *answer, gpu->trees, gpu->nodes, gpu->categories, gpu->leaf_values,
                gpu->linear_leaves, gpu->linear_terms, gpu->base_margins, rows.values, margins,

@@ -14,15 +14,12 @@
 
 #include "device/dialect/types.h"
 
-#ifndef TUNE_BUNDLE
-#define TUNE_BUNDLE 4
-#endif
 enum {
   CONCH_COLUMN_BITS = 10,
   CONCH_DISTANCE_SHIFT = CONCH_COLUMN_BITS + 8,
-  CONCH_BUNDLE_TREES = TUNE_BUNDLE,  // that a member walks together, so that their loads overlap
-  CONCH_BUNDLE_SEARCHES = 4,         // likewise
-  CONCH_BLIND_STEPS = 8,             // that a row takes before it looks whether it has arrived
+  CONCH_BUNDLE_TREES = 4,     // that a member walks together, so that their loads overlap
+  CONCH_BUNDLE_SEARCHES = 4,  // likewise
+  CONCH_BLIND_STEPS = 8,      // that a row takes before it looks whether it has arrived
   CONCH_HEAP_DEPTH = 8,
   CONCH_HEAP_SIZE = 1 << CONCH_HEAP_DEPTH,
   CONCH_SET_WORDS = 8,
