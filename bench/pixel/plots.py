@@ -202,7 +202,7 @@ def plot_event(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=200, help="at pile-up 50; fewer above it")
+    parser.add_argument("--events", type=int, default=100, help="at pile-up 50; fewer above it")
     parser.add_argument("--folder", type=Path, default=ROOT / "docs" / "images")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)

@@ -88,8 +88,10 @@ def cms_sample(folder: Path) -> Sample | None:
 
 
 def serial_rate(program: str) -> float:
-    how = ["--data", str(DATA / "standalone"), "--warmupEvents", "2", "--maxEvents", "16"]
-    printed = subprocess.check_output([program, *how], text=True)
+    how = ["--data", str(DATA / "standalone"), "--warmupEvents", "2", "--maxEvents", "20"]
+    # Or it would spend a quarter of its time getting each event's memory back from the system.
+    heap = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=1000000000"}
+    printed = subprocess.check_output([program, *how], text=True, env=os.environ | heap)
     return float(re.findall(r"throughput (\S+) events/s", printed)[0])
 
 

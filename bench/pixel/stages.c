@@ -1,5 +1,5 @@
-// Linked into a copy of the program, adds up the CPU time of each kernel file and prints the seconds
-// at the end. It is for one thread. The linker sends every launch through here.
+// Linked into a copy of the program, adds up the CPU time of each kernel file and prints the
+// seconds at the end. It is for one thread. The linker sends every launch through here.
 #include <stdio.h>
 #include <string.h>
 #include <time.h>

@@ -32,9 +32,10 @@
 #define KERNEL(name, ...) KERNEL_OF_(RANGE_, name, __VA_ARGS__)
 #define GROUP_KERNEL(name, ...) KERNEL_OF_(GROUP_, name, __VA_ARGS__)
 
-// Atomics are for integers, and only where the order cannot show: use the final value alone. They
-// work on spans and on shared memory. The group_ forms are for what no other item touches, and cost
-// the CPU nothing. A GROUP_BARRIER makes the members' writes visible to each other.
+// Atomics are for integers, and only where the order cannot show in a result. They work on spans
+// and on shared memory. The group_ forms cost the CPU nothing, and are for what no other item
+// touches or for a launch whose grain is 0. A GROUP_BARRIER makes the members' writes visible to
+// each other.
 #if ON_CPU
 #include "device/dialect/kernel_cpu.h"
 #elif defined(KERNEL_FOR_OPENCL)

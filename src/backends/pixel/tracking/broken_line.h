@@ -10,7 +10,7 @@
 
 enum { MOST_FITTED_HITS = 4, MOST_UNKNOWNS = MOST_FITTED_HITS + 1 };
 
-#define EACH_BELOW(i, count) UNROLL for (u32 i = 0; i < (count); i++)
+#define EACH_BELOW(i, count) UNROLL for (u32 i = 0; (i) < (count); (i)++)
 
 typedef struct broken_line {
   vf64 path[MOST_FITTED_HITS], measured[MOST_FITTED_HITS], weight[MOST_FITTED_HITS];

@@ -43,7 +43,7 @@ typedef struct conch_run {
 } conch_run;
 
 // A tuple's hits, and its doublets, are each a row of CONCH_MOST_TRACK_HITS padded with -1.
-#define EACH_IN_ROW(i, row) for (u32 i = 0; i < CONCH_MOST_TRACK_HITS && (row)[i] >= 0; i++)
+#define EACH_IN_ROW(i, row) for (u32 i = 0; (i) < CONCH_MOST_TRACK_HITS && (row)[i] >= 0; (i)++)
 
 FUNCTION u32 row_length(const GLOBAL i32 *row) {
   u32 length = 0;

@@ -68,7 +68,7 @@ const conch_option conch_tracking_options[] = {
     LIMIT(max_connections, "4000000"),
     LIMIT(max_connections_per_hit, "4096"),
     LIMIT(max_tuples, "2000000"),
-    LIMIT(max_tracks, "50000"),
+    LIMIT(max_tracks, "30000"),
 };
 const size_t conch_tracking_option_count = CONCH_COUNT_OF(conch_tracking_options);
 const size_t conch_tracking_settings_size = sizeof(conch_tracking_settings);

@@ -26,7 +26,7 @@ FUNCTION bool within_reach(const GLOBAL conch_tracking_settings *cuts, conch_ver
 
 // The sorted tracks within reach of track `i` on one side, from the nearest. Below 0, `j` wraps.
 #define EACH_NEIGHBOUR(j, i, step) \
-  for (u32 j = (i) + (step); j < count && within_reach(cuts, sorted[i], sorted[j]); j += (step))
+  for (u32 j = (i) + (step); (j) < count && within_reach(cuts, sorted[i], sorted[j]); (j) += (step))
 
 FUNCTION bool are_close(const GLOBAL conch_tracking_settings *cuts, conch_vertex_track a,
                         conch_vertex_track b) {
@@ -93,7 +93,7 @@ typedef struct cluster {
 
 #define EACH_TRACK_IN(track, of, slot)           \
   for (u32 i_ = 0, track; i_ < (of).count; i_++) \
-    if (track = (of).members[i_], (of).slot_of_track[track] == (slot))
+    if ((track) = (of).members[i_], (of).slot_of_track[track] == (slot))
 
 typedef struct mean {
   f64 z, weight;
