@@ -65,10 +65,18 @@ class Workload:
 
     def run(self, count: int, threads: int) -> tuple[float, float]:
         """The seconds and the peak megabytes of a whole `conch run`."""
-        words = ["run", self.model, self.files[count], "-o", self.result, f"--threads={threads}"]
+        words = [
+            CONCH,
+            "run",
+            self.model,
+            self.files[count],
+            "-o",
+            self.result,
+            f"--threads={threads}",
+        ]
         self.result.unlink(missing_ok=True)
         start = time.perf_counter()
-        _, status, usage = os.wait4(os.posix_spawn(CONCH, [CONCH, *map(str, words)], os.environ), 0)
+        _, status, usage = os.wait4(os.posix_spawn(CONCH, [*map(str, words)], os.environ), 0)
         if status:
             raise SystemExit("conch run failed")
         return time.perf_counter() - start, usage.ru_maxrss / 1024
