@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CONCH = Path(os.environ.get("CONCH_BUILD", ROOT / "build")) / "conch"
 FEW, MANY = 128, 768
 TURNS = 7
+ONE_THREAD = ["--device=cpu", "--threads=1"]
 
 
 def conch(*words: object) -> str:
@@ -48,7 +49,7 @@ class Workload:
     def check(self, *flags: str) -> None:
         """The hits must be those of one thread on the CPU, and near the simulated occupancy."""
         usual = self.result.with_name("usual.npz")
-        conch("run", self.model, self.files[FEW], "-o", usual, "--threads=1")
+        conch("run", self.model, self.files[FEW], "-o", usual, *ONE_THREAD)
         conch("run", self.model, self.files[FEW], "-o", self.result, *flags)
         with np.load(usual) as expected, np.load(self.result) as found:
             names = [name for name in expected.files if name.startswith("Ecal")]
@@ -76,7 +77,9 @@ class Workload:
         ]
         self.result.unlink(missing_ok=True)
         start = time.perf_counter()
-        _, status, usage = os.wait4(os.posix_spawn(CONCH, [*map(str, words)], os.environ), 0)
+        _, status, usage = os.wait4(
+            os.posix_spawn(CONCH, [*map(str, words), "--device=cpu"], os.environ), 0
+        )
         if status:
             raise SystemExit("conch run failed")
         return time.perf_counter() - start, usage.ru_maxrss / 1024
@@ -89,7 +92,7 @@ def bench_stages(work: Workload) -> None:
         "energies": ["--outputs=EcalHit_id,EcalHit_energy"],
     }
     turns = [
-        [work.latency("--threads=1", *flags) for flags in outputs.values()] for _ in range(TURNS)
+        [work.latency(*ONE_THREAD, *flags) for flags in outputs.values()] for _ in range(TURNS)
     ]
     times = dict(zip(outputs, np.min(turns, 0).tolist(), strict=True))
     fit = f"multifit {ms(times['fit'])}"
@@ -133,7 +136,7 @@ def bench_files(work: Workload) -> None:
 
 
 def bench_device(work: Workload, device: str) -> None:
-    cpu = work.latency("--threads=1")
+    cpu = work.latency(*ONE_THREAD)
     for batch in 1, 64:
         seconds = work.latency(f"--device={device}", batch=batch)
         row(
