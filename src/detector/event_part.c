@@ -1,6 +1,7 @@
 #include "detector/event_part.h"
 
 #include "detector/event_layout.h"
+#include "model/device_work.h"
 
 // One part's values of an output.
 typedef struct piece {
@@ -43,7 +44,8 @@ static conch_status share_input(conch_event_part *part, size_t index,
   uint32_t *offsets = CONCH_ARENA_NEW(&part->arena, uint32_t, part->events + 1);
   if (!offsets) return conch_out_of_memory();
   for (size_t event = 0; event <= part->events; event++) offsets[event] = whole[event] - whole[0];
-  if (whole[0]) input.values = (const char *)input.values + whole[0] * input_row_size(part, index);
+  if (whole[0] && input.values)
+    input.values = (const char *)input.values + whole[0] * input_row_size(part, index);
   input.offsets = offsets;
   input.rows = offsets[part->events];
   *out_input = input;
@@ -70,8 +72,12 @@ conch_status conch_part_advance(conch_event_part *part, size_t most_events, size
 }
 
 conch_device_span conch_part_input(conch_event_part *part, size_t input) {
-  return conch_enqueue_upload(part->queue, part->inputs[input].values,
-                              part->inputs[input].rows * input_row_size(part, input));
+  size_t row_size = input_row_size(part, input), size = part->inputs[input].rows * row_size;
+  const conch_column *column = &part->batch->work->inputs[input];
+  if (conch_column_on_host(column))
+    return conch_enqueue_upload(part->queue, part->inputs[input].values, size);
+  return conch_device_queue_use_column(
+      part->queue, column, part->batch->inputs[input].offsets[part->first_event] * row_size, size);
 }
 
 conch_device_span conch_part_input_offsets(conch_event_part *part, size_t input) {
@@ -123,25 +129,45 @@ void *conch_part_host_output(conch_event_part *part, size_t output, const uint32
   return values;
 }
 
+// Where kernels' values of an output go; nowhere if it is not wanted. Those of a batch that is one
+// part can stay on the device.
+static conch_column place_output(conch_event_part *part, size_t output, const uint32_t *offsets) {
+  if (part->events < part->batch->count || !conch_part_wants(part, output))
+    return (conch_column){.data = conch_part_host_output(part, output, offsets)};
+  conch_column column;
+  part->has_outputs = true;
+  part->pieces[output].events = part->events;
+  conch_status status = conch_events_device_output(part->batch, output, offsets,
+                                                   conch_device_queue_device(part->queue), &column);
+  conch_device_queue_fail(part->queue, status);
+  return status ? (conch_column){0} : column;
+}
+
 conch_device_span conch_part_result(conch_event_part *part, size_t output,
                                     const uint32_t *offsets) {
-  void *values = conch_part_host_output(part, output, offsets);
+  conch_column place = place_output(part, output, offsets);
   size_t size = output_size(part, output, offsets);
-  return values ? conch_device_queue_result(part->queue, values, size)
-                : conch_device_queue_scratch(part->queue, size);
+  return place.data || place.buffer ? conch_device_queue_output(part->queue, &place, 0, size)
+                                    : conch_device_queue_scratch(part->queue, size);
 }
 
 void conch_part_output(conch_event_part *part, size_t output, const uint32_t *offsets,
                        conch_device_span values) {
-  void *destination = conch_part_host_output(part, output, offsets);
-  if (!destination) return;
+  conch_column place = place_output(part, output, offsets);
+  if (!place.data && !place.buffer) return;
   size_t size = output_size(part, output, offsets);
   if (size > values.size) {
     conch_device_queue_fail(part->queue,
                             conch_fail(CONCH_INTERNAL, "output '%s' is shorter than its rows",
                                        schema_of(part)->outputs[output].name));
   }
-  conch_enqueue_download(part->queue, conch_device_span_part(values, 0, size), destination);
+  values.size = size;
+  if (place.data) {
+    conch_enqueue_download(part->queue, values, place.data);
+  } else {
+    conch_enqueue_copy(part->queue, values,
+                       conch_device_queue_use_column(part->queue, &place, 0, size));
+  }
 }
 
 static conch_status join(const conch_event_part *part, size_t output) {

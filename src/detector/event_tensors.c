@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "detector/event_layout.h"
+#include "model/device_work.h"
 
 static size_t rows_of(const conch_column *column, size_t event) {
   return (size_t)conch_column_entry_shape(column, (int64_t)event)[0];
@@ -147,15 +148,21 @@ conch_status conch_event_column(const conch_event_tensor *tensor, size_t events,
   return CONCH_OK;
 }
 
+conch_status conch_events_device_output(const conch_events *events, size_t output,
+                                        const uint32_t *offsets, const conch_device *writer,
+                                        conch_column *out_column) {
+  CONCH_TRY(conch_event_column(&events->layout->schema.outputs[output], events->count, offsets,
+                               &events->work->arena, out_column));
+  return conch_work_device_output(events->work, writer, events->layout->output_places[output],
+                                  out_column);
+}
+
 conch_status conch_events_output(const conch_events *events, size_t output, const uint32_t *offsets,
                                  void **out_values) {
-  *out_values = NULL;
-  if (!conch_events_want(events, output)) return CONCH_OK;
-  conch_column column;
-  CONCH_TRY(conch_event_column(&events->layout->schema.outputs[output], events->count, offsets,
-                               &events->work->arena, &column));
-  CONCH_TRY(conch_work_output(events->work, CONCH_WHOLE_BATCH,
-                              events->layout->output_places[output], &column));
+  conch_column column = {0};
+  conch_status status = conch_events_want(events, output)
+                            ? conch_events_device_output(events, output, offsets, NULL, &column)
+                            : CONCH_OK;
   *out_values = column.data;
-  return CONCH_OK;
+  return status;
 }

@@ -32,10 +32,10 @@ conch_status conch_event_complete_config(const conch_event_schema *schema,
                                          const conch_model_source *source,
                                          const conch_event_layout **out_layout);
 
-// One input of a batch, on the host. A client can change values in shared memory at any time.
+// One input of a batch. A client can change values in shared memory at any time.
 typedef struct conch_event_input {
   bool present;
-  const void *values;       // may end at the edge of readable memory
+  const void *values;       // may end at the edge of readable memory; NULL if on a device
   const uint32_t *offsets;  // events + 1, counting rows; all 0 if the input is absent
   size_t rows;              // below 2^31
   size_t width;             // values in a row; alike in all events that have rows
@@ -62,3 +62,8 @@ bool conch_events_want(const conch_events *events, size_t output);
 // is NULL for a `per_event` tensor.
 conch_status conch_events_output(const conch_events *events, size_t output, const uint32_t *offsets,
                                  void **out_values);
+// The same for an output that is wanted, and that kernels on `writer`, unless it is NULL, will
+// fill.
+conch_status conch_events_device_output(const conch_events *events, size_t output,
+                                        const uint32_t *offsets, const conch_device *writer,
+                                        conch_column *out_column);

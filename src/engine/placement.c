@@ -26,7 +26,14 @@ static conch_status choose_device(const conch_model *model,
                                   conch_device *out_device) {
   const conch_engine_options *options = &model->runtime->options;
   const conch_dependency_spec *spec = model->demand.spec;
-  if (model->backend->directs || (spec && !spec->offload))
+  bool wants_device = options->device_chosen ? options->device != CONCH_DEVICE_CPU
+                                             : spec || group->kind == CONCH_KIND_GPU;
+  if (model->backend->cpu_only && wants_device && (!spec || spec->offload)) {
+    CONCH_LOG(model->runtime->host.logger, WARNING,
+              "model '%.*s' runs on the CPU: '%s' has no other code",
+              CONCH_SHOW(model->config->name), model->backend->name);
+  }
+  if (model->backend->directs || model->backend->cpu_only || (spec && !spec->offload))
     return conch_device_open(CONCH_DEVICE_CPU, 0, out_device);
   if (options->device_chosen) return open_device(model, options->device, 0, out_device);
   if (group->kind == CONCH_KIND_GPU && !spec) {

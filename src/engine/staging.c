@@ -4,10 +4,10 @@
 #include "engine/admission.h"
 #include "engine/loaded_model.h"
 
-static bool can_stay(const conch_running_work *work, const conch_column *input) {
+static bool can_stay(const conch_running_work *work, const conch_column *input, size_t index) {
   const conch_instance *instance = work->instance;
   return conch_column_on_host(input) ||
-         (instance->model->traits.takes_device_inputs && work->work.item_count == 1 &&
+         (index < instance->model->traits.device_input_count && work->work.item_count == 1 &&
           input->buffer->ops == conch_device_memory(&instance->device) &&
           input->type != CONCH_TYPE_BYTES && input->start % conch_dtype_size(input->type) == 0);
 }
@@ -37,7 +37,7 @@ static conch_status stage_request(conch_running_work *work, conch_outbox *outbox
   if (!inputs) return conch_out_of_memory();
   outbox->inputs = inputs;
   for (size_t i = 0; i < count; i++) {
-    if (inputs[i] && !can_stay(work, inputs[i])) CONCH_TRY(stage(work, &inputs[i], join));
+    if (inputs[i] && !can_stay(work, inputs[i], i)) CONCH_TRY(stage(work, &inputs[i], join));
   }
   return CONCH_OK;
 }
@@ -48,7 +48,7 @@ conch_status conch_stage_inputs(conch_running_work *work, conch_fence **out_fenc
   for (size_t item = 0; item < work->work.item_count; item++) {
     const conch_ticket *ticket = work->outboxes[item].ticket;
     for (size_t i = 0; ticket->has_device_inputs && i < config->input_count; i++)
-      copies += ticket->inputs[i] && !can_stay(work, ticket->inputs[i]);
+      copies += ticket->inputs[i] && !can_stay(work, ticket->inputs[i], i);
   }
   *out_fence = NULL;
   if (!copies) return CONCH_OK;

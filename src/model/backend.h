@@ -69,8 +69,9 @@ typedef struct conch_model_traits {
   size_t works_in_flight;
   // An instance keeps something between requests, so a failed batch is not run again.
   bool stateful;
-  // A lone request's input may stay in the memory of the instance's device: see device_work.h.
-  bool takes_device_inputs;
+  // For a lone request, this many of the first inputs may stay in the memory of the instance's
+  // device: see device_work.h.
+  size_t device_input_count;
 } conch_model_traits;
 
 typedef struct conch_backend {
@@ -81,6 +82,7 @@ typedef struct conch_backend {
   bool reads_optimization;
   // It stays on the CPU and directs its dependencies, which a chosen device and modifiers are for.
   bool directs;
+  bool cpu_only;  // being asked for another device is a warning
 
   // Optional. Whether this back end should get a file that no config describes.
   bool (*claims)(const char *file);

@@ -57,9 +57,9 @@ struct conch_work {
   conch_arena arena;  // the back end's, for what should last as long as the work
   void *state;        // the back end's
   // In the config's order, checked against it, and aligned for their type. They are on the host,
-  // unless the model `takes_device_inputs`, and may end at the edge of readable memory. An absent
-  // optional input has CONCH_TYPE_INVALID. Each has its `reshape`. After them come the config's
-  // batch inputs, one per target name.
+  // unless the model has a `device_input_count`, and may end at the edge of readable memory. An
+  // absent optional input has CONCH_TYPE_INVALID. Each has its `reshape`. After them come the
+  // config's batch inputs, one per target name.
   const conch_column *inputs;
   size_t input_count;
   const conch_work_item *items;

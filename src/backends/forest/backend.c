@@ -84,7 +84,7 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
   out_traits->native_types = 1u << CONCH_TYPE_FP32 | 1u << CONCH_TYPE_FP64;
   // Text reaches either trainer as float64, through pandas or NumPy; XGBoost then rounds it again.
   out_traits->text_type = CONCH_TYPE_FP64;
-  out_traits->takes_device_inputs = true;
+  out_traits->device_input_count = 1;
   out_traits->works_in_flight = WORKS_IN_FLIGHT;
   *out_model = model;
   return CONCH_OK;

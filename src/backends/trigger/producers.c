@@ -336,10 +336,11 @@ static conch_status resolve_each(conch_menu *menu, conch_definition *definition)
   return conch_phrase_expect_end(&body);
 }
 
-// Whether `consumer` can read the product where its maker's device leaves it.
-static bool reads_in_place(const conch_producer *consumer, const conch_product *product) {
+// Whether `consumer` can read an input where its maker's device leaves it.
+static bool reads_in_place(const conch_producer *consumer, size_t input) {
+  const conch_product *product = consumer->feeds[input].product;
   const conch_accelerator *device = consumer->model->device.accelerator;
-  return device && consumer->model->traits->takes_device_inputs && product->maker &&
+  return device && input < consumer->model->traits->device_input_count && product->maker &&
          !product->maker->producer->tabular &&
          product->maker->producer->model->device.accelerator == device;
 }
@@ -354,7 +355,7 @@ conch_status conch_producer_resolve(conch_menu *menu, conch_definition *definiti
       CONCH_TRY(compile_table(menu, producer, feed));
       CONCH_TRY(check_table(producer, &config->input[i], feed));
     } else if (feed->product) {
-      feed->product->used_on_host |= !reads_in_place(producer, feed->product);
+      feed->product->used_on_host |= !reads_in_place(producer, i);
       CONCH_TRY(conch_menu_use_product(menu, feed->product, definition->statement->line,
                                        &producer->waits));
     }
