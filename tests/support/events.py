@@ -92,7 +92,8 @@ def _run(
 ) -> list[object]:
     source = events if isinstance(events, Path) else join_events(folder / "events.npz", events)
     overrides = [f"--set={name}={value}" for name, value in settings.items()]
-    return ["run", model, source, "-o", folder / "result.npz", *overrides]
+    # Or a machine with a GPU would take that. A later --device overrides this one.
+    return ["run", model, source, "-o", folder / "result.npz", "--device=cpu", *overrides]
 
 
 def run_events(
