@@ -100,10 +100,8 @@ static conch_status build_rows(conch_table *table, conch_buffer **out_version, f
   for (int32_t i = 0; i < CONCH_ECAL_CRYSTALS; i++) places[i] = conch_ecal_part_of(i) * width;
   for (size_t row = 0; row < table->rows; row++)
     places[made.channels[row]] = (CONCH_ECAL_PARTS + row) * width;
-  if (table->rows) {
-    memcpy(*out_rows + CONCH_ECAL_PARTS * width, conch_table_values(table, FIRST_VALUE),
-           table->rows * row_size);
-  }
+  const float *given = conch_table_values(table, FIRST_VALUE);
+  if (given) memcpy(*out_rows + CONCH_ECAL_PARTS * width, given, table->rows * row_size);
   return CONCH_OK;
 }
 

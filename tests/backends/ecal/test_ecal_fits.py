@@ -83,7 +83,9 @@ def tables_of(ids, channels, times, used):
     }
 
 
-@pytest.fixture(scope="module", params=["all samples", "masked"])
+@pytest.fixture(
+    scope="module", params=["all samples", pytest.param("masked", marks=pytest.mark.full)]
+)
 def varied(request, tmp_path_factory, geometry, covariances):
     """Each digi's samples, channel and time calibration, and conch's results for all."""
     masked = request.param == "masked"

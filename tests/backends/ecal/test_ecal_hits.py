@@ -263,6 +263,7 @@ def test_without_readout_flags_a_unit_with_a_digi_is_full(damaged):
     assert count(damaged.check([event], EXCLUDED, {}, {}), reference.FROM_TOWER) > 50
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kill", [True, False])
 def test_each_part_has_its_own_choices(damaged, kill):
     choices = {
@@ -338,7 +339,11 @@ def test_recovery_gives_the_same_bits_everywhere(tmp_path, damaged, forests, acc
     [
         ({}, {}),
         ({"preset": "trigger"}, TRIGGER_CLEANING),
-        ({"cleaning_out_of_time_energy": 0.5}, {"out_of_time_energy": 0.5}),
+        pytest.param(
+            {"cleaning_out_of_time_energy": 0.5},
+            {"out_of_time_energy": 0.5},
+            marks=pytest.mark.full,
+        ),
     ],
 )
 def test_cleaning_flags_spikes(geometry, settings, cuts):
@@ -361,6 +366,7 @@ def test_cleaning_flags_spikes(geometry, settings, cuts):
     assert bool(count(flags, reference.OUT_OF_TIME)) == ("preset" not in settings)
 
 
+@pytest.mark.full
 def test_simulated_spikes_are_flagged_and_showers_are_not(tmp_path):
     path = simulate(tmp_path / "events.npz", 30, "--detectors=ecal", "--signal=photon")
     spikes, showers = [], []

@@ -78,6 +78,7 @@ def test_phase2_gives_the_same_bits(tmp_path, accelerator):
     assert_same_bits(IDEAL_MODEL, events, ways, "--set=preset=phase2")
 
 
+@pytest.mark.full
 def test_the_check_notices_a_difference(tmp_path, events, monkeypatch):
     """The copy that changes the batch size gets another model's tables."""
     model = write_model(tmp_path / "a", {})
