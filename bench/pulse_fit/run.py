@@ -128,6 +128,10 @@ def bench_multifit(events: Path, levels: list[str]) -> None:
         row(f"Multifit, {level}", times[level], "plain C", times["plain"], 4 * (level == "avx2"))
 
 
+def way_flags(threads: int) -> list[str]:
+    return ["--device=cpu", f"--threads={threads}"]
+
+
 def bench_hcal(events: Path, levels: list[str]) -> None:
     """The whole model through the engine, one event at a time."""
     best = levels[-1]
@@ -135,7 +139,7 @@ def bench_hcal(events: Path, levels: list[str]) -> None:
     hits = events.with_name("hits.npz")
     answers = set()
     for level, threads in ways:
-        conch("run", HCAL, events, "-o", hits, f"--threads={threads}", level=level)
+        conch("run", HCAL, events, "-o", hits, *way_flags(threads), level=level)
         with np.load(hits) as file:
             answers.add(file["HcalHit_energy"].tobytes())
             digis_per_event = len(file["HcalHit_energy"]) / EVENTS
@@ -143,7 +147,7 @@ def bench_hcal(events: Path, levels: list[str]) -> None:
         raise SystemExit("HCAL's energies depend on the level or the threads")
 
     def latency(level: str, threads: int) -> float:
-        flags = [f"--input={events}", f"--threads={threads}", "--seconds=0.4", "--json"]
+        flags = [f"--input={events}", *way_flags(threads), "--seconds=0.4", "--json"]
         return float(json.loads(conch("bench", HCAL, *flags, level=level))["latency_us"]["p50"])
 
     turns = np.array([[latency(*way) for way in ways] for _ in range(TURNS)])
