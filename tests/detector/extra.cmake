@@ -1,5 +1,5 @@
 target_link_libraries(detector_frame_test PRIVATE engine_test_helpers)
-set_tests_properties(detector_frame_test PROPERTIES ENVIRONMENT CMOCKA_TEST_ABORT=1)
+set_property(TEST detector_frame_test APPEND PROPERTY ENVIRONMENT CMOCKA_TEST_ABORT=1)
 
 foreach(tool IN ITEMS random table)
   add_executable(detector_${tool}_tool detector/${tool}_tool.c)
