@@ -51,7 +51,13 @@ class Sample:
         return run_pixel(self.model, self.path, *flags, outputs=outputs, min_hits=mode)
 
     def rate(self, mode: int, *flags: str, batch: int = 0, seconds: float = 0.5) -> float:
-        how = [f"--batch={batch or self.events}", f"--seconds={seconds}", "--json", *flags]
+        how = [
+            f"--batch={batch or self.events}",
+            f"--seconds={seconds}",
+            "--json",
+            "--device=cpu",
+            *flags,
+        ]
         what = [self.model, f"--input={self.path}", f"--set=min_hits={mode}"]
         return float(json.loads(check_conch("bench", *what, *how))["entries_per_second"])
 
@@ -152,7 +158,7 @@ def stage_times(sample: Sample, mode: int) -> dict[str, float]:
     command = [BUILD / "bench" / "conch-by-stage", "bench", sample.model, f"--input={sample.path}"]
     how = [f"--set=min_hits={mode}", "--threads=1", f"--batch={sample.events}", "--json"]
     report, *lines = subprocess.check_output(
-        [*map(str, command), *how, "--seconds=1"], text=True
+        [*map(str, command), *how, "--seconds=1", "--device=cpu"], text=True
     ).splitlines()
     seconds = {name: float(value) for name, value in map(str.split, lines)}
     per_event = 1e3 / json.loads(report)["entries_per_second"]
