@@ -38,7 +38,8 @@ static const char *reason(conch_status status) {
 const char *conch_find_gpu(const char **kind, char out_name[256]) {
   conch_device gpu = {0};
   conch_device_facts facts = {0};
-  conch_status status = *kind ? conch_device_kind_parse(conch_text_of(*kind), &gpu.kind) : conch_device_open_gpu(&gpu);
+  conch_status status = *kind ? conch_device_kind_parse(conch_text_of(*kind), &gpu.kind)
+                              : conch_device_open_gpu(&gpu);
   if (!status) status = conch_device_describe(gpu.kind, gpu.index, &facts);
   *kind = conch_device_kind_name(gpu.kind);
   memcpy(out_name, facts.name, sizeof(facts.name));
