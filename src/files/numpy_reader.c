@@ -8,7 +8,7 @@
 #include "files/reader_format.h"
 #include "files/zip.h"
 
-enum { LARGEST_META = 16 << 20, INDEX_ROWS_AT_ONCE = 256 };
+enum { LARGEST_META = 16 << 20, INDEX_ROWS_AT_ONCE = 256, MOST_EMPTY_ENTRIES = 1 << 30 };
 
 typedef enum tensor_layout { ROW_PER_ENTRY, ONE_ENTRY, BY_OFFSETS, BY_SHAPES } tensor_layout;
 
@@ -64,6 +64,10 @@ static conch_status plan_rectangular(conch_reader *reader, stored_tensor *tensor
     return CONCH_OK;
   }
   tensor->entries = tensor->values.rows;
+  // These take no room, so a tiny file could otherwise take for ever.
+  if (tensor->entries > MOST_EMPTY_ENTRIES && !(tensor->values.row_items && header->item_size)) {
+    return conch_fail(CONCH_RESOURCE_EXHAUSTED, "has more than 2^30 entries without values");
+  }
   if (header->rank == 1 && !tensor->entries) return CONCH_OK;  // an empty list
   return conch_status_wrap(
       conch_spec_fit(&tensor->spec, header->shape + 1, entry_rank, tensor->entry_shape), "shape %s",

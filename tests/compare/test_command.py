@@ -165,6 +165,7 @@ def test_bad_files_leave_an_old_report_alone(compare, tmp_path):
         assert re.match(f"conch: .*bad: .*{message}", refusal)
     assert (tmp_path / "report.html").read_text() == "old"
     assert "absent: cannot open" in compare.refusal(ONE, tmp_path / "absent")
+    assert "entries without values" in compare.refusal(np.empty((10**17, 0)), ONE)
     assert "is a folder" in compare.refusal(tmp_path, ONE)
     assert "'y' has 2 entries" in compare.refusal({"x": ONE, "y": ONE[:2]}, ONE)
 
