@@ -18,7 +18,12 @@ C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
 
 
 def output_of(*command: str | Path, **variables: str) -> str:
-    return subprocess.check_output(command, cwd=ROOT, env=os.environ | variables, text=True)
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | variables, stdout=subprocess.PIPE, text=True
+    )
+    if done.returncode:
+        sys.exit(f"{done.stdout[-4000:]}\nfailed: {' '.join(map(str, command))}")
+    return done.stdout
 
 
 def find_c_tests(build: Path) -> list[str]:
@@ -49,7 +54,11 @@ def copy_program(program: Path, target: Path, libraries: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     subprocess.run(["strip", "-o", target, program], check=True)
     for name, path in re.findall(r"(\S+) => (/\S+)", output_of("ldd", program)):
-        if not C_LIBRARY.match(name) and not (libraries / name).exists():
+        if C_LIBRARY.match(name) or os.path.lexists(libraries / name):
+            continue
+        if name.startswith("libconch"):
+            (libraries / name).symlink_to(f"../build/{name}")
+        else:
             subprocess.run(["strip", "-o", libraries / name, path], check=True)
 
 
@@ -65,6 +74,7 @@ def copy_sources(kit: Path) -> None:
 
 def main() -> None:
     build, kit = (Path(argument).resolve() for argument in sys.argv[1:])
+    subprocess.run(["ninja", "-C", build, "build.ninja"], check=True)
     benches = sorted(ROOT.glob("bench/*/gpu"))
     c_tests = find_c_tests(build)
     bench_targets = [target for path in benches for target in path.read_text().split()]
