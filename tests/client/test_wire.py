@@ -18,7 +18,6 @@ from client.driver import (
 )
 from client.peers import (
     CONFIG,
-    Tunnel,
     echo_json,
     echo_message,
     http_reply,
@@ -26,6 +25,7 @@ from client.peers import (
     scripted_grpc,
     scripted_http,
 )
+from client.tunnel import Tunnel
 from support.paths import CONCH_WITH_PROBE
 from support.server import Server, probe_config
 
