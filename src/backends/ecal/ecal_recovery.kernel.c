@@ -59,10 +59,10 @@ typedef struct recovery {
   const GLOBAL f32 *saturation;
 } recovery;
 
-#define EACH_CRYSTAL_OF(group, index, crystal)                      \
-  for (u32 at_ = self->map.geometry->group##_start[index], crystal; \
-       at_ < self->map.geometry->group##_start[(index) + 1] &&      \
-       (crystal = self->map.geometry->group##_crystals[at_], true); \
+#define EACH_CRYSTAL_OF(group, index, crystal)                        \
+  for (u32 at_ = self->map.geometry->group##_start[index], crystal;   \
+       at_ < self->map.geometry->group##_start[(index) + 1] &&        \
+       ((crystal) = self->map.geometry->group##_crystals[at_], true); \
        at_++)
 
 // The first new hit of a crystal stands.

@@ -5,7 +5,7 @@
 #include "device/dialect/group.h"
 
 #define EACH_ROW(row, offsets) \
-  for (u32 row = (offsets)[item] + member; row < (offsets)[item + 1]; row += members)
+  for (u32 row = (offsets)[item] + member; (row) < (offsets)[item + 1]; (row) += members)
 
 // Counts are by kind and then by event.
 FUNCTION void add_count(GLOBAL u32 *counts, u32 kind, u32 event, u32 events, u32 count) {

@@ -130,7 +130,7 @@ static conch_status build_noise(void *model, conch_table *table, conch_buffer **
   (void)model;
   draft made;
   CONCH_TRY(begin(table, NULL, CONCH_ECAL_PARTS, sizeof(ecal_noise), out_version, &made));
-  ecal_noise *noise = made.values;
+  ecal_noise *noise = (*out_version)->host;
   for (int part = 0; part < CONCH_ECAL_PARTS; part++) {
     memcpy(noise->correlation[part], conch_ecal_ideal[part].noise_correlation,
            sizeof(noise->correlation[part]));
