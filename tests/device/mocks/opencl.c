@@ -1,5 +1,6 @@
 // A libOpenCL.so.1 that passes every call to the real one, but for the faults that it is asked for.
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,10 +63,31 @@ static intptr_t refuse(const char *function, void **words, int error) {
   return error;
 }
 
+// MOCK_OPENCL_TRACE names a file that gets "launch KERNEL" and "read BYTES", a line for each.
+static void trace(const char *function, void **words) {
+  enum { KERNEL_FUNCTION_NAME = 0x1190 };
+  const char *path = getenv("MOCK_OPENCL_TRACE");
+  bool launch = !strcmp(function, "clEnqueueNDRangeKernel");
+  FILE *file =
+      path && (launch || !strcmp(function, "clEnqueueReadBuffer")) ? fopen(path, "a") : NULL;
+  if (!file) return;
+  if (launch) {
+    char name[128] = "";
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    call_real("clGetKernelInfo", (void *[MOST_WORDS]){words[1], (void *)KERNEL_FUNCTION_NAME,
+                                                      (void *)sizeof(name), name});
+    fprintf(file, "launch %s\n", name);
+  } else {
+    fprintf(file, "read %zu\n", (size_t)words[4]);
+  }
+  fclose(file);
+}
+
 static intptr_t pass_on(const char *function, void **words) {
   int error = mock_fault(function);
   if (error) return refuse(function, words, error);
   if (!strcmp(function, "clCreateProgramWithSource")) return create_edited_program(function, words);
+  trace(function, words);
   intptr_t result = call_real(function, words);
   if (!strcmp(function, "clGetDeviceInfo")) change_answer(words);
   return result;
