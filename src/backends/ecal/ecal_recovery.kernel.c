@@ -59,11 +59,13 @@ typedef struct recovery {
   const GLOBAL f32 *saturation;
 } recovery;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `crystal`
 #define EACH_CRYSTAL_OF(group, index, crystal)                        \
   for (u32 at_ = self->map.geometry->group##_start[index], crystal;   \
        at_ < self->map.geometry->group##_start[(index) + 1] &&        \
        ((crystal) = self->map.geometry->group##_crystals[at_], true); \
        at_++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // The first new hit of a crystal stands.
 FUNCTION void add_hit(const recovery *self, u32 crystal, f32 energy, u32 flags) {

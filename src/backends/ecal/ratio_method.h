@@ -9,7 +9,7 @@
 #include "backends/ecal/options.h"
 #include "device/dialect/packing.h"
 
-#define EACH_SAMPLE(i) UNROLL for (u32 i = 0; i < CONCH_ECAL_SAMPLES; i++)
+#define EACH_SAMPLE(i) UNROLL for (u32 i = 0; (i) < CONCH_ECAL_SAMPLES; (i)++)
 #define LEAST_RATIO 0.001f
 #define NO_TIME_ERROR 999.0f
 
