@@ -58,6 +58,26 @@ static conch_status warn_if_empty(conch_comparison *comparison) {
   return conch_comparison_warn(comparison, "no values were compared");
 }
 
+// Where a difference would have gone unseen. One is of text, and the other of .npz files.
+static conch_status warn_of_blind_spots(conch_comparison *comparison, const conch_side *side) {
+  conch_arena *arena = &comparison->arena;
+  if (side->rounded.data) {
+    return conch_comparison_warn(
+        comparison, conch_arena_printf(arena,
+                                       "%s: '%.*s' has numbers beyond 2^53, whose last digits are "
+                                       "lost in text; compare .npz files to see them",
+                                       side->name, CONCH_SHOW(side->rounded)));
+  }
+  if (!side->contents.unread_count) return CONCH_OK;
+  return conch_comparison_warn(
+      comparison,
+      conch_arena_printf(arena,
+                         "%s: '%.*s'%s not compared: a tensor's name neither starts with '_' nor "
+                         "ends in '.offsets' or '.shapes'",
+                         side->name, CONCH_SHOW(side->contents.first_unread),
+                         side->contents.unread_count > 1 ? " and more arrays are" : " is"));
+}
+
 // The second pass finds all of it again, but only for the sake of the first one's plots.
 static void borrow_plots(conch_comparison *findings, const conch_comparison *owner) {
   for (size_t i = 0; i < CONCH_MIN(findings->tensor_count, owner->tensor_count); i++) {
@@ -76,7 +96,10 @@ static conch_status pass_over_files(const conch_compare_options *options,
   if (!status && earlier) borrow_plots(findings, earlier);
   if (!status && !earlier && options->plots) status = conch_plots_create(&plan);
   if (!status) status = conch_pair_entries(&plan);
-  for (int side = 0; side < CONCH_SIDES; side++) conch_side_close(&plan.sides[side]);
+  for (int side = 0; side < CONCH_SIDES; side++) {
+    if (!status) status = warn_of_blind_spots(findings, &plan.sides[side]);
+    conch_side_close(&plan.sides[side]);
+  }
   conch_arena_clear(&plan.scratch);
   return status;
 }

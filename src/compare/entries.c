@@ -60,10 +60,22 @@ static bool same_but_for_ones(const conch_values *a, const conch_values *b) {
   }
 }
 
+static size_t count_long_axes(const conch_values *values) {
+  size_t count = 0;
+  for (size_t i = 0; i < values->rank; i++) count += values->shape[i] != 1;
+  return count;
+}
+
+// Text may have flattened an entry, but where both sides have kept their axes, these must agree.
+static bool alike_as_text(const conch_values *a, const conch_values *b) {
+  bool flat = !a->count || count_long_axes(a) < 2 || count_long_axes(b) < 2;
+  return a->count == b->count && (flat || same_but_for_ones(a, b));
+}
+
 // Entries of different shapes still have their values compared where these line up.
 static conch_status compare_by_position(const conch_paired_values *paired) {
   const conch_values *a = &paired->values[CONCH_A], *b = &paired->values[CONCH_B];
-  bool alike = paired->plan->shapeless ? a->count == b->count : same_from_axis(a, b, 0);
+  bool alike = paired->plan->shapeless ? alike_as_text(a, b) : same_from_axis(a, b, 0);
   if (!alike) CONCH_TRY(conch_note_misshapen(paired));
   bool lined_up = alike || same_from_axis(a, b, 1) || same_but_for_ones(a, b);
   size_t count = lined_up ? CONCH_MIN(a->count, b->count) : 0;

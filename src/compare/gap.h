@@ -88,8 +88,12 @@ static inline conch_gap conch_gap_between(conch_dtype a_type, const void *a, con
   if (!x_real || !y_real) {
     return conch_gap_of_integers(conch_scalar_exactly(x), conch_scalar_exactly(y));
   }
-  return conch_gap_of_floats(conch_dtype_size(b_type) < conch_dtype_size(a_type) ? b_type : a_type,
-                             x, y);
+  if (a_type == b_type) return conch_gap_of_floats(a_type, x, y);
+  // All that is too large for the coarser type would be one step past its largest value.
+  conch_dtype coarser = conch_dtype_size(b_type) < conch_dtype_size(a_type) ? b_type : a_type;
+  uint64_t narrow;
+  bool fit = conch_scalar_store(x, coarser, &narrow) && conch_scalar_store(y, coarser, &narrow);
+  return conch_gap_of_floats(fit ? coarser : CONCH_TYPE_FP64, x, y);
 }
 
 static inline bool conch_gap_is_within(conch_gap gap, const conch_tolerance *tolerance) {

@@ -144,6 +144,16 @@ static conch_tensor_pair *find_numbers(const conch_plan *plan, const char *name)
   return pair && holds_numbers(pair->findings, CONCH_A) ? pair : NULL;
 }
 
+// Where both sides are text, any numbers may be integers.
+static conch_tensor_pair *find_integers(const conch_plan *plan, const char *name) {
+  conch_tensor_pair *pair = find_numbers(plan, name);
+  if (!pair || (plan->sides[CONCH_A].contents.text && plan->sides[CONCH_B].contents.text)) {
+    return pair;
+  }
+  const conch_dtype *types = pair->findings->types;
+  return conch_dtype_is_float(types[CONCH_A]) || conch_dtype_is_float(types[CONCH_B]) ? NULL : pair;
+}
+
 static bool belongs_to(const conch_tensor_pair *pair, conch_text collection) {
   conch_text name = pair->findings->name;
   return name.size > collection.size && name.data[collection.size] == '_' &&
@@ -229,10 +239,8 @@ static conch_status find_collections(conch_plan *plan) {
   }
   for (size_t i = 0; i < CONCH_COUNT_OF(known_collections); i++) add_known_collection(plan, i);
   for (size_t i = 0; i < CONCH_COUNT_OF(known_indices); i++) {
-    conch_tensor_pair *pair = find_numbers(plan, known_indices[i].tensor);
-    if (!pair || (!plan->shapeless && (conch_dtype_is_float(pair->findings->types[CONCH_A]) ||
-                                       conch_dtype_is_float(pair->findings->types[CONCH_B]))))
-      continue;
+    conch_tensor_pair *pair = find_integers(plan, known_indices[i].tensor);
+    if (!pair) continue;
     pair->indices_of = find_collection(plan, conch_text_of(known_indices[i].collection));
   }
   return CONCH_OK;
@@ -244,7 +252,7 @@ conch_status conch_plan_make(conch_plan *plan) {
   CONCH_TRY(apply_rules(plan, true));
   keep_comparable(plan);
   choose_entry_keys(plan);
-  plan->trigger_results = find_numbers(plan, "TriggerResults");
+  plan->trigger_results = find_integers(plan, "TriggerResults");
   if (plan->trigger_results && !has_rows(plan, plan->trigger_results)) plan->trigger_results = NULL;
   return find_collections(plan);
 }

@@ -35,7 +35,7 @@ typedef struct conch_plan {
   const conch_tensor_pair *keys[CONCH_KEY_PARTS];  // of the entries
   size_t key_count;
   const conch_tensor_pair *trigger_results;
-  bool shapeless;       // a side is text, where only the count of an entry's values is known
+  bool shapeless;       // a side is text, which may have flattened its entries
   conch_arena scratch;  // cleared after each entry
 } conch_plan;
 

@@ -1,5 +1,7 @@
 #include "compare/side.h"
 
+#include <math.h>
+
 #include "codec/number.h"
 #include "files/convert.h"
 
@@ -55,6 +57,14 @@ static void round_to(conch_dtype type, conch_column *column) {
   }
 }
 
+static bool may_be_rounded_integers(const conch_column *column) {
+  const double *values = column->data;
+  for (size_t i = 0; column->type == CONCH_TYPE_FP64 && i < column->size / sizeof(*values); i++) {
+    if (fabs(values[i]) >= 0x1p53 && fabs(values[i]) <= 0x1p64) return true;
+  }
+  return false;
+}
+
 static conch_status add_advice(conch_status status) {
   if (!conch_text_ends_with(conch_text_of(conch_status_message(status)), "is not a number")) {
     return status;
@@ -72,7 +82,11 @@ static conch_status read_batch(conch_side *side) {
   side->head.first = 0;
   for (size_t i = 0; side->batch.entries && i < side->batch.column_count; i++) {
     conch_column *column = &side->batch.columns[i];
-    if (side->adopted_types[i]) round_to(side->adopted_types[i], column);
+    if (side->adopted_types[i]) {
+      round_to(side->adopted_types[i], column);
+    } else if (side->contents.text && may_be_rounded_integers(column)) {
+      side->rounded = side->contents.tensors[i].name;
+    }
     if (column->type == CONCH_TYPE_BYTES && !conch_column_is_ragged(column)) {
       CONCH_TRY(index_strings(column, &side->batch.arena));
     }

@@ -26,6 +26,7 @@ typedef struct conch_side {
   // For each tensor, the type to round it to, or 0: text has no types, so it takes the other
   // side's.
   conch_dtype *adopted_types;
+  conch_text rounded;  // a tensor whose text may have held integers that a double cannot
   const char *name;
   conch_file_batch batch;
   conch_span head;  // what comes next

@@ -275,6 +275,15 @@ static bool is_tensor(const conch_zip_member *member) {
          !conch_text_ends_with(name, ".shapes");
 }
 
+static bool is_unread(const numpy_state *state, const conch_zip_member *member) {
+  conch_text name = array_name(member);
+  if (is_tensor(member) || conch_text_is(name, "_meta")) return false;
+  if (conch_text_starts_with(name, "_")) return true;
+  name.size -= strlen(conch_text_ends_with(name, ".shapes") ? ".shapes" : ".offsets");
+  const conch_zip_member *indexed = find_array(state, name, "");
+  return !indexed || !is_tensor(indexed);
+}
+
 static conch_status start_array(numpy_state *state, const conch_zip_member *member,
                                 conch_npy_array *array) {
   CONCH_TRY(conch_zip_open_member(state->file, member, &array->source));
@@ -385,6 +394,11 @@ static conch_status open_npz(conch_reader *reader) {
   }
   if (!state->tensor_count) return conch_invalid("has none of the tensors wanted");
   CONCH_TRY(list_contents(reader));
+  for (size_t i = 0; !wanted && i < state->member_count; i++) {
+    if (is_unread(state, &state->members[i]) && !reader->contents.unread_count++) {
+      reader->contents.first_unread = array_name(&state->members[i]);
+    }
+  }
   return read_meta(reader);
 }
 

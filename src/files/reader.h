@@ -52,6 +52,9 @@ typedef struct conch_file_contents {
   size_t tensor_count;
   bool named;  // else there is one tensor, and the file does not name it
   bool text;   // so the types are the reader's choice
+  // The arrays of an .npz file that are no tensor, no tensor's index and not `_meta`.
+  conch_text first_unread;
+  size_t unread_count;
 } conch_file_contents;
 
 conch_status conch_reader_open(const char *path, const conch_read_options *options,

@@ -227,3 +227,43 @@ def test_empty_files_are_equal_with_a_warning(compare, shape):
     assert compare(np.ones(shape), np.ones(shape))["equal"]
     assert "warning: no values were compared" in compare.stderr
     assert not compare(np.ones(shape), np.ones((3, 3)))["equal"]
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [("f2", "f4"), ("f2", "f8"), ("f4", "f8")])
+def test_a_value_beyond_the_coarser_type_is_not_one_ulp_from_its_largest(compare, narrow, wide):
+    a, b = (np.array([np.finfo(kind).max], kind) for kind in (narrow, wide))
+    for sides in ((a, b), (b, a)):
+        found = compare.tensor(*sides, "--ulp", 1)
+        assert found["verdict"] == "different"
+        assert found["max_ulp"] == steps(a.astype("f8"), b.astype("f8"))[0]
+
+
+def test_json_keeps_the_axes_of_an_entry(compare):
+    table = '[{"x": [[1, 2, 3], [4, 5, 6]]}]'
+    values = np.arange(1.0, 7)
+    for other in ('[{"x": [[1, 2], [3, 4], [5, 6]]}]', {"x": values.reshape(1, 3, 2)}):
+        found = compare.tensor(table, other)
+        assert (found["verdict"], found["entries_of_other_shape"]) == ("different", 1)
+    for shape in ((1, 6), (1, 2, 3), (1, 2, 1, 3)):
+        assert compare(table, {"x": values.reshape(shape)})["equal"]
+
+
+@pytest.mark.parametrize("name", ["_y", "y.offsets", "y.shapes", "x.offsets.shapes"])
+def test_an_array_that_is_left_out_is_named(compare, name):
+    whole = {"x": np.ones(3), "x.offsets": [0, 1, 3], "_meta": "{}"}
+    (warning,) = compare(whole, {**whole, name: np.ones(2)})["warnings"]
+    assert warning.startswith(f"b: '{name}' is not compared")
+
+
+@pytest.mark.parametrize("form", ["n,x\n{},1\n", '[{{"n": {}, "x": 1}}]'])
+def test_integers_that_text_would_round_are_a_warning(compare, form):
+    odd = 2**53 + 1
+    for other in (form.format(odd - 1), {"n": np.array([odd - 1]), "x": np.ones(1)}):
+        assert "a: 'n' has numbers beyond 2^53" in compare(form.format(odd), other)["warnings"][0]
+    assert not compare(form.format(odd - 2), form.format(odd - 3))["warnings"]
+    assert not compare(form.format(odd), {"n": np.array([odd], "f8"), "x": np.ones(1)})["warnings"]
+
+
+def test_floats_are_values_even_if_named_as_trigger_results(compare):
+    a, b = ({"TriggerResults": np.array([[zero, 2]])} for zero in (0.0, -0.0))
+    assert compare.tensor(a, b)["differing"] == 1
