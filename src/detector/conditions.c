@@ -67,28 +67,51 @@ static conch_status add_version(conch_conditions *conditions, history *own, vers
   return CONCH_OK;
 }
 
+// The record that a file's name begins with, or NULL.
+static history *find_history(conch_conditions *conditions, conch_text name, conch_text *out_rest) {
+  conch_text stem = conch_text_cut(&name, '.');
+  *out_rest = name;
+  for (size_t i = 0; i < conditions->record_count; i++) {
+    history *own = &conditions->histories[i];
+    if (conch_text_is_caseless(stem, own->record->name)) return own;
+  }
+  return NULL;
+}
+
 static conch_status note_file(conch_conditions *conditions, const conch_model_source *source,
                               const conch_logger *logger, conch_text name) {
   version found = {.path =
                        conch_arena_printf(&conditions->arena, "%s/%s", source->folder, name.data)};
   if (!found.path) return conch_out_of_memory();
-  conch_text rest = name, stem = conch_text_cut(&rest, '.');
-  bool is_table = false;
-  for (size_t i = 0; i < conditions->record_count; i++) {
-    history *own = &conditions->histories[i];
-    if (!conch_text_is_caseless(stem, own->record->name)) continue;
-    if (rest.size && parse_since(own->record, rest, &found.since)) {
-      return add_version(conditions, own, found);
-    }
-    is_table = true;
-  }
-  if (is_table || strcasestr(name.data, ".tsv") || strcasestr(name.data, ".csv")) {
+  conch_text rest;
+  history *own = find_history(conditions, name, &rest);
+  if (own && rest.size && parse_since(own->record, rest, &found.since))
+    return add_version(conditions, own, found);
+  if (own || strcasestr(name.data, ".tsv") || strcasestr(name.data, ".csv")) {
     CONCH_LOG(logger, WARNING, "model '%.*s': %s is ignored: %s", CONCH_SHOW(source->config->name),
               found.path,
-              is_table ? "a table's name ends in .tsv, with the start of its interval before that"
-                       : "the model has no conditions of that name");
+              own ? "a table's name ends in .tsv, with the start of its interval before that"
+                  : "the model has no conditions of that name");
   }
   return CONCH_OK;
+}
+
+// A table beside the config would otherwise leave the ideal values in place without a word.
+static void warn_of_misplaced_tables(conch_conditions *conditions, const conch_model_source *source,
+                                     const conch_logger *logger) {
+  const char *above = conch_arena_printf(&conditions->arena, "%s/..", source->folder);
+  conch_text *names = NULL, rest;
+  size_t count = 0;
+  conch_status status =
+      above ? conch_folder_list(above, &conditions->arena, &names, &count) : CONCH_OK;
+  for (size_t i = 0; !status && i < count; i++) {
+    const history *own = find_history(conditions, names[i], &rest);
+    if (!own || !rest.size || !parse_since(own->record, rest, &(moment){0})) continue;
+    CONCH_LOG(logger, WARNING,
+              "model '%.*s': %s is ignored: it belongs in the version's folder, %s",
+              CONCH_SHOW(source->config->name), names[i].data, source->folder);
+  }
+  conch_status_free(status);
 }
 
 static conch_status build_version(const conch_record *record, void *context, version *made) {
@@ -119,6 +142,7 @@ static conch_status load(conch_conditions *conditions, const conch_model_source 
   size_t count;
   CONCH_TRY(conch_folder_list(source->folder, &conditions->arena, &names, &count));
   for (size_t i = 0; i < count; i++) CONCH_TRY(note_file(conditions, source, logger, names[i]));
+  warn_of_misplaced_tables(conditions, source, logger);
   for (size_t i = 0; i < conditions->record_count; i++) {
     CONCH_TRY(build_history(conditions, &conditions->histories[i], context));
   }

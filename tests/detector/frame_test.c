@@ -263,7 +263,11 @@ TEST(a_bad_table_fails_the_load_and_a_stray_one_is_named) {
   harness *h = *state;
   add_table(h, "gains.tsv", "id value\n");
   add_table(h, "gain.old.tsv", "id value\n");
+  scratch_write(h->files, "m/drift.5.tsv", "id value\n");
+  scratch_write(h->files, "m/gain.md", "Notes\n");
   assert_ok(start_toy(h, TOY));
+  assert_true(harness_logged(h, "drift.5.tsv is ignored: it belongs in the version's folder"));
+  assert_false(harness_logged(h, "gain.md"));
   assert_true(harness_logged(h, "gains.tsv is ignored: the model has no conditions of that name"));
   assert_true(harness_logged(h, "gain.old.tsv is ignored"));
   add_table(h, "gain.7.tsv", "id valeu\n");
