@@ -52,9 +52,9 @@ FUNCTION u32 grid_steps(f32 gev) {
 // GRID_CRYSTALS if the id is not in the grid.
 FUNCTION u32 grid_crystal_of(u32 id) {
   if (id >> 17 == CONCH_ECAL_BARREL_ID >> 17) {
-    u32 ring = (id >> 9 & 127) - 1, column = (id & 511) - 1, half = GRID_BARREL_ROWS / 2;
-    if (ring >= half || column >= GRID_BARREL_COLUMNS) return GRID_CRYSTALS;
-    return (id >> 16 & 1 ? half + ring : half - 1 - ring) * GRID_BARREL_COLUMNS + column;
+    u32 ring = (id >> 9 & 127) - 1, column = (id & 511) - 1, rings = GRID_BARREL_ROWS / 2;
+    if (ring >= rings || column >= GRID_BARREL_COLUMNS) return GRID_CRYSTALS;
+    return (id >> 16 & 1 ? rings + ring : rings - 1 - ring) * GRID_BARREL_COLUMNS + column;
   }
   u32 x = (id >> 7 & 127) - 1, y = (id & 127) - 1;
   if (id >> 15 != CONCH_ECAL_ENDCAP_ID >> 15 || x >= GRID_ENDCAP_SIDE || y >= GRID_ENDCAP_SIDE)
