@@ -1,7 +1,7 @@
 """Runs a kit's tests and then its benchmarks on CUDA, within ten minutes.
 
 run.py [WORD...] runs only the parts whose names hold one of the words. It needs Python 3.11 with
-NumPy and pytest, and installs nothing.
+NumPy, SciPy and pytest, and installs nothing.
 """
 
 import ctypes

@@ -79,7 +79,7 @@ conch_status conch_device_open(conch_device_kind kind, int index, conch_device *
   conch_device device = {.kind = kind, .index = index};
   CONCH_TRY(conch_cpu_choose_level(&device.cpu_level));
   if (kind != CONCH_DEVICE_CPU && !find_checked(kind, index)) {
-    conch_device_facts facts;
+    conch_device_facts facts = {0};
     CONCH_TRY(conch_device_describe(kind, index, &facts));
     pthread_mutex_lock(&mutex);
     conch_status status = conch_call_driver(open_and_check, &device);
@@ -98,7 +98,7 @@ static conch_status open_first_gpu(conch_device_kind kind, conch_device *out_dev
   CONCH_TRY(conch_device_count(kind, &count));
   conch_status reason = CONCH_OK;
   for (int index = 0; index < count; index++) {
-    conch_device_facts facts;
+    conch_device_facts facts = {0};
     conch_status status = conch_device_describe(kind, index, &facts);
     if (!status && !facts.is_gpu) continue;
     if (!status) status = conch_device_open(kind, index, out_device);

@@ -54,7 +54,7 @@ static double operand(uint64_t *seed, bool narrow) {
     row[ROW_MAX] = a > b ? a : b;                                                           \
     row[ROW_SELECT] = a < b && a != -b ? a : -b;                                            \
     row[ROW_CONVERTED] = (T)(int)bounded;                                                   \
-    for (row[ROW_HALVINGS] = 0; bounded > 1; bounded /= 2) row[ROW_HALVINGS]++;             \
+    while (bounded > 1) bounded /= 2, row[ROW_HALVINGS]++;                                  \
   }                                                                                         \
                                                                                             \
   static void check_##T(const test_device *each, uint32_t count, unsigned host_mode) {      \

@@ -94,7 +94,7 @@ static conch_status write_span(conch_device_queue *queue, conch_device_span to, 
   device_queue *self = command_on(queue);
   for (size_t start = 0; start < to.size; start += LARGEST_STAGE) {
     conch_device_span piece = piece_of(to, start);
-    void *staged;
+    void *staged = NULL;
     CONCH_TRY(take_staging(self, piece.size, &staged));
     memcpy(staged, (const char *)data + start, piece.size);
     CONCH_TRY(self->driver->write(&self->use, piece, staged));
@@ -106,7 +106,7 @@ static conch_status download(conch_device_queue *queue, conch_device_span from, 
   device_queue *self = command_on(queue);
   for (size_t start = 0; start < from.size; start += LARGEST_STAGE) {
     conch_device_span piece = piece_of(from, start);
-    void *staged;
+    void *staged = NULL;
     CONCH_TRY(take_staging(self, piece.size, &staged));
     delivery *due = conch_arena_alloc(&queue->arena, sizeof(*due));
     if (!due) return conch_out_of_memory();
@@ -131,7 +131,7 @@ static conch_status fill(conch_device_queue *queue, conch_device_span to, uint8_
 static conch_status launch(conch_device_queue *queue, conch_kernel *kernel, conch_grid grid,
                            const conch_argument *arguments) {
   device_queue *self = command_on(queue);
-  void *function;
+  void *function = NULL;
   CONCH_TRY(conch_accelerator_find_kernel(self->accelerator, kernel, &function));
   if (!grid.members) grid.members = USUAL_MEMBERS;
   CONCH_TRY(conch_status_wrap(self->driver->launch(&self->use, function, kernel, grid, arguments),

@@ -18,8 +18,7 @@ static bool is_fatal(int result) {
          (result >= NV_ERROR_HARDWARE_STACK_ERROR && result <= NV_ERROR_LAUNCH_FAILED);
 }
 
-conch_status conch_cuda_status(int result, const char *function) {
-  if (CONCH_LIKELY(!result)) return CONCH_OK;
+conch_status conch_cuda_failure(int result, const char *function) {
   const char *text = NULL;
   if (conch_cuda.cuGetErrorString(result, &text) || !text) text = "unknown error";
   if (result == NV_ERROR_OUT_OF_MEMORY) {

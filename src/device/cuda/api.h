@@ -90,7 +90,12 @@ typedef struct conch_cuda_api {
 extern conch_cuda_api conch_cuda;
 conch_status conch_cuda_load(void);
 
+CONCH_FAILURE conch_status conch_cuda_failure(int result, const char *function);
+
 // The status for what `function` returned.
-conch_status conch_cuda_status(int result, const char *function);
+static inline conch_status conch_cuda_status(int result, const char *function) {
+  return result ? conch_cuda_failure(result, function) : CONCH_OK;
+}
+
 #define CONCH_CUDA_CALL(function, ...) \
   conch_cuda_status(conch_cuda.function(__VA_ARGS__), #function)

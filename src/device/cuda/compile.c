@@ -24,8 +24,8 @@ static conch_status link_ptx(const conch_cuda_device *device, const conch_progra
   char log[2048] = "";
   int options[] = {NV_JIT_ERROR_LOG_BUFFER, NV_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log, (void *)(sizeof(log) - 1)};  // NOLINT(performance-no-int-to-ptr)
-  void *link, *code;
-  size_t size;
+  void *link = NULL, *code = NULL;
+  size_t size = 0;
   CONCH_TRY(CONCH_CUDA_CALL_ON(device, cuLinkCreate_v2, 2, options, values, &link));
   conch_status status =
       CONCH_CUDA_CALL_ON(device, cuLinkAddData_v2, link, NV_JIT_INPUT_PTX, program->ptx,

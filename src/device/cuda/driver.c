@@ -72,7 +72,7 @@ static void release(void *device, conch_buffer *buffer) {
 }
 
 static conch_status load(void *device, conch_text binary, void **out_module) {
-  void *module;
+  void *module = NULL;
   CONCH_TRY(CALL_ON(device, cuModuleLoadData, &module, binary.data));
   *out_module = module;
   return CONCH_OK;
@@ -90,7 +90,7 @@ typedef struct function {
 } function;
 
 static conch_status find_kernel(void *device, void *module, const char *name, void **out_function) {
-  function found;
+  function found = {0};
   CONCH_TRY(CALL_ON(device, cuModuleGetFunction, &found.handle, module, name));
   CONCH_TRY(CALL_ON(device, cuFuncGetAttribute, &found.most_members,
                     NV_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, found.handle));

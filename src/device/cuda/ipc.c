@@ -82,7 +82,7 @@ static mapping *find_mapping(const conch_accelerator *accelerator, const char *h
 static conch_status map(mapping *self, const char *handle) {
   const conch_cuda_device *device = self->accelerator->handle;
   memcpy(&self->handle, handle, sizeof(self->handle));
-  void *address, *base;
+  void *address = NULL, *base = NULL;
   conch_status refusal = CONCH_CUDA_CALL_ON(device, cuIpcOpenMemHandle_v2, &address, self->handle,
                                             NV_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
   if (conch_status_code(refusal) == CONCH_INTERNAL) {
@@ -116,7 +116,7 @@ conch_status conch_cuda_ipc_open(const conch_device *device,
 
 static conch_status allocate(mapping *self, size_t size) {
   const conch_cuda_device *device = self->accelerator->handle;
-  void *address;
+  void *address = NULL;
   size_t padded = CONCH_MAX(size, DRIVER_PAGE);
   CONCH_TRY(conch_status_wrap(CONCH_CUDA_CALL_ON(device, cuMemAlloc_v2, &address, padded),
                               "%zu bytes of cuda memory", size));

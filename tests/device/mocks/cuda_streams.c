@@ -10,8 +10,8 @@ enum { SHARED_BYTES = 48 << 10 };
 
 typedef struct stream {
   conch_link link;
-  conch_list commands;
-  size_t commands_run;
+  struct command *first, *last;
+  size_t commands_queued, commands_run;
 } stream;
 
 typedef struct event {
@@ -21,7 +21,7 @@ typedef struct event {
 
 // A launch if it has a kernel, else a copy if it has a source, else a fill.
 typedef struct command {
-  conch_link link;
+  struct command *later;
   void *to;
   const void *from;
   size_t size;
@@ -50,8 +50,11 @@ static void run(command *next) {
 }
 
 static int run_until(stream *self, size_t count) {
-  for (; self->commands.count && self->commands_run < count; self->commands_run++)
-    run((command *)conch_list_pop(&self->commands));
+  for (; self->first && self->commands_run < count; self->commands_run++) {
+    command *next = self->first;
+    self->first = next->later;
+    run(next);
+  }
   return 0;
 }
 
@@ -70,7 +73,10 @@ static void *copy_of(const void *value, size_t size) {
 static int enqueue(stream *self, command next) {
   if (!next.kernel && !next.to) return NV_ERROR_INVALID_VALUE;
   command *kept = copy_of(&next, sizeof(next));
-  conch_list_append(&(self ?: &default_stream)->commands, &kept->link);
+  if (!self) self = &default_stream;
+  *(self->first ? &self->last->later : &self->first) = kept;
+  self->last = kept;
+  self->commands_queued++;
   return run_until(&default_stream, SIZE_MAX);
 }
 
@@ -150,7 +156,7 @@ int cuEventDestroy_v2(void *mark) {
 int cuEventRecord(void *mark, void *on) {
   MOCK_CALL();
   stream *self = on ?: &default_stream;
-  *(event *)mark = (event){self, self->commands_run + self->commands.count};
+  *(event *)mark = (event){self, self->commands_queued};
   return 0;
 }
 
