@@ -145,7 +145,9 @@ static conch_status build_cabling(void *context, conch_table *table, conch_buffe
       conch_record_version_create(CONCH_PIXEL_FEDS * sizeof(*links), out_version);
   conch_pixel_cabling *cabling = CONCH_ARENA_NEW(&table->arena, conch_pixel_cabling, 1);
   if (!links || !cabling) return conch_out_of_memory();
-  if (!table->rows) conch_pixel_lay_cables(cabling);
+  if (!table->path) conch_pixel_lay_cables(cabling);
+  if (table->path && !table->rows)
+    return conch_invalid("%s: it has no rows, but must give the whole cabling", table->path);
   CONCH_TRY(read_cabling(table, cabling));
   for (int fed = 0; fed < CONCH_PIXEL_FEDS; fed++) {
     for (int link = 0; link < CONCH_PIXEL_LINKS; link++)

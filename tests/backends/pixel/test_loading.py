@@ -33,6 +33,7 @@ CABLING, GAINS = "fed link roc module chip\n", "module col half gain_code ped_co
         ("cabling", CABLING + "1200 1 1 0 16", "line 2, column 'chip': 16 is not from 0 to 15"),
         ("cabling", CABLING + "1200 1 1 0 0\n1200 1 1 0 1", "line 3, column 'roc': FED 1200, link"),
         ("cabling", CABLING + "1200 1 1 0 0\n1200 1 2 0 0", "line 3, column 'chip': chip 0 of"),
+        ("cabling", CABLING, "it has no rows, but must give the whole cabling"),
         ("gains", GAINS + "0 416 0 1 1", "line 2, column 'col': 416 is not from 0 to 415"),
         ("gains", GAINS + "0 0 2 1 1", "line 2, column 'half': 2 is not from 0 to 1"),
         ("gains", GAINS + "0 0 0 256 1", "line 2, column 'gain_code': 256 is not from 0 to 255"),
