@@ -1,0 +1,1 @@
+target_link_libraries(trigger_test_helpers INTERFACE conch_engine)
