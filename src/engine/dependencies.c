@@ -12,7 +12,8 @@ enum { DEEPEST_NESTING = 4 };
 static conch_status refuse_cycles(const conch_model *dependent, conch_text name) {
   size_t depth = 0;
   for (const conch_model *model = dependent; model; model = model->demand.dependent, depth++) {
-    if (conch_text_equal(model->config->name, name))
+    // A bare file may be named like a folder beside it.
+    if (model->files->folder && conch_text_equal(model->config->name, name))
       return conch_invalid("a cycle: model '%.*s' needs itself", CONCH_SHOW(name));
   }
   if (depth <= DEEPEST_NESTING) return CONCH_OK;
@@ -26,7 +27,7 @@ static conch_status find_folder(const conch_model *dependent, conch_text name, c
     return conch_invalid("'%.*s' is not a model's name", CONCH_SHOW(name));
   }
   *out_folder = conch_engine_folder_of(dependent->runtime->engine, name, arena);
-  if (*out_folder) return CONCH_OK;
+  if (*out_folder && conch_path_is_folder(*out_folder)) return CONCH_OK;
   // The path as the user gave it comes first, since the folder may be a link into another place.
   const conch_model_files *files = dependent->files;
   const char *own = files->folder ? files->folder : files->versions->file;

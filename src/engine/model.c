@@ -108,6 +108,21 @@ static conch_model_source describe_source(conch_model *model, const conch_versio
                               .model = model};
 }
 
+// A dependency refuses nothing, since its dependent has admitted the work, and one batch of that
+// may make any number of requests.
+static void init_queue(conch_model *model) {
+  const conch_engine_options *options = &model->runtime->options;
+  conch_config_dynamic_batching *batching = model->config->dynamic_batching;
+  bool bounded = !model->demand.spec;
+  if (batching && !bounded) {
+    batching->default_queue_policy = NULL;
+    batching->priority_queue_policy_count = 0;
+  }
+  conch_queue_init(&model->scheduler.queue, model->config,
+                   bounded ? options->max_queued_requests : SIZE_MAX,
+                   bounded ? options->max_queued_bytes : SIZE_MAX);
+}
+
 static conch_status load(conch_model *model, const conch_model_files *files,
                          const conch_version_files *version) {
   conch_runtime *runtime = model->runtime;
@@ -139,8 +154,7 @@ static conch_status load(conch_model *model, const conch_model_files *files,
   const char *paths[] = {version->file ? version->file : version->folder, files->config_path};
   if (!remote) CONCH_TRY(conch_hash_paths(paths, files->config_path ? 2 : 1, &model->hash));
   model->origin = (conch_origin){model->config->name, version->number, model->hash.hex};
-  conch_queue_init(&model->scheduler.queue, model->config, runtime->options.max_queued_requests,
-                   runtime->options.max_queued_bytes);
+  init_queue(model);
   return conch_open_instances(model);
 }
 

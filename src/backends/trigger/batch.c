@@ -125,15 +125,18 @@ static void record_run(const conch_trigger_batch *batch, const conch_producer_ca
       if (!strcmp(response->origin.device, conch_place_names[each])) place = (conch_place)each;
     }
   }
-  // With no object to work on, nothing ran.
-  if (!call->errand_count) place = CONCH_PLACE_NONE;
-  if (place > CONCH_PLACE_CPU && place < CONCH_PLACE_REMOTE_CPU)
+  if (call->errand_count && place > CONCH_PLACE_CPU && place < CONCH_PLACE_REMOTE_CPU)
     batch->given->work->ran_on = (conch_device_kind)(place - CONCH_PLACE_CPU);
+  // For an event with no object to work on, nothing ran.
+  size_t served = 0;
+  for (size_t i = 0; i < call->event_count; i++)
+    served += conch_producer_rows(call->definition->producer, call->events[i]) > 0;
   for (size_t i = 0; i < call->event_count; i++) {
     conch_event *event = call->events[i];
+    if (!conch_producer_rows(call->definition->producer, event)) continue;
     event->places[call->definition->module] = (uint8_t)place;
     if (event->seconds)
-      event->seconds[call->definition->module] += (float)busy * 1e-9f / (float)call->event_count;
+      event->seconds[call->definition->module] += (float)busy * 1e-9f / (float)served;
   }
 }
 

@@ -20,6 +20,9 @@ typedef struct conch_producer_call {
   size_t errand_count;
 } conch_producer_call;
 
+// In inputs.c. The entries that an event gives the producer.
+size_t conch_producer_rows(const conch_producer *producer, conch_event *event);
+
 // In inputs.c. Makes the errands' requests. Copies on a device go to `*queue`, which is begun on
 // first need; the requests are ready once they are done.
 conch_status conch_call_prepare(conch_producer_call *call, const conch_trigger_batch *batch,

@@ -169,7 +169,8 @@ static tree parse_dotted(parser *self, conch_text owner) {
   if (!check(self, conch_phrase_name(self->words, &field))) return &nothing;
   if (conch_text_is(owner, "outer") && self->depth > 1)
     return field_of(self, self->depth - 1, field);
-  conch_product *product = conch_menu_find_product(self->menu, tensor_name(self, owner, field));
+  conch_text name = tensor_name(self, owner, field);
+  conch_product *product = conch_menu_find_product(self->menu, name);
   if (product && product->tensor.per_event) return use_product(self, product);
   for (size_t depth = self->depth; depth; depth--) {
     const conch_collection *scope = &self->scopes[depth];
@@ -178,12 +179,23 @@ static tree parse_dotted(parser *self, conch_text owner) {
       return field_of(self, depth, field);
     }
   }
-  if (!product)
+  const conch_definition *selection = conch_menu_find_definition(self->menu, owner);
+  if (!product && !conch_menu_find_definition(self->menu, name) &&
+      !(selection && selection->statement->keyword == CONCH_KEY_COLLECTION)) {
     return fail(self, conch_menu_refuse_name(self->menu, last_line(self), "field", owner, field));
-  return fail(self,
-              conch_fail_at(last_line(self),
-                            "an event has many values of '%s'; say which, as in max(%.*s of %.*s)",
-                            product->tensor.name, CONCH_SHOW(field), CONCH_SHOW(owner)));
+  }
+  return fail(
+      self, conch_fail_at(last_line(self),
+                          "an event has many values of '%.*s'; say which, as in max(%.*s of %.*s)",
+                          CONCH_SHOW(name), CONCH_SHOW(field), CONCH_SHOW(owner)));
+}
+
+bool conch_expression_reserves(conch_text name) {
+  static const char *const names[] = {"deta", "dphi", "dr", "true", "false", "pi"};
+  for (size_t i = 0; i < CONCH_COUNT_OF(names); i++) {
+    if (conch_text_is(name, names[i])) return true;
+  }
+  return false;
 }
 
 static tree parse_name(parser *self, conch_text name) {
@@ -265,8 +277,9 @@ static tree parse_aggregate(parser *self, conch_operation operation, const conch
   if (of) words->at = of + 1;
   if (!check(self, conch_menu_take_collection(self->menu, words, self->needs, &node.collection)))
     return &nothing;
-  const conch_definition *selection = node.collection.selection;
-  node.height = selection ? selection->expression->height : 0;
+  for (const conch_definition *each = node.collection.selection; each;
+       each = each->source.selection)
+    node.height = CONCH_MAX(node.height, each->expression->height);
   size_t shallowest = self->shallowest;
   self->scopes[++self->depth] = node.collection;
   self->shallowest = SIZE_MAX;

@@ -1,4 +1,4 @@
-// The menu's expressions, as trees. docs/trigger.md has the language.
+// The menu's expressions, as trees. docs/menus.md has the language.
 //
 // An expression stands in a scope: the event, or the objects of a collection. It is evaluated for
 // many of the scope's objects at once. An aggregate opens a scope within the one it stands in.
@@ -67,6 +67,9 @@ conch_status conch_expression_parse(conch_menu *menu, conch_phrase *words,
                                     const conch_collection *scope, conch_expected expected,
                                     conch_producer_set *needs,
                                     const conch_expression **out_expression);
+
+// Whether a value of that name would be hidden.
+bool conch_expression_reserves(conch_text name);
 
 // NULL if there is none of that name. "-" negates, and "wrap" brings an angle within pi of 0.
 conch_unary_function *conch_unary_function_find(conch_text name);

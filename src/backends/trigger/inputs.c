@@ -123,7 +123,7 @@ static conch_status prepare_events(conch_producer_call *call, const conch_trigge
 
 // Tables.
 
-static size_t count_rows(conch_event *event, const conch_producer *producer) {
+size_t conch_producer_rows(const conch_producer *producer, conch_event *event) {
   return producer->each.measure
              ? conch_event_objects(event, &producer->each, &(const uint32_t *){0})
              : 1;
@@ -136,7 +136,7 @@ static conch_status fill_table(const conch_producer_call *call, const conch_feed
   for (size_t i = 0, first = 0; i < call->event_count; i++) {
     conch_event *event = call->events[i];
     event->broken = false;
-    size_t rows = count_rows(event, producer), width = feed->column_count;
+    size_t rows = conch_producer_rows(producer, event), width = feed->column_count;
     for (size_t column = 0; column < width; column++) {
       conch_event_evaluate(event, feed->columns[column],
                            producer->each.measure ? &producer->each : NULL, scratch);
@@ -178,7 +178,8 @@ static conch_status prepare_table(conch_producer_call *call, const conch_trigger
   const conch_producer *producer = call->definition->producer;
   conch_arena *arena = &batch->given->work->arena;
   size_t rows = 0, most = (size_t)producer->most_entries;
-  for (size_t i = 0; i < call->event_count; i++) rows += count_rows(call->events[i], producer);
+  for (size_t i = 0; i < call->event_count; i++)
+    rows += conch_producer_rows(producer, call->events[i]);
   CONCH_TRY(make_errands(call, batch, (rows + most - 1) / most));
   double *scratch = conch_arena_alloc(arena, rows * sizeof(double));
   for (size_t input = 0; input < producer->model->config->input_count; input++) {

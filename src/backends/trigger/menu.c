@@ -21,7 +21,13 @@ static conch_status declare(conch_menu *menu, const conch_statement *statement) 
   conch_keyword keyword = statement->keyword;
   conch_definition *definition = CONCH_ARENA_NEW(menu->arena, conch_definition, 1);
   if (!definition) return conch_out_of_memory();
+  if (keyword >= CONCH_KEY_VALUE && keyword <= CONCH_KEY_FILTER &&
+      conch_expression_reserves(statement->name)) {
+    return conch_fail_at(statement->line, "'%s' has a meaning of its own; choose another name",
+                         statement->name.data);
+  }
   *definition = (conch_definition){statement, menu->definition_count, menu->module_count};
+  CONCH_TRY(conch_menu_add_definition(menu, definition));
   CONCH_TRY(append(menu, &menu->definitions, &menu->definition_count, definition));
   if (keyword == CONCH_KEY_PATH) return append(menu, &menu->paths, &menu->path_count, definition);
   if (keyword == CONCH_KEY_PRODUCER) {
@@ -87,12 +93,9 @@ static conch_status take_step(conch_menu *menu, conch_phrase *body, conch_defini
 }
 
 static conch_status resolve_path(conch_menu *menu, conch_phrase *body, conch_definition *path) {
-  for (size_t i = 0; i < menu->module_count; i++) {
-    const conch_statement *other = menu->modules[i]->statement;
-    if (other->keyword == CONCH_KEY_PRESCALE &&
-        conch_text_equal(other->name, path->statement->name))
-      CONCH_TRY(add_step(menu, path, menu->modules[i], CONCH_STEP_PLAIN, other->line));
-  }
+  conch_definition *prescale = conch_menu_find_prescale(menu, path->statement->name);
+  if (prescale)
+    CONCH_TRY(add_step(menu, path, prescale, CONCH_STEP_PLAIN, prescale->statement->line));
   do {
     CONCH_TRY(take_step(menu, body, path));
   } while (conch_phrase_take(body, ","));
@@ -107,9 +110,7 @@ static conch_status resolve_prescale(conch_menu *menu, conch_phrase *body,
   if (!path || path->statement->keyword != CONCH_KEY_PATH)
     return conch_menu_refuse_name(menu, statement->line, "path", (conch_text){0}, statement->name);
   CONCH_TRY(conch_phrase_count(body, &prescale->factor));
-  prescale->seed = 0xcbf29ce484222325;  // FNV-1a
-  for (size_t i = 0; i < statement->name.size; i++)
-    prescale->seed = (prescale->seed ^ (uint8_t)statement->name.data[i]) * 0x100000001b3;
+  prescale->seed = conch_name_hash(statement->name);
   if (prescale->factor > 1) {
     conch_menu_find_product(menu, CONCH_TEXT("Event_run"))->tensor.optional = false;
     conch_menu_find_product(menu, CONCH_TEXT("Event_number"))->tensor.optional = false;
@@ -157,28 +158,36 @@ conch_status conch_menu_resolve(conch_menu *menu, conch_definition *definition) 
   return conch_phrase_expect_end(&body);
 }
 
+static conch_status keep_product(conch_menu *menu, conch_product *product, int line) {
+  product->kept = true;
+  return product->maker ? conch_menu_use(menu, product->maker, line, &(conch_producer_set){0})
+                        : CONCH_OK;
+}
+
 // A collection's name keeps those of its tensors that their model gives by default.
+static conch_status keep_name(conch_menu *menu, conch_text name, int line) {
+  conch_product *exact = conch_menu_find_product(menu, name);
+  if (exact) return keep_product(menu, exact, line);
+  bool found = false;
+  for (conch_product *each = conch_menu_find_members(menu, name); each; each = each->older_member) {
+    if (each->maker && each->tensor.optional) continue;
+    CONCH_TRY(keep_product(menu, each, line));
+    found = true;
+  }
+  if (found) return CONCH_OK;
+  const conch_definition *definition = conch_menu_find_definition(menu, name);
+  if (!definition) return conch_menu_refuse_name(menu, line, "product", (conch_text){0}, name);
+  return conch_fail_at(line, "'%s' is a %s; only what producers make and events bring can be kept",
+                       name.data, conch_keyword_names[definition->statement->keyword]);
+}
+
 static conch_status keep(conch_menu *menu, const conch_statement *statement) {
   conch_phrase body = statement->body;
   do {
     const char *name;
     int line = conch_phrase_line(&body);
     CONCH_TRY(conch_phrase_tensor(&body, menu->arena, &name));
-    conch_product *exact = conch_menu_find_product(menu, conch_text_of(name));
-    bool found = false;
-    for (size_t i = 0; i < menu->product_count; i++) {
-      conch_product *product = menu->products[i];
-      if (exact ? product != exact
-                : !conch_text_is(conch_event_collection(product->tensor.name), name) ||
-                      (product->maker && product->tensor.optional)) {
-        continue;
-      }
-      found = product->kept = true;
-      if (product->maker)
-        CONCH_TRY(conch_menu_use(menu, product->maker, line, &(conch_producer_set){0}));
-    }
-    if (!found)
-      return conch_menu_refuse_name(menu, line, "product", (conch_text){0}, conch_text_of(name));
+    CONCH_TRY(keep_name(menu, conch_text_of(name), line));
   } while (conch_phrase_take(&body, ","));
   return conch_phrase_expect_end(&body);
 }

@@ -48,13 +48,14 @@ typedef struct conch_expression conch_expression;
 
 // A tensor that the event brings or a producer makes.
 typedef struct conch_product {
-  conch_event_tensor tensor;  // `optional` says that the event need not bring it
-  size_t index;               // among the menu's
-  conch_definition *maker;    // NULL for the event's
-  size_t port;                // the maker's output, or the menu's input
-  bool is_label;              // Event_run and the like
-  bool used, used_on_host;    // by the menu itself
-  bool kept;                  // it is an output unless a request says otherwise
+  conch_event_tensor tensor;           // `optional` says that the event need not bring it
+  size_t index;                        // among the menu's
+  conch_definition *maker;             // NULL for the event's
+  size_t port;                         // the maker's output, or the menu's input
+  bool is_label;                       // Event_run and the like
+  bool used, used_on_host;             // by the menu itself
+  bool kept;                           // it is an output unless a request says otherwise
+  struct conch_product *older_member;  // of its collection
 } conch_product;
 
 // One input of a producer: a product as it is, or a table of expressions. Neither: it is left out.
@@ -102,6 +103,7 @@ struct conch_definition {
   size_t index;   // among the menu's
   size_t module;  // for a producer, filter or prescale: among those
   enum { CONCH_UNRESOLVED, CONCH_RESOLVING, CONCH_RESOLVED } state;
+  unsigned depth;            // of the longest chain of definitions below it
   conch_producer_set needs;  // all that must have run before it has a result; a producer, too
 
   const conch_expression *expression;  // for a collection, its condition
@@ -119,9 +121,11 @@ typedef struct conch_menu {
   size_t definition_count, module_count, producer_count, path_count;
   conch_product **products;
   size_t product_count;
-  size_t input_count;  // of the products that the event brings, but for its labels
-  bool on_device;      // a producer that a path or `keep` needs runs on one
-  unsigned depth;      // of the definitions that are being resolved
+  size_t input_count;             // of the products that the event brings, but for its labels
+  bool on_device;                 // a producer that a path or `keep` needs runs on one
+  struct conch_meanings **names;  // a hash table
+  conch_definition *resolving;    // the innermost of the definitions that are being resolved
+  unsigned depth;                 // their count
 } conch_menu;
 
 // Loads the producers' models, and resolves the script, to which it adds the status path.

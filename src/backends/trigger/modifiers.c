@@ -70,10 +70,13 @@ static conch_status remove_names(edit *self, const conch_statement *change) {
     conch_statement **link = find(self->menu, CONCH_KEY_PATH, conch_text_of(name));
     if (!*link) return conch_fail_at(change->line, "there is no '%s' to remove", name);
     CONCH_TRY(refuse_conflict(self, *link, change->line));
+    // Other definitions matter only through those that use them, which must then change too.
+    self->modifier->removed_something |=
+        (*link)->keyword == CONCH_KEY_PATH || (*link)->keyword == CONCH_KEY_PRODUCER;
     *link = (*link)->next;
     link = find(self->menu, CONCH_KEY_PRESCALE, conch_text_of(name));
     if (*link) *link = (*link)->next;
-    self->changed = self->modifier->removed_something = true;
+    self->changed = true;
   } while (conch_phrase_take(&words, ","));
   return conch_phrase_expect_end(&words);
 }

@@ -6,7 +6,7 @@
 typedef struct conch_modifier {
   conch_text name;
   const conch_statement *statement;
-  bool removed_something;
+  bool removed_something;  // a path, or a producer with its inputs
 } conch_modifier;
 
 // Applies the modifiers of these names, whose other members it sets, in the menu's order. Then it

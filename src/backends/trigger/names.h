@@ -3,10 +3,17 @@
 
 #include "backends/trigger/menu.h"
 
+// FNV-1a. Prescales are seeded with it, so it never changes.
+uint64_t conch_name_hash(conch_text name);
+
 // NULL if there is none. A prescale has no name of its own.
 conch_definition *conch_menu_find_definition(const conch_menu *menu, conch_text name);
+conch_definition *conch_menu_find_prescale(const conch_menu *menu, conch_text path);
 conch_product *conch_menu_find_product(const conch_menu *menu, conch_text name);
+// The newest, from which `older_member` leads to the others.
+conch_product *conch_menu_find_members(const conch_menu *menu, conch_text collection);
 
+conch_status conch_menu_add_definition(conch_menu *menu, conch_definition *definition);
 // `maker` is NULL for an input. A name that is taken is an error.
 conch_status conch_menu_add_product(conch_menu *menu, conch_event_tensor tensor,
                                     conch_definition *maker, int line, conch_product **out_product);

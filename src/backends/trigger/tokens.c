@@ -6,6 +6,8 @@
 #include "base/bytes.h"
 #include "codec/number.h"
 
+enum { LONGEST_WORD = 255 };
+
 conch_status conch_fail_at(int line, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
@@ -66,6 +68,8 @@ static conch_status measure(conch_text rest, conch_token *token) {
          *size < rest.size && (is_letter(rest.data[*size]) || is_digit(rest.data[*size]));) {
       ++*size;
     }
+    if (token->text.size > LONGEST_WORD)
+      return conch_fail_at(token->line, "a name has at most %d characters", LONGEST_WORD);
   } else if ((uint8_t)first > ' ' && (uint8_t)first < 0x7f) {
     token->kind = CONCH_TOKEN_SYMBOL;
     token->text.size += second == '=' && strchr("<>=!", first);
@@ -109,13 +113,35 @@ conch_status conch_tokenise(conch_text text, conch_arena *arena, conch_phrase *o
   return CONCH_OK;
 }
 
+// For a token that another language would take.
+static const char *hint_for(const conch_token *token) {
+  static const struct {
+    const char *before, *found, *hint;
+  } habits[] = {{NULL, "&", "; write 'and'"},
+                {NULL, "AND", "; write 'and'"},
+                {NULL, "OR", "; write 'or'"},
+                {NULL, "!", "; write 'not'"},
+                {"*", "*", "; a power is x^2"},
+                {"/", "/", "; a comment starts with '#'"},
+                {NULL, "GeV", "; numbers have no units"}};
+  if (conch_text_is(token->text, "|") && conch_text_is(token[1].text, "|")) return "; write 'or'";
+  if (conch_text_is(token->text, "/") && conch_text_is(token[1].text, "/")) token++;
+  for (size_t i = 0; i < CONCH_COUNT_OF(habits); i++) {
+    if (conch_text_is(token->text, habits[i].found) &&
+        (!habits[i].before || conch_text_is(token[-1].text, habits[i].before))) {
+      return habits[i].hint;
+    }
+  }
+  return "";
+}
+
 conch_status conch_phrase_refuse(const conch_phrase *phrase, const char *what) {
   if (conch_phrase_ended(phrase)) {
     return conch_fail_at(conch_phrase_line(phrase), "expected %s after '%.*s'", what,
                          CONCH_SHOW(phrase->at[-1].text));
   }
-  return conch_fail_at(phrase->at->line, "expected %s, found '%.*s'", what,
-                       CONCH_SHOW(phrase->at->text));
+  return conch_fail_at(phrase->at->line, "expected %s, found '%.*s'%s", what,
+                       CONCH_SHOW(phrase->at->text), hint_for(phrase->at));
 }
 
 conch_status conch_phrase_expect(conch_phrase *phrase, const char *text) {

@@ -24,6 +24,17 @@ START = "producer jets { model copy }\nfilter some = any(Jet)\npath Some = some\
         ("filter f = 1 < 2 3", 5, "expected the end of the statement, found '3'"),
         ("filter f = count(Jet) = 2", 5, "write '==' to compare"),
         ("filter f = 5GeV > 1", 5, "expected a number, found '5GeV'"),
+        ("filter f = some && some", 5, "found '&'; write 'and'"),
+        ("filter f = any(Jet where pt > 1 || pt < 0)", 5, "found '|'; write 'or'"),
+        ("path P = !some", 5, "found '!'; write 'not'"),
+        ("filter f = 2**3 > 1", 5, "a power is x^2"),
+        ("filter f = some // why", 5, "a comment starts with '#'"),
+        ("filter f = any(Jet where pt > 5 GeV)", 5, "numbers have no units"),
+        ("value dr = 0.4", 5, "'dr' has a meaning of its own"),
+        ("value " + "x" * 256 + " = 1", 5, "a name has at most 255 characters"),
+        ("field Jet.x = 1; filter f = Jet.x > 1", 5, "say which, as in max(x of Jet)"),
+        ("collection C = Jet where true; value v = C.pt", 5, "say which, as in max(pt of C)"),
+        ("field Jet.x = 1; keep Jet.x", 5, "'Jet_x' is a field; only what producers make"),
         ("filter f = 1 ≥ 2", 5, "'≥' is not ASCII"),
         ("filter f 1 < 2", 5, "expected '=', found '1'"),
         ("filtre f = true", 5, "expected a statement, such as 'filter', found 'filtre'"),
@@ -76,6 +87,22 @@ START = "producer jets { model copy }\nfilter some = any(Jet)\npath Some = some\
         ("filter f = " + "-" * 5000 + "1 < 0", 5, "nests at most 48 deep"),
         ("filter f = 0" + " + 1" * 5000 + " < 0", 5, "chains over 256 operations"),
         ("".join(f"value v{i} = v{i + 1};" for i in range(999)), 5, "at most 64 deep"),
+        (
+            "collection C0 = Jet where true;"
+            + "".join(f"collection C{i + 1} = C{i} where true;" for i in range(99)),
+            5,
+            "at most 64 deep",
+        ),
+        (
+            "collection C0 = Jet where true;"
+            + "".join(
+                f"collection B{i} = Jet where count(C{i}){' + 1' * 200} > 0;"
+                f"collection C{i + 1} = B{i} where true;"
+                for i in range(2)
+            ),
+            5,
+            "chains over 256 operations",
+        ),
         ("filter f = " + "any(Jet where " * 4 + "true" + ")" * 4, 5, "nest at most 3 deep"),
     ],
     ids=lambda value: str(value)[:40],
@@ -117,6 +144,20 @@ def test_a_menu_reads_the_same_however_it_was_saved(bench, encode):
     assert "line 6: " in bench.refusal()
 
 
+def test_the_largest_and_the_deepest_menu_load(bench):
+    filters = "".join(f"filter f{i} = true\n" for i in range(10000, 26000))
+    paths = "".join(f"path P{i} = f25999" + ", f25998" * 2000 + "\n" for i in range(20))
+    deep = "".join(f"value v{i} = {'(' * 47}v{i + 1}{')' * 47}\n" for i in range(63))
+    bench.write(filters + paths + deep + "value v63 = 1", [{}])
+    assert bench.run().deciders("P19") == [2000]
+
+
+def test_a_bare_menu_may_be_named_like_its_producer(bench):
+    bench.write(START, EVENTS, copy=COPY)
+    file = (bench.model / "1" / "menu.hlt").rename(bench.models / "copy.hlt")
+    assert all(bench.run(model=file).passed("Some"))
+
+
 MENU = """producer jets {
         model copy
         set delay_us = 0
@@ -139,6 +180,8 @@ MENU = """producer jets {
     modifier idle { offload spare; value unused = 1 }
     modifier empty {}
     modifier typo { offload jest }
+    modifier tidy { remove unused_cut }
+    value unused_cut = 7
 """
 EVENTS = [{"Hit_e": np.float32([energy])} for energy in (0.5, 3, 7)]
 
@@ -160,6 +203,7 @@ def test_modifiers_combine_and_are_recorded(bench):
         ("GPU", "there is no modifier 'GPU'; the menu has gpu, low, high"),
         ("same", "modifier 'same' changes nothing"),
         ("idle", "modifier 'idle' changes nothing that runs"),
+        ("tidy", "modifier 'tidy' changes nothing that runs"),
         ("empty", "modifier 'empty' changes nothing"),
         ("low,low", "modifier 'low' changes nothing"),
         ("high,low", "modifiers 'low' and 'high' disagree about 'cut'"),

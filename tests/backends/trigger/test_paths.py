@@ -76,6 +76,46 @@ def test_paths_stop_at_their_deciding_module_and_producers_run_on_demand(bench):
     )
 
 
+def test_counting_objects_needs_no_producer_that_only_adds_to_them(bench):
+    menu = """producer calibrate {}
+        producer scores { for each Jet; input x = [pt]; output y as Jet.score }
+        producer rescale {}
+        producer jets {}
+        filter some = any(Jet)
+        path P = some"""
+    models = {
+        "calibrate": copier("Jet_pt", "Jet_calibrated"),
+        "scores": lookup("x", "y"),
+        "rescale": copier("Jet_score", "Jet_rescaled"),
+        "jets": COPIERS["jets"],
+    }
+    decisions = bench.write(menu, random_hits(9), **models).run()
+    assert [decisions.modules[name]["runs"] for name in models] == [0, 0, 0, 9]
+
+
+ONE_ROW = """backend: "probe" max_batch_size: 1
+    input { name: "x" data_type: TYPE_FP32 dims: 1 }
+    output { name: "y" data_type: TYPE_FP32 dims: 1 }"""
+EACH_HIT = """input Hit.e FP32
+    producer rows { for each Hit; input x = [e]; output y as Hit.copy }
+    filter same = sum(copy of Hit) == sum(e of Hit)
+    path P = same"""
+
+
+def test_a_producer_runs_for_the_events_that_have_objects_whatever_their_batch(bench):
+    events = random_hits(50)
+    decisions = bench.write(EACH_HIT, events, rows=ONE_ROW).run()
+    assert decisions.modules["rows"]["runs"] == sum(len(e["Hit_e"]) > 0 for e in events) < 50
+
+
+def test_a_producers_queue_takes_all_that_a_batch_asks(bench):
+    policy = "dynamic_batching { default_queue_policy { max_queue_size: 2 } }"
+    bench.write(EACH_HIT, [{"Hit_e": np.ones(70000, np.float32)}], rows=ONE_ROW + policy)
+    assert bench.run("--threads=1").passed("P") == [True]
+    with Server(bench.models, program=CONCH_WITH_PROBE) as server:
+        assert bench.run(f"--server=grpc://{server.grpc}", model="hlt").passed("P") == [True]
+
+
 def test_a_producer_gets_the_events_of_a_batch_together(bench):
     menu = "producer jets {}\nfilter odd = bit(Event.number, 0)\nfilter four = BATCH_SIZE == 4\n"
     decisions = bench.write(menu + "path P = odd, four", random_hits(24), jets=COUNTING).run()
