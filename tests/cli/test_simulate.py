@@ -5,13 +5,13 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.events import call_conch, check_conch, simulate, split_events
+from support.memory import peak_kilobytes
 from support.paths import CONCH, ROOT
 
 HCAL = ROOT / "examples/models/hcal"
@@ -128,19 +128,13 @@ def test_bench_takes_events(tmp_path):
     assert json.loads(check_conch(*words))["entries_per_second"] > 0
 
 
-def peak_kilobytes(*words):
-    """Through a second Python, since a child's peak starts from its parent's size."""
-    script = "import os, sys; print(os.wait4(os.spawnv(1, sys.argv[1], sys.argv[1:]), 0)[2][2])"
-    return int(subprocess.check_output([sys.executable, "-Sc", script, CONCH, *map(str, words)]))
-
-
 @pytest.mark.full
 def test_memory_does_not_grow_with_the_events(tmp_path):
     def peaks(events):
         path = tmp_path / "e.npz"
         flags = ["--threads=2", f"--events={events}", "--detectors=ecal,hcal", "-o", path]
-        made = peak_kilobytes("simulate", *flags)
-        ran = peak_kilobytes("run", HCAL, path, "--threads=2", "-o", tmp_path / "hits.npz")
+        made = peak_kilobytes(CONCH, "simulate", *flags)
+        ran = peak_kilobytes(CONCH, "run", HCAL, path, "--threads=2", "-o", tmp_path / "hits.npz")
         assert len(np.load(tmp_path / "hits.npz")["Event_number"]) == events
         return np.array([made, ran])
 
