@@ -270,7 +270,7 @@ static const char *parse_real(conch_text text, char point, const conch_table_fie
       single ? conch_scan_float(text, point, out_value) : conch_scan_double(text, point, out_value);
   if (length != text.size) return "is not a number";
   bool finite = single ? isfinite(*(float *)out_value) : isfinite(*(double *)out_value);
-  return finite || field->any_float ? NULL : "is not a finite number";
+  return finite ? NULL : "is not a finite number";
 }
 
 static conch_status read_cell(parser *in, const column *at, conch_text cell) {

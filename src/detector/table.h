@@ -17,7 +17,6 @@ typedef struct conch_table_field {
   conch_dtype type;  // an integer type, FP32 or FP64; a value that it cannot hold is an error
   uint32_t width;    // 0: one column; else that many, called NAME0, NAME1, ..., all or none
   bool optional;
-  bool any_float;  // NaN and infinities are values, not errors
 } conch_table_field;
 
 // Zeroed, it is a table without rows.

@@ -1,7 +1,5 @@
 #include "detector/table.h"
 
-#include <math.h>
-
 #include "support/scratch.h"
 #include "support/test.h"
 
@@ -12,7 +10,7 @@ static const conch_table_field fields[FIELDS] = {
     {"gain", CONCH_TYPE_FP32},
     {"shape", CONCH_TYPE_FP64, 2, .optional = true},
     {"level", CONCH_TYPE_INT8, .optional = true},
-    {"noise", CONCH_TYPE_FP32, .optional = true, .any_float = true},
+    {"noise", CONCH_TYPE_FP32, .optional = true},
 };
 
 static conch_table table;
@@ -94,7 +92,7 @@ TEST(a_mistake_is_named_with_its_file_line_and_column) {
 
 TEST(rows_go_to_their_channels) {
   assert_ok(
-      read_text(state, "shape1 id gain shape0 level noise\n2 107 1 1 -128 inf\n4 100 1 3 127 nan"));
+      read_text(state, "shape1 id gain shape0 level noise\n2 107 1 1 -128 0.5\n4 100 1 3 127 -2"));
   assert_memory_equal(conch_table_values(&table, LEVEL), ((int8_t[]){-128, 127}), 2);
   const uint32_t *channels;
   assert_ok(conch_table_find_channels(&table, ID, index_of, CHANNELS, &channels));
@@ -107,7 +105,7 @@ TEST(rows_go_to_their_channels) {
                       sizeof(by_channel));
   assert_memory_equal(by_value, ((double[2][CHANNELS]){{3, [7] = 1}, {4, [7] = 2}}),
                       sizeof(by_value));
-  assert_true(isnan(noise[0]) && isinf(noise[7]));
+  assert_true(noise[0] == -2 && noise[7] == 0.5f);
 
   assert_ok(read_text(state, "id gain\n100 1\n108 1\n"));
   assert_fails(conch_table_find_channels(&table, ID, index_of, CHANNELS, &channels),

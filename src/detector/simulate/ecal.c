@@ -47,7 +47,7 @@ static const float suppression_gev[] = {0.035f, 0.35f};
 #define SPIKES_PER_COLLISION 0.003f
 #define UNIT_ERRORS_PER_PERCENT 0.002f  // of the units read in full, for each percent that is dead
 
-enum { MOST_SPIKES = 32, UNIT_WIDTH = 5, FIRST_DOUBLE_RING = 27 };
+enum { MOST_SPIKES = 32, UNIT_WIDTH = 5 };
 
 typedef struct channel {
   uint32_t id;
@@ -191,7 +191,8 @@ static bool send_primitives(readout *self) {
     const tower *sum = &self->towers[index];
     int ring = conch_ecal_tower_ring(index);
     if (sum->et >= interest_et[ring > CONCH_ECAL_BARREL_RINGS]) read_around(self, sum->hottest);
-    float steps = sum->et / CONCH_ECAL_IDEAL_TP_STEP / (ring >= FIRST_DOUBLE_RING ? 2.0f : 1.0f);
+    float steps =
+        sum->et / CONCH_ECAL_IDEAL_TP_STEP / (ring > CONCH_ECAL_NARROW_RINGS ? 2.0f : 1.0f);
     int compressed = (int)min_f32(steps + 0.5f, CONCH_ECAL_TP_ET_MAX);
     if (!compressed && !self->ecal->stands_in[index]) continue;
     size_t row = next_row(self, TP_ID, TP_WORD);
