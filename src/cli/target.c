@@ -87,10 +87,12 @@ static conch_tensor_spec describe(const conch_target *target, conch_text name, c
 // A trigger's products come besides its decisions, and its modules' records are for the tally.
 static conch_status choose_outputs(conch_target *target, size_t **out_chosen, size_t *out_count) {
   const conch_model_config *config = target->config;
+  // Not Event_*, which would run each producer that has a tensor of that name.
+  static const char always[] =
+      "Event_run,Event_lumi,Event_number,Event_time," CONCH_TRIGGER_RESULTS;
   const char *list = target->output_list;
   bool is_trigger = conch_config_get_menu(config, CONCH_TRIGGER_PATHS, &(conch_text){0});
-  if (is_trigger && list &&
-      !(list = conch_arena_printf(&target->arena, "%s,Event_*," CONCH_TRIGGER_RESULTS, list)))
+  if (is_trigger && list && !(list = conch_arena_printf(&target->arena, "%s,%s", list, always)))
     return conch_out_of_memory();
   CONCH_TRY(conch_outputs_choose(config, list, &target->arena, out_chosen, out_count));
   size_t kept = 0;

@@ -20,6 +20,15 @@ static conch_status refuse_cycles(const conch_model *dependent, conch_text name)
   return conch_invalid("models may need each other at most %d deep", DEEPEST_NESTING);
 }
 
+// The model's folder, for a file in one of its version folders; else NULL. It shortens `path`.
+static const char *cut_to_model(char *path) {
+  *strrchr(path, '/') = '\0';
+  char *version = strrchr(path, '/');
+  if (!version || version == path || version[1 + strspn(version + 1, "0123456789")]) return NULL;
+  *version = '\0';
+  return path;
+}
+
 static conch_status find_folder(const conch_model *dependent, conch_text name, conch_arena *arena,
                                 const char **out_folder) {
   if (!name.size || name.size > NAME_MAX || name.data[0] == '.' ||
@@ -31,8 +40,10 @@ static conch_status find_folder(const conch_model *dependent, conch_text name, c
   // The path as the user gave it comes first, since the folder may be a link into another place.
   const conch_model_files *files = dependent->files;
   const char *own = files->folder ? files->folder : files->versions->file;
-  char real[PATH_MAX];
-  const char *paths[] = {own, own ? realpath(own, real) : NULL};
+  char real[PATH_MAX], above[PATH_MAX];
+  const char *paths[] = {
+      own, own ? realpath(own, real) : NULL,
+      own && !files->folder && realpath(own, above) ? cut_to_model(above) : NULL};
   for (size_t i = 0; i < CONCH_COUNT_OF(paths) && paths[i]; i++) {
     conch_text last = conch_path_name(paths[i]);
     if (conch_text_starts_with(last, ".")) continue;

@@ -152,8 +152,9 @@ def test_the_largest_and_the_deepest_menu_load(bench):
     assert bench.run().deciders("P19") == [2000]
 
 
-def test_a_bare_menu_may_be_named_like_its_producer(bench):
+def test_a_bare_menu_finds_its_producers_even_one_of_its_own_name(bench):
     bench.write(START, EVENTS, copy=COPY)
+    assert all(bench.run(model=bench.model / "1" / "menu.hlt").passed("Some"))
     file = (bench.model / "1" / "menu.hlt").rename(bench.models / "copy.hlt")
     assert all(bench.run(model=file).passed("Some"))
 

@@ -246,6 +246,18 @@ def test_products_are_made_for_every_event_that_is_written(bench):
     assert bench.run("--outputs=*", "--accepted-only").results.shape == (0, 3)
 
 
+def test_asking_for_one_product_runs_no_other_producer(bench):
+    menu = """producer jets {}
+        producer flags { output BATCH_SIZE as Event.flags }
+        filter all = true
+        path P = all"""
+    flags = COUNTING.replace("Jet_pt", "Track_pt")
+    decisions = bench.write(menu, random_hits(5), jets=COPIERS["jets"], flags=flags).run(
+        "--outputs=Jet_*"
+    )
+    assert decisions.modules["jets"]["runs"] == 5 and decisions.modules["flags"]["runs"] == 0
+
+
 def test_a_run_takes_some_of_the_events(bench):
     whole = bench.write(CHAIN, random_hits(200), **COPIERS).run()
     assert (bench.run("--max-events=77").results == whole.results[:77]).all()
