@@ -1,6 +1,6 @@
 // A queue on an OpenCL or CUDA device. The device sees only pinned memory of conch's own: a write
 // is copied there at once, and a download from there when its fence's turn comes. So a device that
-// fails or runs late can never touch a caller's memory.
+// fails or runs late can never touch a caller's host memory.
 #include <string.h>
 
 #include "device/accelerator/accelerator.h"

@@ -38,6 +38,14 @@ int cuGetErrorString(int error, const char **out_text) {
   return 0;
 }
 
+// The real NVRTC asks whichever libcuda it finds.
+MOCK_EXPORT int cuGetExportTable(const void **out_table, const void *id);
+int cuGetExportTable(const void **out_table, const void *id) {
+  (void)id;
+  *out_table = NULL;
+  return NOT_FOUND;
+}
+
 int cuDriverGetVersion(int *out_version) {
   *out_version = 12040;
   return 0;
