@@ -77,6 +77,7 @@ def run_suite() -> list[bool]:
 
 def main() -> None:
     os.environ.pop("CI", None)  # the public test data does not travel
+    os.environ.setdefault("CONCH_RACE_REQUESTS", "100000")
     os.environ.update(
         CONCH_BUILD=str(KIT / "build"),
         CONCH_KERNEL_CACHE=str(KIT / "build" / "kernel-cache"),
