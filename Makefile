@@ -35,7 +35,8 @@ test-full: test-tools
 	@ln -sfn ../onnxruntime $(SANITIZED)/onnxruntime
 	@$(WITH) cmake --build $(SANITIZED)
 	@$(WITH) ctest --test-dir $(SANITIZED) --output-on-failure --no-tests=error --parallel 2
-	@CONCH_BUILD=$(SANITIZED) $(WITH) $(VENV)/bin/pytest -q tests/server tests/triton tests/client
+	@CONCH_BUILD=$(SANITIZED) $(WITH) $(VENV)/bin/pytest -q tests/server tests/triton tests/client \
+	  tests/backends/trigger/test_expressions.py tests/backends/trigger/test_paths.py
 
 test-gpu: gpu-kit
 	@$(VENV)/bin/python $(BUILD)/gpu-kit/run.py $(ONLY)
