@@ -59,7 +59,7 @@ static conch_status find_folder(const conch_model *dependent, conch_text name, c
 static conch_status read_local(conch_demand demand, conch_arena *arena, conch_model_files *files,
                                conch_version_files *out_version) {
   const conch_dependency_spec *spec = demand.spec;
-  const char *folder;
+  const char *folder = NULL;
   CONCH_TRY(refuse_cycles(demand.dependent, spec->name));
   CONCH_TRY(find_folder(demand.dependent, spec->name, arena, &folder));
   if (spec->version) folder = conch_arena_printf(arena, "%s/%" PRId64, folder, spec->version);

@@ -93,10 +93,12 @@ static conch_status plan_round(conch_trigger_batch *batch) {
 // The end of a round.
 
 // Otherwise the next event would fail too: a device or a server is lost, or memory has run out.
+// An error that says nothing may be a device's, unless the producer runs on this CPU.
 static bool blames_the_events(const conch_producer *producer, conch_status failure) {
   conch_code code = conch_status_code(failure);
-  return code == CONCH_INVALID_ARGUMENT || ((code == CONCH_INTERNAL || code == CONCH_UNKNOWN) &&
-                                            producer->model->device.kind == CONCH_DEVICE_CPU);
+  bool on_this_cpu = !producer->remote && producer->model->device.kind == CONCH_DEVICE_CPU;
+  return code == CONCH_INVALID_ARGUMENT ||
+         (on_this_cpu && (code == CONCH_INTERNAL || code == CONCH_UNKNOWN));
 }
 
 static void report_failure(const conch_trigger_batch *batch, const conch_producer_call *call,
