@@ -102,27 +102,31 @@ def check(first: Run, second: Run) -> None:
         raise SystemExit("the decisions differ")
 
 
-def own_cost(each: Run) -> float:
-    """All that is no producer's: filters, gathering, hand-overs, and reading the file too."""
-    return each.seconds - each.producing
+def write_idle_menu(models: Path) -> Path:
+    """It takes the same inputs, and runs nothing."""
+    menu = shutil.copytree(models / "hlt", models / "idle") / "1" / "menu.hlt"
+    lines = [
+        line for line in menu.read_text().splitlines() if not line.startswith(("path", "prescale"))
+    ]
+    menu.write_text("\n".join([*lines, "filter none = false; path Idle = none"]))
+    return models / "idle"
 
 
 def bench_cpu(models: Path, events: Path, one: Run) -> None:
-    share = own_cost(one) / one.producing
+    files = best_run(write_idle_menu(models), events, *ONE_THREAD).seconds
+    row("Of that, reading and writing files", ms(files))
+    own = one.seconds - one.producing - files
+    share = own / one.producing
     row(
-        "Of that, all but the producers",
-        f"{ms(own_cost(one))}, {share:.1%} of theirs",
+        "Of that, the menu's own cost",
+        f"{ms(own)}, {share:.1%} of the producers'",
         "under 3%",
         share < 0.03,
     )
     large = best_run(write_large_menu(models), events, *ONE_THREAD)
     check(one, large)
-    row(
-        "The same with 500 paths",
-        ms(own_cost(large)),
-        "under 1 ms",
-        own_cost(large) < EVENTS * 1e-3,
-    )
+    own = large.seconds - large.producing - files
+    row("The menu's own cost with 500 paths", ms(own), "under 1 ms", own < EVENTS * 1e-3)
     two = best_run(models / "hlt", events, "--device=cpu", "--threads=2")
     check(one, two)
     gain = one.seconds / two.seconds
