@@ -22,12 +22,6 @@ static void fill(double *out, size_t count, double value) {
   for (size_t i = 0; i < count; i++) out[i] = value;
 }
 
-#define EACH_NUMBER_TYPE(CASE)                                                              \
-  CASE(FP32, float)                                                                         \
-  CASE(FP64, double) CASE(BOOL, uint8_t) CASE(UINT8, uint8_t) CASE(UINT16, uint16_t)        \
-      CASE(UINT32, uint32_t) CASE(UINT64, uint64_t) CASE(INT8, int8_t) CASE(INT16, int16_t) \
-          CASE(INT32, int32_t) CASE(INT64, int64_t)
-
 static void gather(const void *values, conch_dtype type, size_t first, size_t stride,
                    const uint32_t *rows, size_t count, double *out) {
 #define GATHER(name, T)                                               \
@@ -36,7 +30,17 @@ static void gather(const void *values, conch_dtype type, size_t first, size_t st
       out[i] = (double)((const T *)values)[first + rows[i] * stride]; \
     break;
   switch (type) {
-    EACH_NUMBER_TYPE(GATHER)
+    GATHER(FP32, float)
+    GATHER(FP64, double)
+    GATHER(BOOL, uint8_t)
+    GATHER(UINT8, uint8_t)
+    GATHER(UINT16, uint16_t)
+    GATHER(UINT32, uint32_t)
+    GATHER(UINT64, uint64_t)
+    GATHER(INT8, int8_t)
+    GATHER(INT16, int16_t)
+    GATHER(INT32, int32_t)
+    GATHER(INT64, int64_t)
   default: fill(out, count, NAN_F64);
   }
 }
@@ -257,15 +261,17 @@ static void connect(const scope *in, tree node, const uint32_t *rows, size_t cou
 
 static void evaluate(const scope *in, tree node, const uint32_t *rows, size_t count, double *out) {
   if (!count) return;
+  if (node->same_for_all && count > 1) {
+    evaluate(in, node, rows, 1, out);
+    fill(out, count, out[0]);
+    return;
+  }
   switch (node->operation) {
-  case CONCH_OP_CONSTANT: fill(out, count, node->constant); break;
+  case CONCH_OP_CONSTANT: *out = node->constant; break;
   case CONCH_OP_PRODUCT: read_product(in, node, rows, count, out); break;
   case CONCH_OP_FIELD: read_field(in, node->definition, rows, count, out); break;
-  case CONCH_OP_VALUE: fill(out, count, conch_event_value(in->event, node->definition)); break;
-  case CONCH_OP_OUTER:
-    evaluate(in->outer, node->a, &in->outer_row, 1, out);
-    fill(out, count, out[0]);
-    break;
+  case CONCH_OP_VALUE: *out = conch_event_value(in->event, node->definition); break;
+  case CONCH_OP_OUTER: evaluate(in->outer, node->a, &in->outer_row, 1, out); break;
   case CONCH_OP_FUNCTION:
     evaluate(in, node->a, rows, count, out);
     node->function(out, count);
@@ -275,8 +281,7 @@ static void evaluate(const scope *in, tree node, const uint32_t *rows, size_t co
   case CONCH_OP_MAXIMUM:
   case CONCH_OP_MINIMUM:
   case CONCH_OP_FIRST:
-    for (size_t i = 0; i < count; i++)
-      out[i] = i && node->same_for_all ? out[0] : aggregate(in, rows[i], node);
+    for (size_t i = 0; i < count; i++) out[i] = aggregate(in, rows[i], node);
     break;
   case CONCH_OP_AND:
   case CONCH_OP_OR: connect(in, node, rows, count, out); break;
@@ -291,26 +296,35 @@ static void evaluate(const scope *in, tree node, const uint32_t *rows, size_t co
   }
 }
 
-// Nearly every cut is `x < constant` or `constant < x`, so those take one pass.
+// A quantity's values if it is a plain FP32 field, as most are; else NULL.
+static const float *plain_field(const scope *in, tree quantity) {
+  if (quantity->operation != CONCH_OP_PRODUCT || quantity->same_for_all) return NULL;
+  const conch_share *share = &in->event->shares[quantity->product->index];
+  bool plain = quantity->product->tensor.type == CONCH_TYPE_FP32 && share->width == 1;
+  return plain && share->rows == in->length ? (const float *)share->values : NULL;
+}
+
+// Nearly every cut is `x < bound` or `bound < x`, with one bound for all, so those take one pass.
 static size_t narrow(const scope *in, tree condition, uint32_t *rows, size_t count) {
+  if (!count) return 0;
   if (condition->operation == CONCH_OP_AND)
     return narrow(in, condition->b, rows, narrow(in, condition->a, rows, count));
   double values[CHUNK], sign = 1, bound = 0;
   tree quantity = condition;
-  if (condition->operation == CONCH_OP_BELOW && condition->a->operation == CONCH_OP_CONSTANT) {
-    quantity = condition->b;
-    bound = condition->a->constant;
-  } else if (condition->operation == CONCH_OP_BELOW &&
-             condition->b->operation == CONCH_OP_CONSTANT) {
-    quantity = condition->a;
-    sign = -1;
-    bound = -condition->b->constant;
+  if (condition->operation == CONCH_OP_BELOW &&
+      (condition->a->same_for_all || condition->b->same_for_all)) {
+    bool rising = condition->a->same_for_all;
+    quantity = rising ? condition->b : condition->a;
+    evaluate(in, rising ? condition->a : condition->b, rows, 1, &bound);
+    sign = rising ? 1 : -1;
+    bound *= sign;
   }
-  evaluate(in, quantity, rows, count, values);
+  const float *field = plain_field(in, quantity);
+  if (!field) evaluate(in, quantity, rows, count, values);
   size_t kept = 0;
   for (size_t i = 0; i < count; i++) {
-    rows[kept] = rows[i];
-    kept += sign * values[i] > bound;
+    uint32_t row = rows[kept] = rows[i];
+    kept += sign * (field ? field[row] : values[i]) > bound;
   }
   return kept;
 }

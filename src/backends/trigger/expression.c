@@ -48,8 +48,18 @@ static void expect(parser *self, const char *text) {
   check(self, conch_phrase_expect(self->words, text));
 }
 
+static bool is_same_for_all(const conch_expression *node) {
+  conch_operation operation = node->operation;
+  if (operation >= CONCH_OP_COUNT && operation <= CONCH_OP_FIRST) return node->same_for_all;
+  if (operation == CONCH_OP_PRODUCT) return node->product->tensor.per_event;
+  if (node->a && operation != CONCH_OP_OUTER)
+    return node->a->same_for_all && (!node->b || node->b->same_for_all);
+  return operation != CONCH_OP_FIELD && operation != CONCH_OP_ANOTHER;
+}
+
 static tree make(parser *self, conch_expression node) {
   if (self->status) return &nothing;
+  node.same_for_all = is_same_for_all(&node);
   node.is_truth |= node.operation >= CONCH_OP_BELOW;
   if (node.a) node.height = CONCH_MAX(node.height, node.a->height);
   if (node.b) node.height = CONCH_MAX(node.height, node.b->height);

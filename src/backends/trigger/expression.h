@@ -44,7 +44,7 @@ typedef void conch_unary_function(double *values, size_t count);
 struct conch_expression {
   conch_operation operation;
   bool is_truth;
-  bool same_for_all;  // for an aggregate: no outer object matters to it
+  bool same_for_all;  // of its scope's objects, so it is evaluated for one
   unsigned height;    // definitions included
   const conch_expression *a, *b;
   union {
