@@ -139,12 +139,13 @@ static conch_status vary_modifiers(request *self, int side, const char **out_nam
 }
 
 // A comparison of the CPU with itself would pass, and prove nothing.
-static conch_status check_offload(const conch_target *target) {
+static conch_status check_offload(const conch_target *target, const conch_target *other) {
   const conch_engine_options *engine = &target->common.engine;
-  bool meant = engine->device_chosen && engine->device != CONCH_DEVICE_CPU;
-  for (size_t i = 0; i < engine->modifier_count; i++)
-    meant |= conch_text_is(engine->modifiers[i], "gpu");
-  if (!meant || !target->tally || conch_trigger_tally_used_device(target->tally)) return CONCH_OK;
+  if (!target->tally || conch_trigger_tally_used_device(target->tally)) return CONCH_OK;
+  bool offloads_more = conch_trigger_tally_count_offloaded(target->tally) >
+                       conch_trigger_tally_count_offloaded(other->tally);
+  if (!offloads_more && !(engine->device_chosen && engine->device != CONCH_DEVICE_CPU))
+    return CONCH_OK;
   return conch_fail(CONCH_UNAVAILABLE,
                     "no producer ran on a device, so there is nothing to compare; `conch devices` "
                     "lists them, and --device chooses one");
@@ -158,12 +159,8 @@ static conch_status run_sides(request requests[CONCH_SIDES], conch_compare_sides
   conch_target *targets[] = {&requests[CONCH_A].target, &requests[CONCH_B].target};
   CONCH_TRY(
       conch_compare_sides_run(sides, targets, names, requests->operands[0], requests->operands[1]));
-  for (int side = 0; side < CONCH_SIDES; side++) {
-    bool on_cpu_by_choice =
-        requests->devices && targets[side]->common.engine.device == CONCH_DEVICE_CPU;
-    if (!on_cpu_by_choice) CONCH_TRY(check_offload(targets[side]));
-  }
-  return CONCH_OK;
+  CONCH_TRY(check_offload(targets[CONCH_A], targets[CONCH_B]));
+  return check_offload(targets[CONCH_B], targets[CONCH_A]);
 }
 
 static conch_status open_sides(request requests[CONCH_SIDES], conch_compare_sides *sides) {

@@ -31,7 +31,7 @@ struct conch_trigger_tally {
   uint64_t events, accepted;
   path *paths;
   module *modules;
-  size_t path_count, module_count;
+  size_t path_count, module_count, offloaded;
 };
 
 static conch_text take_value(conch_json_reader *json) {
@@ -55,8 +55,12 @@ static conch_status read_modules(conch_json_reader *json, conch_trigger_tally *t
       conch_text *text = conch_text_is(key, "label")  ? &added->label
                          : conch_text_is(key, "type") ? &added->type
                                                       : NULL;
-      if (text) conch_json_read_string(json, text);
-      if (!text) conch_json_skip(json);
+      if (text) {
+        conch_json_read_string(json, text);
+      } else {
+        tally->offloaded +=
+            conch_text_is(take_value(json), "true") && conch_text_is(key, "offloaded");
+      }
     }
   }
   return CONCH_OK;
@@ -190,6 +194,10 @@ static unsigned all_places(const conch_trigger_tally *tally) {
   unsigned places = 0;
   for (size_t i = 0; i < tally->module_count; i++) places |= tally->modules[i].places;
   return places;
+}
+
+size_t conch_trigger_tally_count_offloaded(const conch_trigger_tally *tally) {
+  return tally->offloaded;
 }
 
 bool conch_trigger_tally_used_device(const conch_trigger_tally *tally) {

@@ -20,6 +20,8 @@ conch_status conch_trigger_tally_create(const conch_model_config *config,
 void conch_trigger_tally_prepare(conch_trigger_tally *tally, conch_request *request);
 conch_status conch_trigger_tally_add(conch_trigger_tally *tally, conch_response *response);
 
+// The producers that may run on a device.
+size_t conch_trigger_tally_count_offloaded(const conch_trigger_tally *tally);
 // Whether a producer ran on an OpenCL or CUDA device of the trigger's own.
 bool conch_trigger_tally_used_device(const conch_trigger_tally *tally);
 // Where modules ran, between commas.

@@ -11,11 +11,16 @@ bool conch_name_fits(conch_text name, conch_text pattern) {
 static conch_status mark(const conch_model_config *config, conch_text list, size_t *marks) {
   do {
     conch_text pattern = conch_text_trim(conch_text_cut(&list, ','));
-    bool found = false;
+    bool found = false, begins_one = false;
     for (size_t i = 0; i < config->output_count; i++) {
-      if (conch_name_fits(config->output[i].name, pattern)) marks[i] = found = true;
+      conch_text name = config->output[i].name;
+      if (conch_name_fits(name, pattern)) marks[i] = found = true;
+      begins_one |= conch_text_equal(conch_text_cut(&name, '_'), pattern);
     }
-    if (!found) return conch_invalid("the model has no output '%.*s'", CONCH_SHOW(pattern));
+    if (!found) {
+      return conch_invalid("the model has no output '%.*s'%s", CONCH_SHOW(pattern),
+                           begins_one ? "; end it in _* for the whole collection" : "");
+    }
   } while (list.size);
   return CONCH_OK;
 }

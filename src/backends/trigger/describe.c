@@ -38,6 +38,8 @@ static void write_module(const conch_definition *module, conch_json_writer *json
     const conch_origin *origin = module->producer->model->origin;
     conch_json_key(json, "model");
     conch_json_write_text(json, origin->model);
+    conch_json_key(json, "offloaded");
+    conch_json_write_bool(json, module->producer->offloaded);
     if (!module->producer->remote) {
       conch_json_key(json, "version");
       conch_json_write_int64(json, origin->version);

@@ -267,6 +267,7 @@ def test_a_run_takes_some_of_the_events(bench):
     assert (some.results == whole.results[[2, 3, 149]]).all()
     assert "there is no event 1:2:3 in the input" in bench.refusal("--event=1:2:3")
     assert "that --max-events lets" in bench.refusal("--event=1:1:9", "--max-events=8")
+    assert "no output 'Jet'; end it in _*" in bench.refusal("--outputs=Jet")
     assert "'1:3' is not RUN:LUMI:NUMBER" in bench.refusal("--event=1:3")
     lines = bench.call("run", bench.model, bench.input, "--max-events=2").stdout.splitlines()
     assert lines[0].endswith(f",Tracked,Jets,Quiet,{STATUS_PATH}") and len(lines) == 3

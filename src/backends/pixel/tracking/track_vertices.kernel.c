@@ -25,8 +25,9 @@ FUNCTION bool within_reach(const GLOBAL conch_tracking_settings *cuts, conch_ver
 }
 
 // The sorted tracks within reach of track `i` on one side, from the nearest. Below 0, `j` wraps.
-#define EACH_NEIGHBOUR(j, i, step) \
-  for (u32 j = (i) + (step); (j) < count && within_reach(cuts, sorted[i], sorted[j]); (j) += (step))
+#define EACH_NEIGHBOUR(j, i, step)                                                         \
+  for (u32 j = (i) + (u32)(step); (j) < count && within_reach(cuts, sorted[i], sorted[j]); \
+       (j) += (u32)(step))
 
 FUNCTION bool are_close(const GLOBAL conch_tracking_settings *cuts, conch_vertex_track a,
                         conch_vertex_track b) {
