@@ -8,11 +8,16 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
+
+from support.memory import peak_kilobytes
 
 ROOT = Path(__file__).resolve().parents[2]
 CONCH = Path(os.environ.get("CONCH_BUILD", ROOT / "build")) / "conch"
@@ -64,25 +69,16 @@ class Workload:
         report = json.loads(conch("bench", self.model, *how, *flags))
         return float(report["latency_us"]["p50"]) * 1e-6 / batch
 
-    def run(self, count: int, threads: int) -> tuple[float, float]:
-        """The seconds and the peak megabytes of a whole `conch run`."""
-        words = [
-            CONCH,
-            "run",
-            self.model,
-            self.files[count],
-            "-o",
-            self.result,
-            f"--threads={threads}",
-        ]
+    def run_words(self, count: int, threads: int) -> list[object]:
+        how = ["--device=cpu", f"--threads={threads}"]
+        return ["run", self.model, self.files[count], "-o", self.result, *how]
+
+    def seconds(self, count: int, threads: int) -> float:
+        """Of a whole `conch run`."""
         self.result.unlink(missing_ok=True)
         start = time.perf_counter()
-        _, status, usage = os.wait4(
-            os.posix_spawn(CONCH, [*map(str, words), "--device=cpu"], os.environ), 0
-        )
-        if status:
-            raise SystemExit("conch run failed")
-        return time.perf_counter() - start, usage.ru_maxrss / 1024
+        conch(*self.run_words(count, threads))
+        return time.perf_counter() - start
 
 
 def bench_stages(work: Workload) -> None:
@@ -112,8 +108,8 @@ def bench_stages(work: Workload) -> None:
 
 def bench_files(work: Workload) -> None:
     ways = [(count, threads) for count in (FEW, MANY) for threads in (1, 2)]
-    turns = np.array([[work.run(*way) for way in ways] for _ in range(3)])
-    seconds, megabytes = turns.min(0).T.reshape(2, 2, 2)
+    turns = np.array([[work.seconds(*way) for way in ways] for _ in range(3)])
+    seconds = turns.min(0).reshape(2, 2)
     one, two = (seconds[1] - seconds[0]) / (MANY - FEW)  # without the model's load
     gain = one / two
     row(
@@ -124,7 +120,7 @@ def bench_files(work: Workload) -> None:
         "1.8x",
         gain >= 1.8,
     )
-    few, many = megabytes[:, 0]
+    few, many = (peak_kilobytes(CONCH, *work.run_words(count, 1)) / 1024 for count in (FEW, MANY))
     row(
         f"Peak memory, {MANY} events",
         f"{many:.0f} MB",
