@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from backends.hcal.digis import IDEAL_MODEL, PULSE, PULSE_ENERGY, event
 from numpy.testing import assert_array_equal
@@ -14,13 +13,14 @@ clients = pytest.importorskip("support.clients")
 
 @pytest.fixture(scope="module")
 def server():
-    config = (IDEAL_MODEL / "config.pbtxt").read_text() + "dynamic_batching {}\n"
-    with Server({"hcal": config}) as running:
+    config = (IDEAL_MODEL / "config.pbtxt").read_text()
+    waiting = "dynamic_batching { preferred_batch_size: 3 max_queue_delay_microseconds: 20000000 }"
+    with Server({"hcal": config, "batched": config + waiting}) as running:
         yield running
 
 
-def ask(server, way, digis):
-    return clients.infer(server, way, "hcal", {name: digis[name][None] for name in digis})
+def ask(server, way, digis, model="hcal"):
+    return clients.infer(server, way, model, {name: digis[name][None] for name in digis})
 
 
 @pytest.mark.parametrize("way", ["http", "grpc"])
@@ -34,9 +34,15 @@ def test_events_of_different_sizes(server, tmp_path, way):
             assert_array_equal(answer.as_numpy(name), values[None], strict=True)
 
 
-def test_a_bad_request_harms_no_other(server):
+def test_a_bad_request_harms_no_other_of_its_batch(server):
+    """The batch waits for all three, which have 9, 8 and 10 slices."""
+    with ThreadPoolExecutor(3) as threads:
+        bad, *good = (
+            threads.submit(ask, server, "grpc", event([[0] * extra + [*PULSE]]), "batched")
+            for extra in (1, 0, 2)
+        )
     with pytest.raises(Exception, match="must have 8 or 10"):
-        ask(server, "grpc", event(np.zeros((1, 9))))
-    for codes in (PULSE, [0, 0, *PULSE]):
-        energy = ask(server, "grpc", event([codes])).as_numpy("HcalHit_energy")
+        bad.result()
+    for call in good:
+        energy = call.result().as_numpy("HcalHit_energy")
         assert energy.item() == pytest.approx(PULSE_ENERGY, abs=1e-4)
