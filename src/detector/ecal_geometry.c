@@ -206,15 +206,6 @@ static conch_ecal_cell supercrystal_cell(int32_t unit) {
   return (conch_ecal_cell){CONCH_ECAL_ENDCAP, xy[0] + 1, xy[1] + 1, side_of(index / SIDE_UNITS)};
 }
 
-int32_t conch_ecal_unit(uint32_t id) {
-  if ((id & ~0x7FFFU) == CONCH_ECAL_SUPERCRYSTAL_ID) {
-    return supercrystal_at(id >> 7 & 127, id & 127, side_of(id & 1 << 14));
-  }
-  int32_t tower = conch_ecal_tower(id);
-  if (tower < 0 || conch_ecal_tower_ring(tower) > CONCH_ECAL_BARREL_RINGS) return -1;
-  return unit_of_tower(tower);
-}
-
 uint32_t conch_ecal_unit_id(int32_t unit) {
   if (unit < CONCH_ECAL_BARREL_UNITS) return conch_ecal_tower_id(tower_of_unit(unit));
   conch_ecal_cell cell = supercrystal_cell(unit);
@@ -265,19 +256,6 @@ conch_ecal_position conch_ecal_ideal_position(int32_t crystal) {
   double radius = sqrt(x * x + y * y);
   return (conch_ecal_position){cell.z * asinh_f64(endcap_z / radius), atan2_f64(y, x),
                                sqrt(radius * radius + endcap_z * endcap_z)};
-}
-
-int32_t conch_ecal_ideal_crystal_at(double eta, double phi) {
-  if (!(fabs(eta) < 4) || !(fabs(phi) < 1000)) return -1;
-  int z = side_of(eta >= 0), ieta = (int)(fabs(eta) / barrel_eta_step) + 1;
-  if (ieta <= MAX_IETA) {
-    int iphi = (((int)floor_f64(phi / degree) + 10) % MAX_IPHI + MAX_IPHI) % MAX_IPHI + 1;
-    return conch_ecal_crystal_in((conch_ecal_cell){CONCH_ECAL_BARREL, z * ieta, iphi, z});
-  }
-  double cells = endcap_z / sinh_f64(fabs(eta)) / endcap_pitch;
-  return conch_ecal_crystal_in((conch_ecal_cell){CONCH_ECAL_ENDCAP,
-                                                 (int)floor_f64(cells * cos_f64(phi)) + 51,
-                                                 (int)floor_f64(cells * sin_f64(phi)) + 51, z});
 }
 
 // From 0 to 360. The small turn keeps crystals on a diagonal off the edges of sectors.

@@ -36,7 +36,6 @@ int32_t conch_ecal_neighbour(int32_t crystal, int dx, int dy);
 bool conch_ecal_near_crack(int32_t crystal);
 
 // A barrel unit has its tower's id, and an endcap unit that of CMS's EcalScDetId.
-int32_t conch_ecal_unit(uint32_t id);
 uint32_t conch_ecal_unit_id(int32_t unit);
 int32_t conch_ecal_unit_of(int32_t crystal);
 // Writes the unit's crystals by rising id, and returns their count.
@@ -56,6 +55,5 @@ int conch_ecal_tower_ring(int32_t tower);
 // The ideal detector: a cylinder, two flat grids, and towers and laser regions cut along lines of
 // eta and phi. The barrel's towers are exact; conditions can replace the rest.
 conch_ecal_position conch_ecal_ideal_position(int32_t crystal);
-int32_t conch_ecal_ideal_crystal_at(double eta, double phi);
 int32_t conch_ecal_ideal_tower_of(int32_t crystal);
 int conch_ecal_ideal_laser_region(int32_t crystal);  // from 1

@@ -40,19 +40,9 @@ TEST(units_share_out_the_crystals) {
     int32_t crystals[CONCH_ECAL_UNIT_CRYSTALS];
     int count = conch_ecal_unit_crystals(unit, crystals);
     for (int i = 0; i < count; i++) assert_int_equal(conch_ecal_unit_of(crystals[i]), unit);
-    assert_int_equal(conch_ecal_unit(conch_ecal_unit_id(unit)), unit);
     total += count;
   }
   assert_int_equal(total, CONCH_ECAL_CRYSTALS);
-}
-
-// The endcap's outermost crystals lie behind the barrel.
-TEST(a_crystal_is_found_at_its_position) {
-  for (int32_t crystal = 0; crystal < CONCH_ECAL_CRYSTALS; crystal++) {
-    conch_ecal_position at = conch_ecal_ideal_position(crystal);
-    if (crystal < CONCH_ECAL_BARREL_CRYSTALS || at.eta * at.eta > 1.48 * 1.48)
-      assert_int_equal(conch_ecal_ideal_crystal_at(at.eta, at.phi), crystal);
-  }
 }
 
 int main(void) {
@@ -61,7 +51,6 @@ int main(void) {
       cmocka_unit_test(ranks_follow_the_ids),
       cmocka_unit_test(a_step_back_returns),
       cmocka_unit_test(units_share_out_the_crystals),
-      cmocka_unit_test(a_crystal_is_found_at_its_position),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
