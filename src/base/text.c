@@ -4,8 +4,6 @@
 
 #include "base/macros.h"
 
-#include "base/macros.h"
-
 int conch_text_compare(conch_text a, conch_text b) {
   size_t common = CONCH_MIN(a.size, b.size);
   int order = common ? memcmp(a.data, b.data, common) : 0;

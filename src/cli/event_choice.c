@@ -33,19 +33,16 @@ void conch_event_choice_init(conch_event_choice *choice, conch_arena *arena) {
       .arena = arena};
 }
 
-static conch_status find_labels(const conch_file_batch *batch, const uint64_t **out_labels) {
-  for (int i = 0; i < LABELS; i++) {
-    for (const conch_column *column = batch->columns; column < batch->columns + batch->column_count;
-         column++) {
-      if (conch_text_is(column->name, label_names[i]) && column->type == CONCH_TYPE_UINT64 &&
-          column->size >= (size_t)batch->entries * sizeof(uint64_t)) {
-        out_labels[i] = column->data;
-      }
+// NULL if the batch lacks it.
+static const uint64_t *find_label(const conch_file_batch *batch, const char *name) {
+  for (size_t i = 0; i < batch->column_count; i++) {
+    const conch_column *column = &batch->columns[i];
+    if (conch_text_is(column->name, name) && column->type == CONCH_TYPE_UINT64 &&
+        column->size >= (size_t)batch->entries * sizeof(uint64_t)) {
+      return column->data;
     }
-    if (!out_labels[i])
-      return conch_invalid("--event: the input has no %s, or the model takes none", label_names[i]);
   }
-  return CONCH_OK;
+  return NULL;
 }
 
 static bool is_chosen(const conch_event_choice *choice, const uint64_t *const *labels,
@@ -65,8 +62,11 @@ conch_status conch_event_choice_next(const conch_event_choice *choice,
                                      int64_t *out_count) {
   *out_count = batch->entries - *first;
   if (!choice->event_count || !*out_count) return CONCH_OK;
-  const uint64_t *labels[LABELS] = {0};
-  CONCH_TRY(find_labels(batch, labels));
+  const uint64_t *labels[LABELS];
+  for (int i = 0; i < LABELS; i++) {
+    if (!(labels[i] = find_label(batch, label_names[i])))
+      return conch_invalid("--event: the input has no %s, or the model takes none", label_names[i]);
+  }
   while (*first < batch->entries && !is_chosen(choice, labels, *first)) ++*first;
   int64_t end = *first;
   while (end < batch->entries && is_chosen(choice, labels, end)) end++;

@@ -106,7 +106,7 @@ static conch_status choose_outputs(conch_target *target, size_t **out_chosen, si
 
 static conch_status describe_outputs(conch_target *target, const conch_model_config *config,
                                      bool ragged_model) {
-  size_t *chosen, count;
+  size_t *chosen = NULL, count = 0;
   CONCH_TRY(choose_outputs(target, &chosen, &count));
   conch_wanted_output *wanted = CONCH_ARENA_NEW(&target->arena, conch_wanted_output, count);
   target->outputs = CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, count);

@@ -30,7 +30,9 @@ typedef struct placement {
   double azimuth, radius, z;
   double axes[3][3];
   double lorentz_width[2];
-  double errors[2][3];  // in microns
+  // In microns: what holds 68% of the simulator's hits above 0.9 GeV, for several pixels and for
+  // one. A big pixel is twice as wide.
+  double errors[2][3];
 } placement;
 
 // Rounding far above libm's error keeps its last bit, which varies, out of the geometry.
@@ -63,12 +65,12 @@ static conch_pixel_module barrel_module(int layer, int index) {
     double first_azimuth;
     double radii[2];  // of even and odd ladders
     double far_radius;
-    double lorentz_width, error_y;
+    double lorentz_width;
   } barrels[CONCH_PIXEL_BARREL_LAYERS] = {
-      {12, 2, 15.917, {3.056, 2.739}, 3.276, -71, 20},
-      {28, 6, 7.372, {6.935, 6.578}, 7.205, -85, 18},
-      {44, 10, 3.973, {11.037, 10.708}, 11.307, -98, 15},
-      {64, 15, 2.759, {15.815, 16.146}, 16.416, -109, 13},
+      {12, 2, 15.917, {3.056, 2.739}, 3.276, -71},
+      {28, 6, 7.372, {6.935, 6.578}, 7.205, -85},
+      {44, 10, 3.973, {11.037, 10.708}, 11.307, -98},
+      {64, 15, 2.759, {15.815, 16.146}, 16.416, -109},
   };
   const struct barrel *barrel = &barrels[layer];
   int ladder = index / CONCH_PIXEL_LADDER_MODULES;
@@ -81,7 +83,7 @@ static conch_pixel_module barrel_module(int layer, int index) {
       .z = 6.7 * (index % CONCH_PIXEL_LADDER_MODULES - 3.5),
       .axes = {{0, -outwards, 0}, {0, 0, -1}, {outwards, 0, 0}},
       .lorentz_width = {barrel->lorentz_width * MICRON, 0},
-      .errors = {{5, 10, 40}, {barrel->error_y, 43, 87}},
+      .errors = {{7, 17, 34}, {19, 33, 66}},
   });
 }
 
@@ -116,7 +118,7 @@ static conch_pixel_module disk_module(int disk, int index) {
       .axes = {{side * end * across[0], side * end * across[1], side * across[2]},
                {cos_f64(lean), 0, end * sin_f64(lean)},
                {side * normal[0], side * normal[1], side * end * normal[2]}},
-      .errors = {{5, 8, 36}, {9, 12, 52}},
+      .errors = {{7, 8, 16}, {11, 15, 30}},
   };
   // Charge drifts across the part of the field that lies in the sensor's plane.
   at.lorentz_width[0] = lorentz_width * at.axes[1][2];

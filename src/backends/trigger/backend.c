@@ -125,7 +125,7 @@ static conch_status complete_config(const conch_model_source *source, conch_trig
 
 static conch_status load(const conch_model_source *source, const conch_host *host,
                          conch_model_traits *out_traits, void **out_model) {
-  conch_text name = source->config->default_model_filename, text;
+  conch_text name = source->config->default_model_filename, text = {0};
   if (!name.size) name = CONCH_TEXT(MENU_FILE);
   const char *path = source->file ? source->file
                                   : conch_arena_printf(source->arena, "%s/%.*s", source->folder,

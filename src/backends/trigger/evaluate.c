@@ -271,7 +271,10 @@ static void evaluate(const scope *in, tree node, const uint32_t *rows, size_t co
   case CONCH_OP_PRODUCT: read_product(in, node, rows, count, out); break;
   case CONCH_OP_FIELD: read_field(in, node->definition, rows, count, out); break;
   case CONCH_OP_VALUE: *out = conch_event_value(in->event, node->definition); break;
-  case CONCH_OP_OUTER: evaluate(in->outer, node->a, &in->outer_row, 1, out); break;
+  case CONCH_OP_OUTER:
+    if (!in->outer) __builtin_unreachable();  // the parser makes one only within an aggregate
+    evaluate(in->outer, node->a, &in->outer_row, 1, out);
+    break;
   case CONCH_OP_FUNCTION:
     evaluate(in, node->a, rows, count, out);
     node->function(out, count);

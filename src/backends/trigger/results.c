@@ -47,7 +47,7 @@ static conch_status answer_product(const conch_trigger_batch *batch, const conch
     conch_share share = share_to_give(batch, &batch->events[i], product);
     char *place = (char *)column.data + offsets[i] * row_size;
     size_t size = conch_share_size(&share, tensor.type);
-    if (size) memcpy(place, share.values, size);
+    if (share.values) memcpy(place, share.values, size);
     memset(place + size, 0, (offsets[i + 1] - offsets[i]) * row_size - size);
   }
   return CONCH_OK;

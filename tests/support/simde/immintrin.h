@@ -17,3 +17,10 @@ static inline simde__m512 _mm512_mask_expand_ps(  // NOLINT(bugprone-reserved-id
   return others;
 }
 #endif
+
+#if !defined(_mm512_maskz_expand_epi32)
+static inline simde__m512i _mm512_maskz_expand_epi32(  // NOLINT(bugprone-reserved-identifier)
+    simde__mmask16 mask, simde__m512i packed) {
+  return (simde__m512i)_mm512_mask_expand_ps((simde__m512){0}, mask, (simde__m512)packed);
+}
+#endif
