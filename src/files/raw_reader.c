@@ -93,7 +93,7 @@ static conch_status take_raw(conch_reader *reader, conch_file_batch *batch, bool
   while (state->events.size < reader->options.batch_bytes &&
          batch->entries < CONCH_MOST_BATCH_ENTRIES) {
     size_t start = state->events.size;
-    bool whole;
+    bool whole = false;
     CONCH_TRY(conch_status_wrap(take_event(reader, &whole),
                                 "the lengths of event %" PRId64 " are damaged",
                                 state->events_read + 1));
