@@ -243,6 +243,9 @@ static void operate(const scope *in, tree node, const uint32_t *rows, size_t cou
   }
 }
 
+// The analyser loses count of the rows across the recursion.
+// NOLINTBEGIN(clang-analyzer-core.*)
+
 // The second operand sees only the objects that the first leaves undecided.
 static void connect(const scope *in, tree node, const uint32_t *rows, size_t count, double *out) {
   double undecided = node->operation == CONCH_OP_AND, second[CHUNK];
@@ -298,6 +301,8 @@ static void evaluate(const scope *in, tree node, const uint32_t *rows, size_t co
   default: operate(in, node, rows, count, out);
   }
 }
+
+// NOLINTEND(clang-analyzer-core.*)
 
 // A quantity's values if it is a plain FP32 field, as most are; else NULL.
 static const float *plain_field(const scope *in, tree quantity) {
