@@ -57,7 +57,7 @@ clean:
 
 libraries:
 	@$(INSTALL) gcc libc6-dev cmake ninja-build pkg-config \
-	  libnghttp2-dev libssl-dev libuv1-dev libxxhash-dev zlib1g-dev
+	  libjansson-dev libnghttp2-dev libpcre2-dev libssl-dev libutf8proc-dev libuv1-dev libxxhash-dev zlib1g-dev
 
 onnxruntime:
 	@$(INSTALL) python3 python3-pip-whl && $(WITH) scripts/fetch-onnxruntime.sh $(BUILD)/onnxruntime \

@@ -16,6 +16,7 @@ LAYERS = [
     "model",
     "detector",
     "ort",
+    "text",
     "backends",
     "engine",
     "protocol",

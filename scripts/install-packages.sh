@@ -29,7 +29,10 @@ is_present() {
         python3 -c 'import ensurepip' 2>/dev/null
       ;;
     libcmocka-dev) has_library cmocka ;;
+    libjansson-dev) has_library jansson ;;
     libnghttp2-dev) has_library libnghttp2 ;;
+    libpcre2-dev) has_library libpcre2-8 ;;
+    libutf8proc-dev) has_library libutf8proc ;;
     libssl-dev) has_library libcrypto ;;
     libuv1-dev) has_library libuv ;;
     libxxhash-dev) has_library libxxhash ;;
@@ -50,7 +53,10 @@ rpm_name() {
     libc6-dev) echo glibc-devel ;;
     libclang-rt-dev) echo compiler-rt ;;
     libgomp1) echo libgomp ;;
+    libjansson-dev) echo jansson-devel ;;
+    libpcre2-dev) echo pcre2-devel ;;
     libsimde-dev) echo simde-devel ;;
+    libutf8proc-dev) echo utf8proc-devel ;;
     libssl-dev) echo openssl-devel ;;
     libuv1-dev) echo libuv-devel ;;
     libxxhash-dev) echo xxhash-devel ;;
