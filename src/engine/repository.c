@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/path.h"
 
 enum { LARGEST_CONFIG = 16 << 20 };
 
@@ -185,10 +186,5 @@ conch_status conch_repository_read_path(const char *path, const conch_engine_opt
 
 conch_status conch_repository_locate(const conch_model_files *files, conch_text name,
                                      conch_arena *arena, const char **out_path) {
-  bool inside = files->folder && !conch_text_starts_with(name, "/") && name.size < PATH_MAX;
-  for (conch_text rest = name; rest.size;)
-    inside &= !conch_text_is(conch_text_cut(&rest, '/'), "..");
-  if (!inside) return conch_invalid("'%.*s' is not in the model's folder", CONCH_SHOW(name));
-  *out_path = conch_arena_printf(arena, "%s/%.*s", files->folder, (int)name.size, name.data);
-  return *out_path ? CONCH_OK : conch_out_of_memory();
+  return conch_path_inside(files->folder, name, arena, out_path);
 }
