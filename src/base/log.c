@@ -6,7 +6,7 @@
 
 void conch_log_at(const conch_logger *logger, conch_log_level level, const char *file, int line,
                   const char *format, ...) {
-  if (!logger || !logger->write || level > logger->most_detailed) return;
+  if (!logger || !logger->write || !conch_log_shows(logger, level)) return;
   char raw[3072];
   va_list arguments;
   va_start(arguments, format);

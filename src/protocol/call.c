@@ -29,7 +29,7 @@ static const ending model_endings[] = {
     {CONCH_LITERAL("/config"), GET, CONCH_MODEL_CONFIG},
     {CONCH_LITERAL("/stats"), GET, CONCH_MODEL_STATISTICS},
     {CONCH_LITERAL("/generate"), POST, CONCH_MODEL_GENERATE},
-    {CONCH_LITERAL("/generate_stream"), POST, CONCH_MODEL_GENERATE},
+    {CONCH_LITERAL("/generate_stream"), POST, CONCH_MODEL_GENERATE_STREAM},
     {CONCH_LITERAL("/trace/setting"), GET | POST, CONCH_TRACE_SETTINGS},
     {{0}},
 };
@@ -50,6 +50,13 @@ static const ending cuda_memory_endings[] = {
     {CONCH_LITERAL("/unregister"), POST, CONCH_CUDA_MEMORY_UNREGISTER},
     {{0}},
 };
+static const ending openai_endings[] = {
+    {CONCH_LITERAL("/chat/completions"), POST, CONCH_OPENAI_CHAT},
+    {CONCH_LITERAL("/completions"), POST, CONCH_OPENAI_COMPLETION},
+    {CONCH_LITERAL("/models"), GET, CONCH_OPENAI_MODELS},
+    {{0}},
+};
+static const ending openai_model_endings[] = {{CONCH_LITERAL(""), GET, CONCH_OPENAI_MODELS}, {{0}}};
 
 // A start that ends in a slash is followed by a name. The first that fits wins, so "stats" is not
 // taken for a model.
@@ -64,6 +71,8 @@ static const struct {
     {CONCH_LITERAL("/v2/systemsharedmemory/region/"), system_memory_endings},
     {CONCH_LITERAL("/v2/cudasharedmemory"), cuda_memory_endings},
     {CONCH_LITERAL("/v2/cudasharedmemory/region/"), cuda_memory_endings},
+    {CONCH_LITERAL("/v1"), openai_endings},
+    {CONCH_LITERAL("/v1/models/"), openai_model_endings},
 };
 
 static inline bool take_prefix(conch_text *rest, conch_text prefix) {
@@ -103,7 +112,7 @@ static const char *allow_instead(conch_http_verb verb, verbs allowed) {
 
 conch_status conch_call_of_http(conch_http_verb verb, conch_text path, conch_arena *arena,
                                 conch_call *out_call) {
-  *out_call = (conch_call){0};
+  *out_call = (conch_call){.posted = verb == CONCH_HTTP_POST};
   for (size_t i = 0; i < CONCH_COUNT_OF(starts); i++) {
     conch_text name, version;
     const ending *found = match(path, starts[i].text, starts[i].endings, &name, &version);
@@ -115,6 +124,10 @@ conch_status conch_call_of_http(conch_http_verb verb, conch_text path, conch_are
     if (conch_status_code(status) != CONCH_INVALID_ARGUMENT) return status;
     conch_status_free(status);  // for Triton, such a path is no route at all
     break;
+  }
+  if (conch_text_starts_with(path, "/v1/")) {
+    out_call->method = CONCH_OPENAI_UNKNOWN;
+    return CONCH_OK;
   }
   return conch_fail(CONCH_NOT_FOUND, "there is nothing at '%.*s'", CONCH_SHOW(path));
 }

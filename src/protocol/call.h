@@ -16,6 +16,11 @@ typedef enum conch_method {
   // These two are in infer.h.
   CONCH_MODEL_INFER,
   CONCH_MODEL_STREAM_INFER,  // gRPC only
+  // These four are HTTP only, and in generate.h and openai.h.
+  CONCH_MODEL_GENERATE,
+  CONCH_MODEL_GENERATE_STREAM,
+  CONCH_OPENAI_COMPLETION,
+  CONCH_OPENAI_CHAT,
   // service.h answers all the others.
   CONCH_HEALTH_CHECK,  // gRPC only: grpc.health.v1
   CONCH_SERVER_LIVE,
@@ -25,7 +30,8 @@ typedef enum conch_method {
   CONCH_MODEL_METADATA,
   CONCH_MODEL_CONFIG,
   CONCH_MODEL_STATISTICS,
-  CONCH_MODEL_GENERATE,  // HTTP only
+  CONCH_OPENAI_MODELS,   // HTTP only: all, or the one that is named
+  CONCH_OPENAI_UNKNOWN,  // any other path under /v1/, which is refused in OpenAI's way
   CONCH_REPOSITORY_INDEX,
   CONCH_REPOSITORY_LOAD,
   CONCH_REPOSITORY_UNLOAD,
@@ -40,6 +46,20 @@ typedef enum conch_method {
   CONCH_METHOD_COUNT,
 } conch_method;
 
+// Whether a model answers it.
+static inline bool conch_method_is_inference(conch_method method) {
+  return method <= CONCH_OPENAI_CHAT;
+}
+
+static inline bool conch_method_is_generation(conch_method method) {
+  return method >= CONCH_MODEL_GENERATE && method <= CONCH_OPENAI_CHAT;
+}
+
+static inline bool conch_method_is_openai(conch_method method) {
+  return method == CONCH_OPENAI_COMPLETION || method == CONCH_OPENAI_CHAT ||
+         method == CONCH_OPENAI_MODELS || method == CONCH_OPENAI_UNKNOWN;
+}
+
 static inline bool conch_method_is_about_cuda(conch_method method) {
   return method >= CONCH_CUDA_MEMORY_STATUS && method <= CONCH_CUDA_MEMORY_UNREGISTER;
 }
@@ -50,6 +70,7 @@ typedef struct conch_call {
   int64_t version;  // 0 if the path has none
   // NULL if the verb fits the path. Otherwise answer 405, with this as `Allow`.
   const char *allow;
+  bool posted;  // settings change only then
 } conch_call;
 
 // An unknown path is CONCH_NOT_FOUND. HEAD counts as GET: leave out the body of its reply. The name

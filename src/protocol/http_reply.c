@@ -18,6 +18,8 @@ int conch_http_status_of(conch_code code) {
 static const char *reason_of(int status) {
   switch (status) {
   case 400: return "Bad Request";
+  case 401: return "Unauthorized";
+  case 403: return "Forbidden";
   case 404: return "Not Found";
   case 405: return "Method Not Allowed";
   case 408: return "Request Timeout";

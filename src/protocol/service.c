@@ -125,6 +125,11 @@ static conch_status answer(const conch_service *service, exchange *asked) {
     asked->region.kind = region_kind(asked);
     return service->regions ? conch_regions_register(service->regions, &asked->region)
                             : conch_regions_forbidden();
+  case CONCH_OPENAI_MODELS:
+  case CONCH_OPENAI_UNKNOWN:
+  case CONCH_OPENAI_COMPLETION:
+  case CONCH_OPENAI_CHAT:
+  case CONCH_MODEL_GENERATE_STREAM:
   case CONCH_MODEL_GENERATE: return unsupported("the generate routes");
   case CONCH_TRACE_SETTINGS: return unsupported("trace settings");
   case CONCH_LOG_SETTINGS: return unsupported("log settings");

@@ -114,7 +114,7 @@ static conch_status admit(http_session *session, const conch_http_head *head) {
 
 static void begin_request(http_session *session, const conch_http_head *head, size_t arrived) {
   const conch_logger *logger = session->base.thread->server->logger;
-  if (CONCH_UNLIKELY(logger->most_detailed >= CONCH_LOG_VERBOSE)) {
+  if (CONCH_UNLIKELY(conch_log_shows(logger, CONCH_LOG_VERBOSE))) {
     CONCH_LOG(logger, VERBOSE, "HTTP request: %.*s", CONCH_SHOW(head->path));
   }
   session->phase = BODY;
