@@ -24,7 +24,6 @@ conch_status conch_config_check_support(const conch_model_config *config,
       {"model_warmup", config->model_warmup_count},
       {"model_operations", config->model_operations && !tuned},
       {"response_cache", config->response_cache && config->response_cache->enable},
-      {"model_metrics", config->model_metrics},
       {"runtime", config->runtime.size},
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(fields); i++) {

@@ -39,6 +39,7 @@ typedef struct conch_engine_options {
   // Bounds on each model's queue, whatever its config says. An empty queue takes any request.
   size_t max_queued_requests;  // 65,536
   size_t max_queued_bytes;     // 1 GiB of inputs
+  bool keeps_latencies;        // for histograms and summaries
 } conch_engine_options;
 
 conch_status conch_engine_create(const conch_engine_options *options, conch_engine **out_engine);

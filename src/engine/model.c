@@ -172,13 +172,16 @@ conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *f
   conch_float_mode mode = conch_float_mode_enter();
   conch_status status = load(model, files, version);
   conch_float_mode_leave(mode);
+  if (!status) {
+    status = conch_tally_open(&model->scheduler.tally, model->config,
+                              runtime->options.keeps_latencies, start);
+  }
   model->demand = (conch_demand){0};
   model->files = NULL;
   if (status) {
     conch_model_retire(model);
     return status;
   }
-  model->scheduler.tally.totals.load_ns = (uint64_t)(conch_now() - start);
   *out_model = model;
   return CONCH_OK;
 }

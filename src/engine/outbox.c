@@ -48,6 +48,11 @@ static conch_status explain_cancellation(const conch_ticket *ticket, conch_statu
   return late ? conch_deadline_exceeded() : conch_shutting_down();
 }
 
+static void count_response(const conch_outbox *outbox, const conch_response *response) {
+  if (!outbox->ticket->model->decoupled) return;
+  conch_timeline_count_response(response, outbox->work->times.started, outbox->ready_at);
+}
+
 static void send_final(conch_outbox *outbox) {
   conch_envelope *envelope = outbox->current;
   conch_response *response = &envelope->response;
@@ -61,6 +66,7 @@ static void send_final(conch_outbox *outbox) {
   response->busy =
       (outbox->ready_at - work->times.started) / work->work.entries * outbox->item->entries;
   // Counted first, so that a client that has its answer finds it in the statistics.
+  count_response(outbox, response);
   conch_scheduler_conclude(work, outbox->ticket, conch_status_code(response->status),
                            outbox->ready_at, outbox->waited ? conch_now() : outbox->ready_at);
   response->request->respond(response);
@@ -71,6 +77,7 @@ static void send_final(conch_outbox *outbox) {
 static void send_partial(conch_outbox *outbox) {
   conch_response *response = &outbox->current->response;
   if (!response->status && !outbox->broken) {
+    count_response(outbox, response);
     response->request->respond(response);
     return;
   }

@@ -405,6 +405,8 @@ void conch_scheduler_conclude(conch_running_work *work, conch_ticket *ticket, co
   pthread_mutex_lock(&model->scheduler.mutex);
   leave_instance(ticket);
   work->times.finished = finished;
+  ticket->timeline.times = work->times;
+  ticket->timeline.concluded = now;
   if (code == CONCH_CODE_OK) {
     work->succeeded = true;
     conch_tally_success(tally, ticket->entries, ticket->arrived, &work->times, now);

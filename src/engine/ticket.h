@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "engine/model.h"
+#include "engine/timeline.h"
 #include "model/request.h"
 
 typedef struct conch_ticket conch_ticket;
@@ -26,6 +27,7 @@ struct conch_ticket {
 
   // Guarded by the scheduler's mutex.
   int64_t arrived, times_out;
+  conch_timeline timeline;
   conch_link link;
   conch_list *line;  // the part of the queue that it waits in, if any
   struct conch_queue_level *level;
