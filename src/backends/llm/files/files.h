@@ -34,10 +34,7 @@ typedef struct conch_llm_files {
   size_t positions;         // that the model was made for; 0 if it does not say
   size_t vocabulary;        // logits per token; 0 if it does not say
 
-  struct conch_tokenizer *tokenizer;  // NULL if the files have none
-  conch_text chat_template;           // its source
-  conch_text bos_token, eos_token;    // for the template
-  int32_t bos_id, pad_id;             // or -1
+  struct conch_tokenizer *tokenizer;  // with the chat template; NULL if the files have none
   // From generation_config.json, or else the tokenizer's, or else config.json's. For GGUF, the ends
   // of text and of a turn.
   int32_t eos_ids[CONCH_LLM_MOST_EOS_IDS];
@@ -46,7 +43,7 @@ typedef struct conch_llm_files {
 
   // For pipelines, until conch_llm_files_finish_loading.
   conch_llm_store store;
-  const struct conch_gguf *gguf;  // or NULL
+  struct conch_gguf *gguf;  // or NULL
 } conch_llm_files;
 
 // `path` is a folder, or a .gguf, .safetensors or .onnx file, whose companions lie beside it (for

@@ -6,7 +6,6 @@
 #include <stdint.h>
 
 #include "base/arena.h"
-#include "base/bytes.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -36,6 +35,8 @@ typedef struct conch_llm_store {
   conch_llm_file *open_files;
 } conch_llm_store;
 
+// Makes an empty store that of the folder around the file `path`. The name points into `path`.
+conch_status conch_llm_store_around(conch_llm_store *store, const char *path, conch_text *out_name);
 // Closes its files, and leaves the store empty.
 void conch_llm_store_close(conch_llm_store *store);
 
@@ -48,9 +49,9 @@ bool conch_llm_store_has(const conch_llm_store *store, const char *name);
 conch_status conch_llm_store_open(conch_llm_store *store, const char *name,
                                   const conch_llm_file **out_file);
 // A whole text file as UTF-8 without a byte order mark, with a NUL after it, or no text (`data` is
-// NULL) if there is no such file. Free it with conch_bytes_clear.
+// NULL) if there is no such file. Free it with conch_file_free.
 conch_status conch_llm_store_read_text(conch_llm_store *store, const char *name,
-                                       conch_bytes *out_text);
+                                       conch_text *out_text);
 
 // The messages of these two name the file.
 conch_status conch_llm_file_read(const conch_llm_file *file, uint64_t offset, void *destination,
