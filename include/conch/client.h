@@ -38,10 +38,16 @@ typedef struct conch_batch conch_batch;
 CONCH_API conch_client_options *conch_client_options_create(void);
 CONCH_API void conch_client_options_destroy(conch_client_options *options);
 
-/* "grpc://HOST[:8001]" or "http://HOST[:8000]"; without a scheme, gRPC. Servers are tried in the
- * order in which they were added, after the preferred one, which need not have been. */
+/* "grpc://HOST[:8001]" or "http://HOST[:8000]"; without a scheme, gRPC; with TLS, "grpcs://" or
+ * "https://". Servers are tried in the order in which they were added, after the preferred one,
+ * which need not have been. */
 CONCH_API void conch_client_options_add_server(conch_client_options *options, const char *url);
 CONCH_API void conch_client_options_prefer_server(conch_client_options *options, const char *url);
+/* The paths of PEM files, each of which may be NULL. A server's certificate must name its host and
+ * lead to one of `roots`, by default the system's. The other two are for a server that wants a
+ * certificate of its clients. They are read when a client is created. */
+CONCH_API void conch_client_options_set_tls(conch_client_options *options, const char *roots,
+                                            const char *certificate, const char *key);
 /* Sent with every request to every server. */
 CONCH_API void conch_client_options_add_header(conch_client_options *options, const char *name,
                                                const char *value);

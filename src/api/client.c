@@ -32,6 +32,12 @@ void conch_client_options_add_header(conch_client_options *options, const char *
   if (is_sound(options)) options->mistake = conch_settings_add_header(options, name, value);
 }
 
+void conch_client_options_set_tls(conch_client_options *options, const char *roots,
+                                  const char *certificate, const char *key) {
+  conch_tls_files files = {.certificate = certificate, .key = key, .roots = roots};
+  if (is_sound(options)) options->mistake = conch_settings_set_tls(options, files);
+}
+
 void conch_client_options_set_fallback(conch_client_options *options, const char *path) {
   if (is_sound(options)) options->mistake = conch_settings_set_fallback(options, path);
 }

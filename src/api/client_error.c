@@ -7,8 +7,9 @@
 #define SAME_CODE(name) ((int)CONCH_ERROR_##name == (int)CONCH_##name)
 _Static_assert(SAME_CODE(CANCELLED) && SAME_CODE(UNKNOWN) && SAME_CODE(INVALID_ARGUMENT) &&
                    SAME_CODE(DEADLINE_EXCEEDED) && SAME_CODE(NOT_FOUND) &&
-                   SAME_CODE(ALREADY_EXISTS) && SAME_CODE(RESOURCE_EXHAUSTED) &&
-                   SAME_CODE(UNSUPPORTED) && SAME_CODE(INTERNAL) && SAME_CODE(UNAVAILABLE),
+                   SAME_CODE(ALREADY_EXISTS) && SAME_CODE(PERMISSION_DENIED) &&
+                   SAME_CODE(RESOURCE_EXHAUSTED) && SAME_CODE(UNSUPPORTED) && SAME_CODE(INTERNAL) &&
+                   SAME_CODE(UNAVAILABLE),
                "codes are converted by a cast");
 
 #define SAME_TYPE(name) ((int)CONCH_##name == (int)CONCH_TYPE_##name)

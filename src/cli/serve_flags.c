@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "cli/serve_guard_flags.h"
 
-#define MOST_BYTES (INT64_C(1) << 46)
 #define MOST_SECONDS INT32_MAX
 
 typedef struct port_flags {
@@ -15,8 +15,8 @@ typedef struct port_flags {
 // What the flags say, where that is not yet the form that the options take.
 typedef struct flag_values {
   port_flags grpc, http, metrics;
-  int64_t exit_timeout, stall_timeout, verbosity;
-  int64_t max_http_body, max_bytes_in_flight, max_connections;
+  int64_t exit_timeout, verbosity;
+  conch_guard_flags guards;
   int log_format, control_mode;
   bool shares_memory, sharing_given;
 } flag_values;
@@ -87,16 +87,8 @@ static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values
       {"reuse-grpc-port", NULL, "Share the gRPC port with other servers.",
        .boolean = &values->grpc.shared},
       {0}};
-  const conch_flag limits[] = {
-      {"http-max-input-size", "BYTES", "The largest HTTP body, also inflated. Default 64 MiB.",
-       .integer = &values->max_http_body, .least = 1, .most = MOST_BYTES},
-      {"max-bytes-in-flight", "BYTES", "Memory for requests and replies. Default 1 GiB.",
-       .integer = &values->max_bytes_in_flight, .least = 1 << 20, .most = MOST_BYTES},
-      {"max-connections", "N", "Default 65536, or what the descriptor limit allows.",
-       .integer = &values->max_connections, .least = 1, .most = INT32_MAX},
-      {"stall-timeout-secs", "N", "How long a half-sent message may stand still. Default 30.",
-       .integer = &values->stall_timeout, .least = 1, .most = MOST_SECONDS},
-      {0}};
+  conch_guard_flags *guards = &values->guards;
+  conch_guard_flags_init(guards, arena);
   bool *shown = options->log.shown;
   const conch_flag logging[] = {
       {"log-verbose", "N", "From 1, log every request.", .integer = &values->verbosity,
@@ -112,8 +104,9 @@ static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values
   conch_command_line line = {
       .usage = "conch serve --model-repository DIR",
       .summary = "Serves models over Triton's HTTP and gRPC protocols, until SIGINT or SIGTERM.",
-      .tables =
-          (const conch_flag *const[]){models, options->common.flags, ports, limits, logging, NULL}};
+      .tables = (const conch_flag *const[]){models, options->common.flags, ports, guards->tls,
+                                            guards->access, guards->limits, guards->keepalive,
+                                            logging, NULL}};
   conch_status status = conch_flags_parse(&line, argc, argv, arena);
   options->help_shown = line.help_shown;
   return status;
@@ -133,10 +126,6 @@ static void apply(flag_values *values, conch_serve_options *options) {
     server->sharing = values->shares_memory ? CONCH_SHARE_WITH_ALL : CONCH_SHARE_WITH_NONE;
   }
   server->threads = options->common.engine.threads;
-  server->max_http_body = (size_t)values->max_http_body;
-  server->max_bytes_in_flight = (size_t)values->max_bytes_in_flight;
-  server->max_connections = (size_t)values->max_connections;
-  server->stall_timeout = values->stall_timeout * CONCH_SECOND;
   options->exit_timeout = values->exit_timeout * CONCH_SECOND;
   options->log.shown[CONCH_LOG_VERBOSE] = values->verbosity > 0;
   options->log.iso8601 = values->log_format == 1;
@@ -162,9 +151,7 @@ conch_status conch_serve_parse_flags(int argc, char **argv, const conch_backend 
   if (!values.http.allowed && !values.grpc.allowed) {
     return conch_invalid("--allow-http and --allow-grpc cannot both be false");
   }
-  if (values.max_bytes_in_flight && values.max_http_body > values.max_bytes_in_flight) {
-    return conch_invalid("--http-max-input-size cannot be more than --max-bytes-in-flight");
-  }
+  CONCH_TRY(conch_guard_flags_apply(&values.guards, &out_options->server));
   apply(&values, out_options);
   return CONCH_OK;
 }

@@ -32,9 +32,18 @@ void conch_target_init(conch_target *target, const conch_backend *const *backend
           {"model-repository", "DIR", "Take MODEL as the name of a model in DIR. Repeatable.",
            .words = &target->repositories},
           {"server", "URL",
-           "Run MODEL on grpc://HOST:PORT or http://HOST:PORT. Repeatable; --model-repository is "
-           "then the fallback.",
+           "Run MODEL on grpc://HOST:PORT or http://HOST:PORT, or with TLS on grpcs:// or "
+           "https://. "
+           "Repeatable; --model-repository is then the fallback.",
            .words = &target->servers},
+          {"server-header", "KEY=VALUE", "Send the servers this header. Repeatable.",
+           .words = &target->server_headers},
+          {"root-cert", "FILE",
+           "The authorities of the servers' certificates. By default, the system's.",
+           .text = &target->tls.roots},
+          {"client-cert", "FILE", "A certificate for servers that want one.",
+           .text = &target->tls.certificate},
+          {"client-key", "FILE", "Its key.", .text = &target->tls.key},
           {"outputs", "LIST",
            "The outputs to compute, such as 'Track_*,Vertex_z'; '*' is all. By default, the "
            "model's choice.",
@@ -148,11 +157,24 @@ static void pass_warning(void *logger, const char *message) {
   CONCH_LOG(logger, WARNING, "%s", message);
 }
 
+static conch_status add_header(conch_target *target, conch_settings *settings, const char *word) {
+  const char *equals = strchr(word, '=');
+  if (!equals) return conch_invalid("--server-header takes KEY=VALUE");
+  conch_text name =
+      conch_arena_copy_text(&target->arena, (conch_text){word, (size_t)(equals - word)});
+  return name.data ? conch_settings_add_header(settings, name.data, equals + 1)
+                   : conch_out_of_memory();
+}
+
 static conch_status connect_with(conch_target *target, conch_settings *settings,
                                  const char *model) {
   for (size_t i = 0; i < target->servers.count; i++) {
     CONCH_TRY(conch_settings_add_server(settings, target->servers.items[i], false));
   }
+  for (size_t i = 0; i < target->server_headers.count; i++) {
+    CONCH_TRY(add_header(target, settings, target->server_headers.items[i]));
+  }
+  CONCH_TRY(conch_settings_set_tls(settings, target->tls));
   if (target->repositories.count) {
     CONCH_TRY(conch_settings_set_fallback(settings, target->repositories.items[0]));
   }
@@ -178,6 +200,11 @@ static conch_status connect_to_servers(conch_target *target, const char *model) 
 }
 
 static conch_status load_here(conch_target *target, const char *model) {
+  if (target->server_headers.count || target->tls.roots || target->tls.certificate ||
+      target->tls.key) {
+    return conch_invalid(
+        "--server-header, --root-cert, --client-cert and --client-key need --server");
+  }
   CONCH_TRY(conch_engine_create(&target->common.engine, &target->engine));
   CONCH_TRY(find_model(target, model));
   return conch_engine_check_modifiers(target->engine);

@@ -17,9 +17,10 @@ typedef enum conch_feeding {
 typedef struct conch_target {
   conch_arena arena;
   conch_common_options common;
-  conch_words repositories, servers;
+  conch_words repositories, servers, server_headers;
+  conch_tls_files tls;
   const char *output_list;
-  conch_flag flags[9];  // --model-repository, --server, --outputs, and how to read CSV
+  conch_flag flags[13];  // --model-repository, those of servers, --outputs, and how to read CSV
 
   // Set by the load.
   conch_engine *engine;

@@ -20,10 +20,8 @@ static conch_status list_models(conch_remote *remote, conch_arena *arena, conch_
   return CONCH_OK;
 }
 
-conch_status conch_discover(const conch_settings *settings, conch_model_found *found,
-                            void *context) {
-  if (!settings) return conch_out_of_memory();
-  if (settings->mistake) return conch_status_copy(settings->mistake);
+static conch_status ask_servers(const conch_settings *settings, conch_model_found *found,
+                                void *context) {
   if (!settings->server_count) return conch_invalid("there is no server to ask");
   conch_logger logger = conch_settings_logger(settings);
   bool answered = false;
@@ -41,4 +39,13 @@ conch_status conch_discover(const conch_settings *settings, conch_model_found *f
     conch_status_free(status);
   }
   return CONCH_OK;
+}
+
+conch_status conch_discover(const conch_settings *settings, conch_model_found *found,
+                            void *context) {
+  conch_settings *ready;
+  CONCH_TRY(conch_settings_copy(settings, &ready));
+  conch_status status = ask_servers(ready, found, context);
+  conch_settings_destroy(ready);
+  return status;
 }

@@ -134,7 +134,7 @@ static conch_status submit(channel *self, const conch_settings *settings,
                            nghttp2_nv *headers) {
   size_t count = 0;
   headers[count++] = header(":method", "POST");
-  headers[count++] = header(":scheme", "http");
+  headers[count++] = header(":scheme", address->secure ? "https" : "http");
   headers[count++] = header(":path", conch_grpc_path(trip->call.method));
   headers[count++] = header(":authority", address->authority);
   headers[count++] = header("content-type", "application/grpc");
@@ -203,7 +203,7 @@ static int on_data(nghttp2_session *http2, uint8_t flags, int32_t id, const uint
 }
 
 static conch_status read_refusal(const conch_trip *trip) {
-  static const uint32_t known = 1 << 1 | 1 << 3 | 1 << 4 | 1 << 5 | 1 << 6 | 1 << 8 | 7 << 12;
+  static const uint32_t known = 1 << 1 | 1 << 3 | 1 << 4 | 1 << 5 | 7 << 6 | 7 << 12;
   int number = trip->grpc_status;
   conch_code code = number < 32 && (known >> number & 1) ? (conch_code)number : CONCH_UNKNOWN;
   conch_arena arena = {0};
@@ -267,16 +267,16 @@ static int on_stream_closed(nghttp2_session *http2, int32_t id, uint32_t code, v
 }
 
 static conch_status receive(channel *self, bool sleeps) {
-  char *room = conch_bytes_reserve(&self->input, READ_SIZE);
-  if (!room) return conch_out_of_memory();
-  size_t size;
   bool ended;
-  CONCH_TRY(conch_socket_receive(&self->socket, sleeps, room, READ_SIZE, &size, &ended));
+  CONCH_TRY(conch_socket_receive(&self->socket, sleeps, READ_SIZE, &self->input, &ended));
   if (ended) return conch_socket_ended();
-  if (!self->greeted && conch_text_starts_with((conch_text){room, size}, "HTTP/")) {
+  conch_text input = conch_bytes_text(&self->input);
+  self->input.size = 0;
+  if (!self->greeted && conch_text_starts_with(input, "HTTP/")) {
     return conch_fail(CONCH_UNAVAILABLE, "the answer is HTTP/1.1; for this port write http://");
   }
-  return check(self, nghttp2_session_mem_recv(self->http2, (const uint8_t *)room, size));
+  return check(self,
+               nghttp2_session_mem_recv(self->http2, (const uint8_t *)input.data, input.size));
 }
 
 // The connection.
@@ -343,8 +343,9 @@ static conch_status exchange(void *state, const conch_settings *settings,
   channel *self = state;
   if (self->going_away) disconnect(self);
   if (!self->http2) {
-    CONCH_TRY(conch_socket_connect(&self->socket, address, deadline));
+    CONCH_TRY(conch_socket_connect(&self->socket, settings, address, deadline, &self->input));
     CONCH_TRY(create_session(self));
+    if (self->input.size) CONCH_TRY(receive(self, false));
   }
   CONCH_TRY(submit_all(self, settings, address, trips, deadline));
   for (;;) {
@@ -366,8 +367,9 @@ static conch_status exchange(void *state, const conch_settings *settings,
   return CONCH_OK;
 }
 
-static bool is_connected(void *state) {
+static bool is_connected(void *state, bool looks) {
   channel *self = state;
+  if (!looks) return !self->going_away;
   if (!self->http2) return false;
   // Pings and a GOAWAY may come before the end.
   struct pollfd interest = {self->socket.descriptor, POLLIN | POLLRDHUP};

@@ -117,17 +117,13 @@ static void finish(lane *self) {
 
 static conch_status receive(lane *self) {
   conch_bytes *storage = &self->trip->storage;
-  size_t wanted = FIRST_READ_SIZE, size;
+  size_t wanted = FIRST_READ_SIZE;
   if (self->head_size && self->head.content_length > 0) {
     size_t left = self->head_size + (size_t)self->head.content_length - storage->size;
     wanted = CONCH_MIN(left, (size_t)LARGEST_RESERVATION);
   }
-  char *room = conch_bytes_reserve(storage, wanted);
-  if (!room) return conch_out_of_memory();
   bool ended, done;
-  CONCH_TRY(conch_socket_receive(&self->socket, false, room, storage->capacity - storage->size,
-                                 &size, &ended));
-  storage->size += size;
+  CONCH_TRY(conch_socket_receive(&self->socket, false, wanted, storage, &ended));
   conch_status malformed = read_reply(self, ended, &done);
   if (malformed) {
     conch_status status = conch_fail(CONCH_UNAVAILABLE, "%s", conch_status_message(malformed));
@@ -144,7 +140,9 @@ static conch_status depart(road *self, const conch_settings *settings, const con
   for (size_t i = 0; *waiting && i < MOST_LANES; i++) {
     lane *idle = &self->lanes[i];
     if (idle->trip) continue;
-    if (!idle->socket.open) CONCH_TRY(conch_socket_connect(&idle->socket, address, deadline));
+    conch_bytes *storage = &conch_trip_of(*waiting)->storage;
+    if (!idle->socket.open)
+      CONCH_TRY(conch_socket_connect(&idle->socket, settings, address, deadline, storage));
     self->lane_count = CONCH_MAX(self->lane_count, i + 1);
     idle->trip = conch_trip_of(*waiting);
     *waiting = (*waiting)->next;
@@ -181,8 +179,9 @@ static conch_status exchange(void *state, const conch_settings *settings,
   }
 }
 
-static bool is_connected(void *state) {
+static bool is_connected(void *state, bool looks) {
   road *self = state;
+  if (!looks) return true;
   struct pollfd interests[MOST_LANES];
   size_t count = 0;
   for (size_t i = 0; i < self->lane_count; i++) {

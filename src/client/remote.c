@@ -26,8 +26,8 @@ void conch_remote_clear(conch_remote *self) {
 }
 
 void conch_remote_check_idle(conch_remote *self) {
-  if (conch_now() - self->last_used < IDLE_WITHOUT_CHECK) return;
-  if (!self->transport->is_connected(self->connection)) conch_remote_disconnect(self);
+  bool looks = conch_now() - self->last_used >= IDLE_WITHOUT_CHECK;
+  if (!self->transport->is_connected(self->connection, looks)) conch_remote_disconnect(self);
 }
 
 void conch_remote_exchange(conch_remote *self, const conch_list *trips, int64_t deadline) {

@@ -17,7 +17,9 @@ conch_settings *conch_settings_create(const conch_backend *const *backends) {
 }
 
 void conch_settings_destroy(conch_settings *settings) {
-  if (settings) conch_status_free(settings->mistake);
+  if (!settings) return;
+  conch_status_free(settings->mistake);
+  conch_tls_context_destroy(settings->tls);
   conch_arena_destroy_owner(settings);
 }
 
@@ -31,7 +33,19 @@ static conch_status copy_lists(const conch_settings *from, conch_settings *to) {
   for (size_t i = 0; i < from->output_count; i++) {
     CONCH_TRY(conch_settings_add_output(to, from->outputs[i].data));
   }
+  CONCH_TRY(conch_settings_set_tls(to, from->tls_files));
   return conch_settings_set_fallback(to, from->fallback);
+}
+
+static conch_status prepare_tls(conch_settings *settings) {
+  const conch_tls_files *files = &settings->tls_files;
+  for (size_t i = 0; i < settings->server_count; i++) {
+    if (!settings->servers[i].secure) continue;
+    return conch_tls_context_create(files, CONCH_TLS_CLIENT, &settings->tls);
+  }
+  if (!settings->server_count || (!files->roots && !files->certificate && !files->key))
+    return CONCH_OK;
+  return conch_invalid("there are TLS files, but no server's URL starts with grpcs:// or https://");
 }
 
 conch_status conch_settings_copy(const conch_settings *settings, conch_settings **out_copy) {
@@ -43,7 +57,9 @@ conch_status conch_settings_copy(const conch_settings *settings, conch_settings 
   *copy = *settings;
   copy->arena = arena;
   copy->server_count = copy->header_count = copy->output_count = 0;
+  copy->tls = NULL;
   conch_status status = copy_lists(settings, copy);
+  if (!status) status = prepare_tls(copy);
   if (status) {
     conch_settings_destroy(copy);
     return status;
@@ -61,22 +77,21 @@ static bool is_word(conch_text text, const char *others) {
   return text.size > 0;
 }
 
-static conch_status take_scheme(conch_text *rest, bool *out_grpc) {
-  *out_grpc = true;
+static conch_status take_scheme(conch_text *rest, conch_address *address) {
+  address->grpc = true;
   const char *end = memmem(rest->data, rest->size, "://", 3);
   if (!end) return CONCH_OK;
   conch_text scheme = {rest->data, (size_t)(end - rest->data)};
   *rest = (conch_text){end + 3, rest->size - scheme.size - 3};
-  *out_grpc = conch_text_is_caseless(scheme, "grpc");
-  if (*out_grpc || conch_text_is_caseless(scheme, "http")) return CONCH_OK;
-  if (conch_text_is_caseless(scheme, "grpcs") || conch_text_is_caseless(scheme, "https")) {
-    return conch_fail(CONCH_UNSUPPORTED, "the client does not support TLS");
-  }
-  return conch_invalid("expected grpc:// or http://");
+  address->secure = scheme.size && (scheme.data[scheme.size - 1] | 0x20) == 's';
+  scheme.size -= address->secure;
+  address->grpc = conch_text_is_caseless(scheme, "grpc");
+  if (address->grpc || conch_text_is_caseless(scheme, "http")) return CONCH_OK;
+  return conch_invalid("expected grpc://, grpcs://, http:// or https://");
 }
 
 static conch_status parse_address(conch_text rest, conch_arena *arena, conch_address *address) {
-  CONCH_TRY(take_scheme(&rest, &address->grpc));
+  CONCH_TRY(take_scheme(&rest, address));
   if (conch_text_ends_with(rest, "/")) rest.size--;
   bool bracketed = conch_text_starts_with(rest, "[") && memchr(rest.data, ']', rest.size);
   if (bracketed) conch_text_cut(&rest, '[');
@@ -88,9 +103,9 @@ static conch_status parse_address(conch_text rest, conch_arena *arena, conch_add
     return conch_invalid("expected HOST or HOST:PORT, with an IPv6 address in brackets");
   }
   address->host = conch_arena_copy_text(arena, host).data;
-  address->url = conch_arena_printf(arena, "%s://%s%.*s%s:%u", address->grpc ? "grpc" : "http",
-                                    bracketed ? "[" : "", CONCH_SHOW(host), bracketed ? "]" : "",
-                                    (unsigned)port);
+  address->url = conch_arena_printf(arena, "%s%s://%s%.*s%s:%u", address->grpc ? "grpc" : "http",
+                                    address->secure ? "s" : "", bracketed ? "[" : "",
+                                    CONCH_SHOW(host), bracketed ? "]" : "", (unsigned)port);
   if (!address->host || !address->url) return conch_out_of_memory();
   address->authority = strchr(address->url, '/') + 2;
   address->port = strrchr(address->url, ':') + 1;
@@ -147,6 +162,17 @@ conch_status conch_settings_add_header(conch_settings *settings, const char *nam
   if (status) return conch_status_wrap(status, "header '%.*s'", CONCH_SHOW(lower));
   headers[settings->header_count++] = (conch_header){lower.data, text.data};
   settings->headers = headers;
+  return CONCH_OK;
+}
+
+conch_status conch_settings_set_tls(conch_settings *settings, conch_tls_files files) {
+  const char **paths[] = {&files.certificate, &files.key, &files.roots};
+  for (size_t i = 0; i < CONCH_COUNT_OF(paths); i++) {
+    conch_text path = conch_text_of(*paths[i]);
+    *paths[i] = path.size ? conch_arena_copy_text(&settings->arena, path).data : NULL;
+    if (path.size && !*paths[i]) return conch_out_of_memory();
+  }
+  settings->tls_files = files;
   return CONCH_OK;
 }
 

@@ -9,12 +9,13 @@
 #include "base/status.h"
 #include "codec/compress.h"
 #include "model/backend.h"
+#include "net/tls.h"
 
 typedef struct conch_address {
   const char *url;        // complete: "grpc://[::1]:8001"
   const char *authority;  // "[::1]:8001"
   const char *host, *port;
-  bool grpc;
+  bool grpc, secure;
 } conch_address;
 
 typedef struct conch_header {
@@ -30,7 +31,9 @@ typedef struct conch_client_options {
   size_t server_count;
   conch_header *headers;
   size_t header_count;
-  conch_text *outputs;  // none: all
+  conch_tls_files tls_files;
+  conch_tls_context *tls;  // only in a copy, and if a server needs it
+  conch_text *outputs;     // none: all
   size_t output_count;
   int64_t version;
   int64_t timeout;  // in nanoseconds, or CONCH_NEVER
@@ -49,12 +52,14 @@ typedef struct conch_client_options {
 // With the defaults; NULL without memory.
 CONCH_MUST_USE conch_settings *conch_settings_create(const conch_backend *const *backends);
 void conch_settings_destroy(conch_settings *settings);
-// Fails with the settings' mistake, if they have one or are NULL.
+// One that is ready to connect with. Fails with the settings' mistake, if they have one or are
+// NULL.
 conch_status conch_settings_copy(const conch_settings *settings, conch_settings **out_copy);
 
 conch_status conch_settings_add_server(conch_settings *settings, const char *url, bool preferred);
 conch_status conch_settings_add_header(conch_settings *settings, const char *name,
                                        const char *value);
+conch_status conch_settings_set_tls(conch_settings *settings, conch_tls_files files);
 conch_status conch_settings_add_output(conch_settings *settings, const char *name);
 conch_status conch_settings_set_fallback(conch_settings *settings, const char *path);
 

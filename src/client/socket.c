@@ -12,13 +12,19 @@
 
 #define LONGEST_SPIN (60 * CONCH_MICROSECOND)
 #define LONGEST_CONNECT (3 * CONCH_SECOND)
+#define LONGEST_HANDSHAKE (10 * CONCH_SECOND)
 
-enum { PIECES_PER_SEND = 64, LARGEST_PENALTY = 255 };
+enum { PIECES_PER_SEND = 64, LARGEST_PENALTY = 255, SEALED_PER_CALL = 256 << 10 };
 
 static conch_status failure(int error_number, const char *doing) {
   char scratch[128];
   return conch_fail(CONCH_UNAVAILABLE, "cannot %s: %s", doing,
                     strerror_r(error_number, scratch, sizeof(scratch)));
+}
+
+// After a call that set errno.
+static conch_status unless_not_ready(const char *doing) {
+  return errno == EAGAIN || errno == EINTR ? CONCH_OK : failure(errno, doing);
 }
 
 conch_status conch_socket_ended(void) {
@@ -82,8 +88,8 @@ static conch_status reach(int descriptor, const struct addrinfo *peer, int64_t d
   return error_number ? failure(error_number, "connect") : CONCH_OK;
 }
 
-conch_status conch_socket_connect(conch_socket *self, const conch_address *address,
-                                  int64_t deadline) {
+static conch_status open_socket(conch_socket *self, const conch_address *address,
+                                int64_t deadline) {
   struct addrinfo *peers, wanted = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   int refusal = getaddrinfo(address->host, address->port, &wanted, &peers);
   if (refusal) {
@@ -106,7 +112,49 @@ conch_status conch_socket_connect(conch_socket *self, const conch_address *addre
   return status;
 }
 
+static conch_status shake_hands(conch_socket *self, conch_bytes *input, int64_t deadline) {
+  CONCH_TRY(conch_tls_unseal(self->tls, (conch_text){0}, input, &self->sealed));
+  for (bool ended = false; !ended;) {
+    CONCH_TRY(conch_socket_send(self));
+    if (conch_tls_is_established(self->tls)) return CONCH_OK;
+    struct pollfd interest = conch_socket_interest(self);
+    CONCH_TRY(conch_status_wrap(conch_socket_wait(&interest, 1, deadline, NULL), "TLS failed"));
+    CONCH_TRY(conch_socket_receive(self, false, 0, input, &ended));
+  }
+  return conch_socket_ended();
+}
+
+conch_status conch_socket_connect(conch_socket *self, const conch_settings *settings,
+                                  const conch_address *address, int64_t deadline,
+                                  conch_bytes *input) {
+  CONCH_TRY(open_socket(self, address, deadline));
+  if (!address->secure) return CONCH_OK;
+  self->tls = conch_tls_connect(settings->tls, address->host, address->grpc);
+  deadline = CONCH_MIN(deadline, conch_now() + LONGEST_HANDSHAKE);
+  conch_status status = self->tls ? shake_hands(self, input, deadline) : conch_out_of_memory();
+  if (status) conch_socket_close(self);
+  return status;
+}
+
+// Sends what the socket takes of it.
+static conch_status send_sealed(conch_socket *self) {
+  conch_bytes *sealed = &self->sealed;
+  if (!sealed->size) return CONCH_OK;
+  ssize_t sent = send(self->descriptor, sealed->data + self->sealed_sent,
+                      sealed->size - self->sealed_sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (sent < 0) return unless_not_ready("send");
+  self->sealed_sent += (size_t)sent;
+  if (self->sealed_sent == sealed->size) self->sealed_sent = sealed->size = 0;
+  return CONCH_OK;
+}
+
 void conch_socket_close(conch_socket *self) {
+  if (self->tls) {
+    conch_tls_seal_end(self->tls, &self->sealed);
+    conch_status_free(send_sealed(self));
+    conch_tls_destroy(self->tls);
+    conch_bytes_clear(&self->sealed);
+  }
   if (self->open) close(self->descriptor);
   conch_outgoing_clear(&self->output);
   *self = (conch_socket){0};
@@ -120,9 +168,29 @@ static void advance(conch_socket *self, size_t sent, size_t count) {
   }
 }
 
+// A little at a time, so that a large request is never held twice.
+static conch_status seal_and_send(conch_socket *self) {
+  size_t count = conch_outgoing_piece_count(&self->output);
+  for (;;) {
+    while (conch_outgoing_size(&self->output) && self->sealed.size < SEALED_PER_CALL) {
+      conch_text piece = conch_outgoing_piece(&self->output, self->piece);
+      size_t size = CONCH_MIN(piece.size - self->piece_sent, (size_t)SEALED_PER_CALL);
+      CONCH_TRY(conch_tls_seal(self->tls, (conch_text){piece.data + self->piece_sent, size},
+                               &self->sealed));
+      advance(self, size, count);
+      if (self->piece < count) continue;
+      conch_outgoing_clear(&self->output);
+      self->piece = 0;
+    }
+    CONCH_TRY(send_sealed(self));
+    if (self->sealed.size || !conch_outgoing_size(&self->output)) return CONCH_OK;
+  }
+}
+
 conch_status conch_socket_send(conch_socket *self) {
   CONCH_TRY(conch_outgoing_status(&self->output));
   if (!conch_socket_has_output(self)) return CONCH_OK;
+  if (self->tls) return seal_and_send(self);
   for (size_t count = conch_outgoing_piece_count(&self->output); self->piece < count;) {
     struct iovec pieces[PIECES_PER_SEND];
     struct msghdr message = {.msg_iov = pieces};
@@ -133,7 +201,7 @@ conch_status conch_socket_send(conch_socket *self) {
           (struct iovec){(char *)piece.data + skipped, piece.size - skipped};
     }
     ssize_t sent = sendmsg(self->descriptor, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent < 0) return errno == EAGAIN || errno == EINTR ? CONCH_OK : failure(errno, "send");
+    if (sent < 0) return unless_not_ready("send");
     advance(self, (size_t)sent, count);
   }
   conch_outgoing_clear(&self->output);
@@ -141,10 +209,32 @@ conch_status conch_socket_send(conch_socket *self) {
   return CONCH_OK;
 }
 
-conch_status conch_socket_receive(conch_socket *self, bool sleeps, char *room, size_t size,
-                                  size_t *out_size, bool *out_ended) {
-  ssize_t received = recv(self->descriptor, room, size, sleeps ? 0 : MSG_DONTWAIT);
-  *out_size = received > 0 ? (size_t)received : 0;
+static conch_status receive(conch_socket *self, int flags, size_t wanted, conch_bytes *input,
+                            bool *out_ended) {
+  char *room = conch_bytes_reserve(input, wanted);
+  if (!room) return conch_out_of_memory();
+  ssize_t received = recv(self->descriptor, room, input->capacity - input->size, flags);
+  if (received < 0) return unless_not_ready("receive");
+  input->size += (size_t)received;
   *out_ended = received == 0;
-  return received >= 0 || errno == EAGAIN || errno == EINTR ? CONCH_OK : failure(errno, "receive");
+  return CONCH_OK;
+}
+
+conch_status conch_socket_receive(conch_socket *self, bool sleeps, size_t wanted,
+                                  conch_bytes *input, bool *out_ended) {
+  *out_ended = false;
+  int flags = sleeps ? 0 : MSG_DONTWAIT;
+  if (!self->tls) return receive(self, flags, wanted, input, out_ended);
+  if (!conch_bytes_reserve(input, wanted)) return conch_out_of_memory();
+  conch_bytes arrived = {0};
+  conch_status status = receive(self, flags, SEALED_PER_CALL, &arrived, out_ended);
+  if (arrived.size)
+    status = conch_tls_unseal(self->tls, conch_bytes_text(&arrived), input, &self->sealed);
+  conch_bytes_clear(&arrived);
+  if (conch_tls_has_ended(self->tls)) {
+    shutdown(self->descriptor, SHUT_RD);  // so that the next call does not wait, and tells of it
+  } else if (*out_ended) {
+    return conch_socket_ended();  // anyone on the way could have cut the reply short
+  }
+  return status;
 }

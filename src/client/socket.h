@@ -1,4 +1,4 @@
-// A TCP connection that its owner drives on its own thread, with no event loop in between.
+// A TCP connection, with or without TLS, that its owner drives on its own thread.
 // Every failure is CONCH_UNAVAILABLE or CONCH_DEADLINE_EXCEEDED, and none raises SIGPIPE.
 #pragma once
 
@@ -15,21 +15,27 @@ typedef struct conch_socket {
   bool open;
   int descriptor;
   size_t piece, piece_sent;  // how far the output has left
+  conch_tls *tls;
+  conch_bytes sealed;  // with TLS, the part that is on its way
+  size_t sealed_sent;
 } conch_socket;
 
-conch_status conch_socket_connect(conch_socket *self, const conch_address *address,
-                                  int64_t deadline);
+// What the server says straight after the handshake may come with it, and is appended to `input`.
+conch_status conch_socket_connect(conch_socket *self, const conch_settings *settings,
+                                  const conch_address *address, int64_t deadline,
+                                  conch_bytes *input);
 void conch_socket_close(conch_socket *self);
 
 static inline bool conch_socket_has_output(const conch_socket *self) {
-  return conch_outgoing_size(&self->output) > 0;
+  return conch_outgoing_size(&self->output) > 0 || self->sealed.size > 0;
 }
 
 // Sends what the socket takes at once, and empties the output once all has left.
 conch_status conch_socket_send(conch_socket *self);
-// Only if it `sleeps` does it wait for input. Either way it may give none.
-conch_status conch_socket_receive(conch_socket *self, bool sleeps, char *room, size_t size,
-                                  size_t *out_size, bool *out_ended);
+// Appends to `input`, after making room for `wanted` bytes. Only if it `sleeps` does it wait for
+// them. Either way it may give none, and does when the input has ended.
+conch_status conch_socket_receive(conch_socket *self, bool sleeps, size_t wanted,
+                                  conch_bytes *input, bool *out_ended);
 
 // What to wait for.
 static inline struct pollfd conch_socket_interest(const conch_socket *self) {

@@ -48,7 +48,8 @@ typedef struct conch_transport {
   conch_status (*exchange)(void *state, const conch_settings *settings,
                            const conch_address *address, const conch_list *trips, int64_t deadline);
   // Whether it has a connection, and the server has not closed any since the last exchange.
-  bool (*is_connected)(void *state);
+  // Unless it `looks`, it makes no system call, and is false only if the server has said goodbye.
+  bool (*is_connected)(void *state, bool looks);
   // Leaves the state usable.
   void (*disconnect)(void *state);
 } conch_transport;

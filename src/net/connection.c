@@ -11,6 +11,7 @@
 #include "base/clock.h"
 
 #define DELIVERY_CHECK_INTERVAL (10 * CONCH_MILLISECOND)
+#define LINGER_AFTER_ALERT CONCH_SECOND
 
 // Writes that one connection may make in a turn, while the socket takes all it is given.
 enum { WRITES_PER_TURN = 4 };
@@ -60,10 +61,35 @@ static void give_up_unless_delivering(conch_connection *connection) {
   }
 }
 
+static void give_tls_time(conch_connection *connection) {
+  connection->tls_due = conch_time_after(conch_now(), 1, connection->patience);
+  conch_connection_wake_by(connection, connection->tls_due);
+}
+
+// Takes `status`. The peer still gets TLS's own word of what went wrong.
+static void fail_tls(conch_connection *connection, conch_status status) {
+  conch_bytes_clear(&connection->output);
+  conch_connection_finish(connection, CONCH_MIN(LINGER_AFTER_ALERT, connection->patience));
+  connection->events->tls_failed(connection, status);
+  conch_status_free(status);
+}
+
+static void check_tls_time(conch_connection *connection) {
+  if (!conch_connection_is_open(connection)) return;
+  if (conch_now() < connection->tls_due) {
+    conch_connection_wake_by(connection, connection->tls_due);
+  } else if (connection->watched & UV_READABLE) {
+    fail_tls(connection, conch_fail(CONCH_DEADLINE_EXCEEDED, "TLS stalled"));
+  } else {
+    give_tls_time(connection);  // it is we who are not reading
+  }
+}
+
 static void on_timer(uv_timer_t *timer) {
   conch_connection *connection = timer->data;
   connection->alarm_at = CONCH_NEVER;
   if (conch_now() >= connection->give_up_at) give_up_unless_delivering(connection);
+  if (connection->tls) check_tls_time(connection);
   if (conch_connection_is_open(connection)) connection->events->alarm(connection);
   conch_connection_wake_by(connection, connection->give_up_at);
 }
@@ -76,15 +102,28 @@ void conch_connection_wake_by(conch_connection *connection, int64_t time) {
 }
 
 static void report_backlog(conch_connection *connection) {
-  size_t size = connection->output.capacity;
+  size_t size = connection->output.capacity + connection->sealed.capacity;
   if (size == connection->reported_backlog || !connection->events->backlog_changed) return;
   connection->reported_backlog = size;
   connection->events->backlog_changed(connection, size);
 }
 
+// What was written before the handshake ended waits for it.
+static void seal_output(conch_connection *connection) {
+  if (!conch_tls_is_established(connection->tls)) return;
+  conch_status status =
+      conch_tls_seal(connection->tls, conch_bytes_text(&connection->output), &connection->sealed);
+  conch_bytes_clear(&connection->output);
+  if (connection->state == CONCH_CONNECTION_FINISHING) {
+    conch_tls_seal_end(connection->tls, &connection->sealed);
+  }
+  if (status || connection->sealed.failed) conch_connection_close(connection);
+  conch_status_free(status);
+}
+
 // Returns whether the socket took everything.
 static bool send_output(conch_connection *connection) {
-  conch_bytes *output = &connection->output;
+  conch_bytes *output = connection->tls ? &connection->sealed : &connection->output;
   size_t left = output->size - connection->sent;
   ssize_t count =
       left ? send(connection->socket, output->data + connection->sent, left, MSG_NOSIGNAL) : 0;
@@ -124,6 +163,7 @@ static void write_out(conch_chore *chore) {
     conch_loop_forget(connection->loop, chore);
     more = conch_connection_is_congested(connection);  // so the owner may have held some back
     if (connection->output.failed) conch_connection_close(connection);
+    if (connection->tls) seal_output(connection);
     if (!connection->blocked) connection->blocked = !send_output(connection);
     more &= !connection->blocked;
   }
@@ -138,16 +178,41 @@ static void write_out(conch_chore *chore) {
   watch(connection);
 }
 
+static void end_input(conch_connection *connection) {
+  connection->input_ended = true;
+  connection->tls_due = CONCH_NEVER;
+  if (conch_connection_is_open(connection)) connection->events->input_ended(connection);
+  watch(connection);
+}
+
+static void unseal_input(conch_connection *connection, conch_text sealed) {
+  conch_tls *tls = connection->tls;
+  conch_bytes plain = {0};
+  conch_status status = conch_tls_unseal(tls, sealed, &plain, &connection->sealed);
+  if (!conch_tls_awaits_peer(tls)) {
+    connection->tls_due = CONCH_NEVER;
+  } else if (plain.size || connection->tls_due == CONCH_NEVER) {
+    give_tls_time(connection);
+  }
+  if (connection->sealed.size || connection->output.size) conch_connection_flush(connection);
+  if (status) {
+    fail_tls(connection, status);
+  } else {
+    if (plain.size) connection->events->received(connection, conch_bytes_text(&plain));
+    if (conch_tls_has_ended(tls)) end_input(connection);
+  }
+  conch_bytes_clear(&plain);
+}
+
 static void read_in(conch_connection *connection) {
   char *buffer = conch_loop_read_buffer(connection->loop);
   ssize_t count = recv(connection->socket, buffer, CONCH_READ_BUFFER_SIZE, 0);
   if (count > 0) {
     if (!conch_connection_is_open(connection)) return;
-    connection->events->received(connection, (conch_text){buffer, (size_t)count});
+    (connection->tls ? unseal_input : connection->events->received)(
+        connection, (conch_text){buffer, (size_t)count});
   } else if (count == 0 && connection->state != CONCH_CONNECTION_LINGERING) {
-    connection->input_ended = true;
-    if (conch_connection_is_open(connection)) connection->events->input_ended(connection);
-    watch(connection);
+    end_input(connection);
   } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
     conch_connection_close(connection);
   }
@@ -186,6 +251,11 @@ conch_status conch_connection_open(conch_connection *connection, conch_loop *loo
   return CONCH_OK;
 }
 
+void conch_connection_secure(conch_connection *connection, conch_tls *tls) {
+  connection->tls = tls;
+  give_tls_time(connection);
+}
+
 void conch_connection_flush(conch_connection *connection) {
   if (connection->state > CONCH_CONNECTION_FINISHING) return;
   conch_loop_defer(connection->loop, &connection->write);
@@ -207,6 +277,8 @@ void conch_connection_finish(conch_connection *connection, int64_t linger) {
 static void on_timer_closed(uv_handle_t *timer) {
   conch_connection *connection = timer->data;
   conch_bytes_clear(&connection->output);
+  conch_bytes_clear(&connection->sealed);
+  conch_tls_destroy(connection->tls);
   report_backlog(connection);
   connection->events->closed(connection);
 }

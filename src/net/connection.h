@@ -1,5 +1,5 @@
 // A stream of bytes each way, for either end. Its owner never sees the socket: bytes arrive through
-// `received` and leave through `output`, so a layer such as TLS can sit in between. It lives in its
+// `received` and leave through `output`, so TLS can sit in between. It lives in its
 // owner's memory, and belongs to its loop's thread. No event is raised within a call made here.
 #pragma once
 
@@ -10,6 +10,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "net/loop.h"
+#include "net/tls.h"
 
 typedef struct conch_connection conch_connection;
 
@@ -25,6 +26,8 @@ typedef struct conch_connection_events {
   void (*backlog_changed)(conch_connection *connection, size_t size);
   // May come early; the owner checks what is due and sets the next.
   void (*alarm)(conch_connection *connection);
+  // Needed with TLS: why it has failed. The status is borrowed, and the connection is finishing.
+  void (*tls_failed)(conch_connection *connection, conch_status status);
   // The last event, however the connection ended. The owner may free it.
   void (*closed)(conch_connection *connection);
 } conch_connection_events;
@@ -47,7 +50,10 @@ struct conch_connection {
   int socket, watched;
   int undelivered;  // when the wait for the peer began
   bool paused, input_ended, blocked;
-  size_t sent;  // the part of `output` that has left
+  conch_tls *tls;
+  conch_bytes sealed;  // with TLS, what `output` becomes before it is sent
+  int64_t tls_due;     // when the peer must have finished its handshake, or its record
+  size_t sent;         // the part of those bytes that has left
   size_t reported_backlog;
   int64_t patience, linger, give_up_at, alarm_at;
   conch_chore write;
@@ -60,12 +66,16 @@ struct conch_connection {
 conch_status conch_connection_open(conch_connection *connection, conch_loop *loop, int socket,
                                    int64_t patience, const conch_connection_events *events);
 
+// Takes `tls`, straight after the opening. The handshake gets `patience`, and so does each record.
+void conch_connection_secure(conch_connection *connection, conch_tls *tls);
+
 // Asks for `gather` and then one write, before the loop sleeps.
 void conch_connection_flush(conch_connection *connection);
 
 // How much more the owner should add to the output for now. A little more does no harm.
 static inline size_t conch_connection_room(const conch_connection *connection) {
-  size_t waiting = connection->output.size - connection->sent, most = 224 << 10;
+  size_t waiting = connection->output.size + connection->sealed.size - connection->sent;
+  size_t most = 224 << 10;
   return waiting < most ? most - waiting : 0;
 }
 
@@ -74,7 +84,8 @@ static inline bool conch_connection_is_congested(const conch_connection *connect
   return conch_connection_room(connection) == 0;
 }
 
-// Only `backlog_changed` and `closed` reach the owner of a connection that is not open.
+// Only `backlog_changed`, `tls_failed` and `closed` reach the owner of a connection that is not
+// open.
 static inline bool conch_connection_is_open(const conch_connection *connection) {
   return connection->state == CONCH_CONNECTION_OPEN;
 }

@@ -36,18 +36,23 @@ static bool set_option(int socket, int level, int option, int value) {
   return setsockopt(socket, level, option, &value, sizeof(value)) == 0;
 }
 
-bool conch_socket_peer_is_loopback(int socket) {
+static bool is_loopback(int socket, bool of_peer) {
   union {
     struct sockaddr any;
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
-  } peer = {.v6 = {0}};
-  if (getpeername(socket, &peer.any, &(socklen_t){sizeof(peer)}) != 0) return false;
-  if (peer.any.sa_family == AF_INET) return ntohl(peer.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-  const struct in6_addr *v6 = &peer.v6.sin6_addr;
-  return peer.any.sa_family == AF_INET6 &&
+  } end = {.v6 = {0}};
+  socklen_t size = sizeof(end);
+  if ((of_peer ? getpeername : getsockname)(socket, &end.any, &size) != 0) return false;
+  if (end.any.sa_family == AF_INET) return ntohl(end.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+  const struct in6_addr *v6 = &end.v6.sin6_addr;
+  return end.any.sa_family == AF_INET6 &&
          (IN6_IS_ADDR_LOOPBACK(v6) ||
           (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET));
+}
+
+bool conch_socket_peer_is_loopback(int socket) {
+  return is_loopback(socket, true);
 }
 
 // Accepted sockets inherit the options. Returns the socket, or -1 and errno.
@@ -134,6 +139,10 @@ const char *conch_listener_name(const conch_listener *listener) {
 
 int conch_listener_port(const conch_listener *listener) {
   return listener->port;
+}
+
+bool conch_listener_is_loopback(const conch_listener *listener) {
+  return is_loopback(listener->socket, false);
 }
 
 static void keep_a_spare(conch_listener *listener) {

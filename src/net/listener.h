@@ -26,6 +26,7 @@ conch_status conch_listener_create(const conch_endpoint *endpoint, conch_listene
 // "127.0.0.1:8000" or "[::1]:8000", with the port that was really taken.
 const char *conch_listener_name(const conch_listener *listener);
 int conch_listener_port(const conch_listener *listener);
+bool conch_listener_is_loopback(const conch_listener *listener);
 
 // On the loop's thread, where `accept` is then called. While the process has no descriptor to
 // spare, new connections are closed rather than left waiting.

@@ -110,6 +110,8 @@ conch_status conch_http_read_reply_head(conch_text input, conch_http_reply_head 
 conch_code conch_code_of_http(int status) {
   switch (status) {
   case 400: return CONCH_INVALID_ARGUMENT;
+  case 401:
+  case 403: return CONCH_PERMISSION_DENIED;
   case 404: return CONCH_NOT_FOUND;
   case 408:
   case 504: return CONCH_DEADLINE_EXCEEDED;

@@ -28,8 +28,10 @@ static void *allocate(size_t size, void *context) {
   conch_http2_allocator *allocator = context;
   if (size > PTRDIFF_MAX / 2) return NULL;
   size = conch_round_up(size + sizeof(chunk), STEP);
-  chunk *piece =
-      size <= LARGEST ? take_small(allocator->memory, size) : conch_block_acquire(size, NULL);
+  chunk *piece = allocator->moving_in ? conch_http2_home_take(&allocator->home, size) : NULL;
+  if (!piece) {
+    piece = size <= LARGEST ? take_small(allocator->memory, size) : conch_block_acquire(size, NULL);
+  }
   allocator->failed |= !piece;
   if (!piece) return NULL;
   piece->size = size;
@@ -37,8 +39,9 @@ static void *allocate(size_t size, void *context) {
 }
 
 static void release(void *pointer, void *context) {
-  if (!pointer) return;
-  conch_http2_memory *memory = ((conch_http2_allocator *)context)->memory;
+  conch_http2_allocator *allocator = context;
+  if (!pointer || conch_http2_home_holds(&allocator->home, pointer)) return;
+  conch_http2_memory *memory = allocator->memory;
   chunk *piece = (chunk *)pointer - 1;
   if (piece->size > LARGEST) {
     conch_block_release(piece, piece->size);

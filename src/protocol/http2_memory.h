@@ -5,6 +5,8 @@
 #include <nghttp2/nghttp2.h>
 #include <stdbool.h>
 
+#include "protocol/http2_home.h"
+
 enum { CONCH_HTTP2_SIZE_CLASSES = 160 };
 
 typedef struct conch_http2_memory {
@@ -16,6 +18,8 @@ typedef struct conch_http2_memory {
 // frame or half-queue one when it runs out of memory, and does not always say so.
 typedef struct conch_http2_allocator {
   conch_http2_memory *memory;
+  conch_http2_home home;  // optional
+  bool moving_in;         // while it is set, memory comes from there
   bool failed;
 } conch_http2_allocator;
 

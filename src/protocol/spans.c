@@ -87,6 +87,17 @@ size_t conch_spans_string_bytes(const conch_spans *spans, const conch_request *r
   return size;
 }
 
+size_t conch_spans_unaligned_bytes(const conch_spans *spans, const conch_request *request) {
+  size_t size = 0;
+  for (size_t i = 0; i < spans->count; i++) {
+    const conch_span *span = &spans->all[i];
+    if (span->is_output || holds_strings(span, request)) continue;
+    const conch_column *input = &request->inputs[span->index];
+    if ((uintptr_t)input->data & (conch_dtype_size(input->type) - 1)) size += span->size;
+  }
+  return size;
+}
+
 conch_status conch_spans_copy_strings(const conch_spans *spans, conch_request *request) {
   for (size_t i = 0; i < spans->count; i++) {
     if (!holds_strings(&spans->all[i], request)) continue;

@@ -36,6 +36,9 @@ conch_status conch_spans_bind(conch_spans *spans, conch_regions *regions, conch_
 size_t conch_spans_string_bytes(const conch_spans *spans, const conch_request *request);
 conch_status conch_spans_copy_strings(const conch_spans *spans, conch_request *request);
 
+// The engine copies an input that is not aligned for its type.
+size_t conch_spans_unaligned_bytes(const conch_spans *spans, const conch_request *request);
+
 // Once the model has finished. Fails if a region was shrunk while in use.
 conch_status conch_spans_check(const conch_spans *spans);
 void conch_spans_release(conch_spans *spans);

@@ -3,13 +3,13 @@
 #include "base/blocks.h"
 #include "protocol/grpc.h"
 #include "server/grpc_headers.h"
-#include "server/translate.h"
 
 enum {
   CALL_COST = 2048,  // this record and nghttp2's
   // Beyond either, a stream's next message waits, and flow control holds the client back.
   MOST_REQUESTS = 1024,
   SHARE_OF_BUDGET = 8,
+  HEADER_OVERHEAD = 32,                 // as HTTP/2 counts each
   SMALLEST_ACKNOWLEDGEMENT = 16 << 10,  // less makes no difference to the window
 };
 
@@ -23,6 +23,10 @@ static bool is_stream(const conch_grpc_call *call) {
 
 static size_t request_count(const conch_grpc_call *call) {
   return call->in_order.count + call->unordered.count + call->ready.count;
+}
+
+static bool has_too_much_unread(const conch_grpc_call *call) {
+  return call->connection->unread > server_of(call)->options.max_unread_bytes;
 }
 
 static conch_exchange *first_of(const conch_list *queue) {
@@ -135,6 +139,10 @@ static ssize_t promise_data(nghttp2_session *http2, int32_t id, uint8_t *unused,
 void conch_grpc_call_write_data(conch_grpc_call *call, size_t size, conch_bytes *out_bytes) {
   conch_exchange *exchange = first_of(&call->ready);
   conch_reply_read(&exchange->reply, size, out_bytes);
+  if (CONCH_UNLIKELY(call->unread_until != CONCH_NEVER)) {
+    call->unread_until =
+        conch_session_extend_stall(&call->connection->base, call->unread_until, size, conch_now());
+  }
   if (!is_stream(call) && exchange->reply.left) {
     call->stalls_at =
         conch_session_extend_stall(&call->connection->base, call->stalls_at, size, conch_now());
@@ -223,6 +231,7 @@ static conch_status begin_message(conch_grpc_call *call, const conch_grpc_frame 
 
 static bool must_wait(const conch_grpc_call *call) {
   return call->decoding || request_count(call) >= MOST_REQUESTS ||
+         (is_stream(call) && has_too_much_unread(call)) ||
          call->request_bytes > server_of(call)->budget.limit / SHARE_OF_BUDGET;
 }
 
@@ -231,7 +240,7 @@ static conch_status take_messages(conch_grpc_call *call, conch_text *input) {
     if (!call->incoming_left) {
       if (must_wait(call)) break;
       conch_grpc_frame frame;
-      CONCH_TRY(conch_grpc_read_frame(*input, conch_translate_grpc_limit(server_of(call)), &frame));
+      CONCH_TRY(conch_grpc_read_frame(*input, server_of(call)->options.max_grpc_message, &frame));
       if (!frame.size) break;
       conch_input_take(input, CONCH_GRPC_PREFIX_SIZE);
       CONCH_TRY(begin_message(call, &frame));
@@ -314,12 +323,26 @@ void conch_grpc_call_end_input(conch_grpc_call *call) {
 // Headers.
 
 static conch_status read_header(conch_grpc_call *call, conch_text name, conch_text value) {
+  const conch_server *server = server_of(call);
+  call->head_size += name.size + value.size + HEADER_OVERHEAD;
+  if (call->head_size > server->options.max_head) {
+    if (call->closing) return CONCH_OK;
+    return conch_fail(CONCH_RESOURCE_EXHAUSTED,
+                      "the call's headers are above the limit of %zu bytes",
+                      server->options.max_head);
+  }
   if (conch_text_is(name, ":path")) {
-    const conch_logger *logger = server_of(call)->logger;
-    if (CONCH_UNLIKELY(logger->most_detailed >= CONCH_LOG_VERBOSE)) {
+    const conch_logger *logger = server->logger;
+    if (CONCH_UNLIKELY(conch_log_shows(logger, CONCH_LOG_VERBOSE))) {
       CONCH_LOG(logger, VERBOSE, "gRPC call: %.*s", CONCH_SHOW(value));
     }
-    return conch_method_of_grpc(value, &call->method);
+    CONCH_TRY(conch_method_of_grpc(value, &call->method));
+    call->key = conch_access_key(&server->options.guards[CONCH_PORT_GRPC].access, call->method);
+    return CONCH_OK;
+  }
+  if (CONCH_UNLIKELY(call->key) && conch_text_is(name, call->key->header)) {
+    if (!conch_key_fits(call->key, value)) return conch_key_missing(call->key, true);
+    call->key = NULL;
   }
   if (conch_text_is(name, ":method")) {
     call->is_post = conch_text_is(value, "POST");
@@ -345,8 +368,11 @@ static conch_status admit(conch_grpc_call *call) {
   if (!call->is_post || !call->is_grpc) {
     return conch_invalid("this port takes only gRPC: POST, with content-type application/grpc");
   }
+  if (call->key) return conch_key_missing(call->key, true);
   if (call->method == CONCH_MODEL_INFER || is_stream(call)) {
     CONCH_TRY(conch_session_admit_inference(&call->connection->base));
+    if (has_too_much_unread(call))
+      return conch_server_overloaded(server, "unread replies on this connection");
   } else {
     call->budget = &server->control_budget;
     // A connection's only call is paid for by the limit on connections.
@@ -364,12 +390,23 @@ void conch_grpc_call_end_headers(conch_grpc_call *call) {
   send_what_is_ready(call);
 }
 
+// A stream's reader may take its time, unless its connection holds more than its share.
+static bool hoards_replies(conch_grpc_call *call, int64_t now) {
+  if (!is_stream(call) || !call->ready.count || !has_too_much_unread(call)) {
+    call->unread_until = CONCH_NEVER;
+  } else {
+    call->unread_until =
+        conch_session_extend_stall(&call->connection->base, call->unread_until, 0, now);
+  }
+  return now >= call->unread_until;
+}
+
 void conch_grpc_call_review(conch_grpc_call *call, int64_t now) {
   if (call->ended) return;
   bool expired = now >= call->deadline, stalled = now >= call->stalls_at;
   bool reply_is_stuck = expired ? call->responding && !call->deferred
                                 : stalled && call->ready.count && !is_stream(call);
-  if (reply_is_stuck) {
+  if (reply_is_stuck || hoards_replies(call, now)) {
     // A status cannot pass what flow control holds up, nor follow half a message.
     reset(call);
   } else if (expired) {
@@ -382,6 +419,9 @@ void conch_grpc_call_review(conch_grpc_call *call, int64_t now) {
     conch_connection_wake_by(&call->connection->base.connection,
                              CONCH_MIN(call->deadline, call->stalls_at));
   }
+  // Its messages may have been waiting for other calls' replies to be read.
+  if (conch_inbox_size(&call->inbox))
+    conch_loop_defer(call->connection->base.thread->loop, &call->resume);
   send_what_is_ready(call);
 }
 
@@ -393,9 +433,11 @@ conch_grpc_call *conch_grpc_call_create(conch_grpc_connection *connection, int32
       .id = id,
       .budget = &connection->base.thread->server->budget,
       .deadline = CONCH_NEVER,
+      .unread_until = CONCH_NEVER,
       .resume.run = resume_input,
       .stalls_at = conch_session_extend_stall(&connection->base, CONCH_NEVER, 0, connection->now)};
   conch_list_append(&connection->calls, &call->link);
+  connection->base.idle_until = CONCH_NEVER;
   return call;
 }
 

@@ -20,6 +20,9 @@ typedef struct conch_grpc_connection {
   conch_list calls;
   int64_t now;     // when the bytes being read arrived
   int64_t linger;  // for the end
+  size_t unread;   // bytes of responses that wait for the client
+  conch_keepalive keepalive;
+  bool expelled;  // it ends once it has been told
 } conch_grpc_connection;
 
 typedef struct conch_grpc_call {
@@ -34,6 +37,8 @@ typedef struct conch_grpc_call {
   conch_compression encoding;
   int64_t deadline;
   bool is_post, is_grpc, errors_end_call;
+  size_t head_size;
+  const conch_key *key;  // that the method needs, until it has been shown
 
   // Input.
   conch_inbox inbox;
@@ -48,6 +53,7 @@ typedef struct conch_grpc_call {
   // Output.
   conch_list in_order, unordered, ready;
   size_t request_bytes;  // of those three
+  int64_t unread_until;  // for a stream whose connection has too much unread
   bool closing;          // no more messages are taken, and `verdict` follows the last reply
   conch_status verdict;
   bool responding, deferred, ended;
@@ -63,7 +69,8 @@ void conch_grpc_call_end_headers(conch_grpc_call *call);
 void conch_grpc_call_take_data(conch_grpc_call *call, conch_text data);
 void conch_grpc_call_end_input(conch_grpc_call *call);
 
-// Acts on a passed deadline, a stall or the connection's retirement, and sets the next alarm.
+// Acts on a passed deadline, a stall or the connection's retirement, and sets the next alarm. The
+// connection also calls it each second while it has responses unread.
 void conch_grpc_call_review(conch_grpc_call *call, int64_t now);
 
 // Appends the `size` bytes that the call promised for a DATA frame.

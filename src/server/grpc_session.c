@@ -3,9 +3,10 @@
 #include "server/grpc_call.h"
 
 #define LINGER CONCH_SECOND
+#define TICK CONCH_SECOND  // after so much silence, an idle session is put to sleep
+#define WARNING_PING "farewell"
 
 enum {
-  MOST_STREAMS = 1024,
   // One stream can fill a gigabit link across a continent. The memory that windows let in is
   // bounded by the server's budget, so the connection's own need not hold anyone back.
   STREAM_WINDOW = 8 << 20,
@@ -70,8 +71,29 @@ static int on_data(nghttp2_session *http2, uint8_t flags, int32_t id, const uint
   return nghttp2_session_consume_connection(http2, size) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
+static int on_ping(conch_grpc_connection *session, const nghttp2_ping *ping) {
+  static const char reason[] = "too_many_pings";  // gRPC's clients ping less often after this
+  if (ping->hd.flags & NGHTTP2_FLAG_ACK) {
+    if (memcmp(ping->opaque_data, WARNING_PING, sizeof(ping->opaque_data)) != 0) return 0;
+    conch_keepalive_note_warning_read(&session->keepalive, session->now);
+    conch_connection_wake_by(&session->base.connection, session->now);
+    return 0;
+  }
+  if (session->expelled ||
+      conch_keepalive_admit_ping(&session->keepalive, session->now, session->calls.count)) {
+    return 0;
+  }
+  session->expelled = true;
+  int32_t last = nghttp2_session_get_last_proc_stream_id(session->http2);
+  return nghttp2_submit_goaway(session->http2, NGHTTP2_FLAG_NONE, last, NGHTTP2_ENHANCE_YOUR_CALM,
+                               (const uint8_t *)reason, strlen(reason))
+             ? NGHTTP2_ERR_CALLBACK_FAILURE
+             : 0;
+}
+
 static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame, void *context) {
   (void)http2;
+  if (CONCH_UNLIKELY(frame->hd.type == NGHTTP2_PING)) return on_ping(context, &frame->ping);
   conch_grpc_call *call = call_of(context, frame->hd.stream_id);
   if (call && opens_call(frame)) conch_grpc_call_end_headers(call);
   if (call && ends_stream(frame)) conch_grpc_call_end_input(call);
@@ -79,8 +101,14 @@ static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame,
 }
 
 static int on_frame_sent(nghttp2_session *http2, const nghttp2_frame *frame, void *context) {
-  (void)context;
+  conch_keepalive *keepalive = &((conch_grpc_connection *)context)->keepalive;
   int32_t id = frame->hd.stream_id;
+  if (frame->hd.type <= NGHTTP2_HEADERS) keepalive->pinged_at = keepalive->strikes = 0;
+  // Not before now, since nghttp2 would let the ping overtake the warning.
+  if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX &&
+      nghttp2_submit_ping(http2, NGHTTP2_FLAG_NONE, (const uint8_t *)WARNING_PING) != 0) {
+    return NGHTTP2_ERR_CALLBACK_FAILURE;
+  }
   // A client that has its status while it is still sending can stop.
   if (ends_stream(frame) && nghttp2_session_get_stream_remote_close(http2, id) == 0 &&
       nghttp2_submit_rst_stream(http2, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR) != 0) {
@@ -129,7 +157,8 @@ static bool collect_frames(conch_grpc_connection *session) {
 // lets the next few reuse the same memory while it is still in the processor's cache.
 static void on_received(conch_connection *connection, conch_text bytes) {
   conch_grpc_connection *session = session_of(connection);
-  session->now = conch_now();
+  conch_http2_home_wake(&session->allocator.home);
+  session->keepalive.heard_at = session->now = conch_now();
   for (size_t most = SLICE; bytes.size && check_usable(session);) {
     conch_text slice = conch_input_take(&bytes, most);
     ssize_t result =
@@ -147,11 +176,16 @@ static void on_received(conch_connection *connection, conch_text bytes) {
 
 static void on_gather(conch_connection *connection) {
   conch_grpc_connection *session = session_of(connection);
+  conch_http2_home_wake(&session->allocator.home);
   collect_frames(session);
   if (!check_usable(session)) return;
-  if (!nghttp2_session_want_read(session->http2) && !nghttp2_session_want_write(session->http2)) {
+  if (session->expelled ||
+      (!nghttp2_session_want_read(session->http2) && !nghttp2_session_want_write(session->http2))) {
     conch_connection_finish(connection, session->linger);
   }
+  if (!session->calls.count) conch_session_note_idle(&session->base);
+  int64_t tick = CONCH_MIN(TICK, session->keepalive.options->ping_after);
+  conch_connection_wake_by(connection, session->now + tick);
 }
 
 static void review_calls(conch_session *base, int64_t now) {
@@ -162,14 +196,42 @@ static void review_calls(conch_session *base, int64_t now) {
   }
 }
 
+static void take_step(conch_grpc_connection *session, conch_keepalive_step step) {
+  nghttp2_session *http2 = session->http2;
+  conch_http2_home_wake(&session->allocator.home);
+  bool submitted = false;
+  if (step == CONCH_KEEPALIVE_PING) {
+    submitted = nghttp2_submit_ping(http2, NGHTTP2_FLAG_NONE, NULL) == 0;
+  } else if (step == CONCH_KEEPALIVE_WARN) {
+    submitted = nghttp2_submit_shutdown_notice(http2) == 0;
+  } else if (step == CONCH_KEEPALIVE_DISMISS) {
+    int32_t last = nghttp2_session_get_last_proc_stream_id(http2);
+    submitted =
+        nghttp2_submit_goaway(http2, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0) == 0;
+  }
+  if (!submitted) conch_connection_close(&session->base.connection);
+  conch_connection_flush(&session->base.connection);
+}
+
+static void on_alarm(conch_session *base, int64_t now) {
+  conch_grpc_connection *session = session_of(&base->connection);
+  conch_keepalive *keepalive = &session->keepalive;
+  review_calls(base, now);
+  if (conch_connection_is_congested(&base->connection)) keepalive->heard_at = now;  // we are deaf
+  int64_t next;
+  conch_keepalive_step step =
+      conch_keepalive_next(keepalive, now, session->calls.count, base->idle_until, &next);
+  bool resting = !step && !session->calls.count && now - keepalive->heard_at >= TICK;
+  if (step) take_step(session, step);
+  if (resting) conch_http2_home_sleep(&session->allocator.home);
+  if (session->unread || (!resting && !session->calls.count)) next = CONCH_MIN(next, now + TICK);
+  conch_connection_wake_by(&base->connection, next);
+}
+
 static void retire(conch_session *base) {
   conch_grpc_connection *session = session_of(&base->connection);
   if (!session->calls.count) session->linger = 0;
-  int32_t last = nghttp2_session_get_last_proc_stream_id(session->http2);
-  if (nghttp2_submit_goaway(session->http2, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0)) {
-    conch_connection_close(&base->connection);
-  }
-  conch_connection_flush(&base->connection);
+  take_step(session, CONCH_KEEPALIVE_DISMISS);
   review_calls(base, conch_now());
 }
 
@@ -197,14 +259,17 @@ static bool create_http2(conch_grpc_connection *session) {
   nghttp2_session_callbacks *callbacks = NULL;
   nghttp2_option *options = NULL;
   nghttp2_session *http2 = NULL;
-  if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
+  if (conch_http2_home_create(&session->allocator.home) &&
+      nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
     set_callbacks(callbacks);
     set_options(options);
     session->allocator.memory = &session->base.thread->http2_memory;
     nghttp2_mem allocator = conch_http2_allocator_functions(&session->allocator);
+    session->allocator.moving_in = true;
     if (nghttp2_session_server_new3(&http2, callbacks, session, options, &allocator) == 0) {
       session->http2 = http2;
     }
+    session->allocator.moving_in = false;
   }
   nghttp2_option_del(options);
   nghttp2_session_callbacks_del(callbacks);
@@ -212,13 +277,18 @@ static bool create_http2(conch_grpc_connection *session) {
 }
 
 static void begin(conch_session *base) {
-  static const nghttp2_settings_entry settings[] = {
-      {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MOST_STREAMS},
+  const conch_server_options *options = &base->thread->server->options;
+  const nghttp2_settings_entry settings[] = {
+      {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)options->max_streams},
+      {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, (uint32_t)options->max_head},
       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
       {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, LARGEST_FRAME},
   };
   conch_grpc_connection *session = session_of(&base->connection);
   session->linger = LINGER;
+  session->now = conch_now();
+  conch_keepalive_start(&session->keepalive, &options->keepalive, session->now);
+  conch_connection_wake_by(&base->connection, session->keepalive.warns_at);
   if (!create_http2(session) ||
       nghttp2_submit_settings(session->http2, NGHTTP2_FLAG_NONE, settings,
                               CONCH_COUNT_OF(settings)) ||
@@ -231,7 +301,9 @@ static void begin(conch_session *base) {
 
 static void release(conch_session *base) {
   conch_grpc_connection *session = session_of(&base->connection);
+  conch_http2_home_wake(&session->allocator.home);
   nghttp2_session_del(session->http2);
+  conch_http2_home_destroy(&session->allocator.home);
   while (session->calls.first) {
     conch_grpc_call_destroy(CONCH_CONTAINER_OF(session->calls.first, conch_grpc_call, link));
   }
@@ -242,7 +314,7 @@ const conch_session_kind conch_grpc_session = {
     .received = on_received,
     .input_ended = conch_connection_close,
     .gather = on_gather,
-    .alarm = review_calls,
+    .alarm = on_alarm,
     .begin = begin,
     .retire = retire,
     .release = release,

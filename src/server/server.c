@@ -6,6 +6,7 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "protocol/grpc.h"
 #include "protocol/http.h"
 #include "server/session.h"
 #include "server/state.h"
@@ -14,6 +15,7 @@ enum {
   DEFAULT_BYTES_IN_FLIGHT = 1 << 30,
   CONTROL_BYTES_IN_FLIGHT = 32 << 20,
   DEFAULT_CONNECTIONS = 65536,
+  DEFAULT_STREAMS = 1024,
   DESCRIPTORS_PER_THREAD = 4,
   DESCRIPTORS_FOR_FILES = 64,
 };
@@ -40,12 +42,38 @@ static conch_server_options with_defaults(conch_server_options options) {
   if (!options.max_http_body) options.max_http_body = CONCH_HTTP_BODY_LIMIT;
   if (!options.max_bytes_in_flight) {
     options.max_bytes_in_flight =
-        CONCH_MAX((size_t)DEFAULT_BYTES_IN_FLIGHT, 2 * options.max_http_body);
+        CONCH_MAX((size_t)DEFAULT_BYTES_IN_FLIGHT,
+                  2 * CONCH_MAX(options.max_http_body, options.max_grpc_message));
   }
   options.max_http_body = CONCH_MIN(options.max_http_body, options.max_bytes_in_flight);
+  if (!options.max_grpc_message) options.max_grpc_message = CONCH_GRPC_MESSAGE_LIMIT;
+  options.max_grpc_message = CONCH_MIN(options.max_grpc_message, options.max_bytes_in_flight);
+  if (!options.max_head) options.max_head = CONCH_HTTP_HEAD_LIMIT;
+  if (!options.max_unread_bytes) options.max_unread_bytes = options.max_bytes_in_flight / 4;
+  if (!options.max_streams) options.max_streams = DEFAULT_STREAMS;
   if (!options.max_connections) options.max_connections = connections_that_fit(options.threads);
   if (!options.stall_timeout) options.stall_timeout = 30 * CONCH_SECOND;
+  if (!options.idle_timeout) options.idle_timeout = 3600 * CONCH_SECOND;
+  options.keepalive = conch_keepalive_with_defaults(options.keepalive);
   return options;
+}
+
+static conch_status guard_entrance(conch_entrance *entrance) {
+  const conch_server *server = entrance->server;
+  const conch_port_guard *guard = &server->options.guards[entrance->port];
+  bool grpc = entrance->port == CONCH_PORT_GRPC;
+  if (guard->tls.certificate) {
+    conch_tls_role role = grpc ? CONCH_TLS_HTTP2_SERVER : CONCH_TLS_HTTP1_SERVER;
+    return conch_tls_context_create(&guard->tls, role, &entrance->tls);
+  }
+  if (guard->has_unused_tls) {
+    CONCH_LOG(server->logger, WARNING, "the port has no TLS, for that needs --%s-use-ssl too",
+              grpc ? "grpc" : "http");
+  }
+  if (conch_listener_is_loopback(entrance->listener)) {
+    entrance->local_name = server->options.endpoints[entrance->port].address;
+  }
+  return CONCH_OK;
 }
 
 static conch_status bind_ports(conch_server *server) {
@@ -53,7 +81,9 @@ static conch_status bind_ports(conch_server *server) {
     const conch_endpoint *endpoint = &server->options.endpoints[port];
     conch_entrance *entrance = &server->entrances[port];
     *entrance = (conch_entrance){server, port};
-    if (endpoint->address) CONCH_TRY(conch_listener_create(endpoint, &entrance->listener));
+    if (!endpoint->address) continue;
+    CONCH_TRY(conch_listener_create(endpoint, &entrance->listener));
+    CONCH_TRY(guard_entrance(entrance));
   }
   return CONCH_OK;
 }
@@ -156,6 +186,7 @@ static void close_entrances(void *context) {
   conch_server *server = context;
   for (conch_port port = 0; port < CONCH_PORT_COUNT; port++) {
     conch_listener_destroy(server->entrances[port].listener);
+    conch_tls_context_destroy(server->entrances[port].tls);
   }
 }
 

@@ -23,6 +23,14 @@ conch_status conch_session_admit_inference(const conch_session *session) {
                                         : conch_server_overloaded(server, "connections");
 }
 
+void conch_session_note_idle(conch_session *session) {
+  if (session->idle_until == CONCH_NEVER) {
+    int64_t timeout = session->thread->server->options.idle_timeout;
+    session->idle_until = conch_time_after(conch_now(), 1, timeout);
+  }
+  conch_connection_wake_by(&session->connection, session->idle_until);
+}
+
 int64_t conch_session_extend_stall(conch_session *session, int64_t previous, size_t progress,
                                    int64_t now) {
   int64_t earned = conch_time_after(previous, progress, CONCH_MILLISECOND);
@@ -47,11 +55,17 @@ static void on_backlog_changed(conch_connection *connection, size_t size) {
   conch_budget_set(&session->thread->server->budget, &session->held, size);
 }
 
+static void on_tls_failed(conch_connection *connection, conch_status status) {
+  CONCH_LOG(session_of(connection)->thread->server->logger, VERBOSE, "closing a connection: %s",
+            conch_status_message(status));
+}
+
 static void depart(conch_session *session) {
   conch_io_thread *thread = session->thread;
   conch_list_remove(&thread->sessions, &session->link);
   atomic_fetch_sub(&thread->load[session->port], 1);
   atomic_fetch_sub(session->guest ? &thread->server->guests : &thread->server->regulars, 1);
+  conch_tls_destroy(session->tls);
   conch_free(session);
   conch_io_thread_note_departure(thread);
 }
@@ -66,8 +80,9 @@ static void arrive(conch_letter *letter) {
   conch_session *session = CONCH_CONTAINER_OF(letter, conch_session, arrival);
   conch_io_thread *thread = session->thread;
   const conch_session_kind *kind = session->kind;
-  session->events = (conch_connection_events){kind->received,     kind->input_ended, kind->gather,
-                                              on_backlog_changed, on_alarm,          on_closed};
+  session->events =
+      (conch_connection_events){kind->received, kind->input_ended, kind->gather, on_backlog_changed,
+                                on_alarm,       on_tls_failed,     on_closed};
   conch_list_append(&thread->sessions, &session->link);
   conch_status status = conch_connection_open(&session->connection, thread->loop, session->socket,
                                               session->patience, &session->events);
@@ -77,6 +92,9 @@ static void arrive(conch_letter *letter) {
     depart(session);
     return;
   }
+  if (session->tls) conch_connection_secure(&session->connection, session->tls);
+  session->tls = NULL;
+  conch_session_note_idle(session);
   kind->begin(session);
   conch_connection_wake_by(&session->connection, session->retire_at);
   // The drain may have passed this thread while the session was on its way.
@@ -97,6 +115,19 @@ static bool may_share_memory(conch_sharing sharing, int socket) {
          (sharing == CONCH_SHARE_WITH_LOOPBACK && conch_socket_peer_is_loopback(socket));
 }
 
+// Certificates are replaced while a server runs, so the next connection after that reads them.
+static conch_tls *accept_tls(const conch_entrance *entrance) {
+  const conch_logger *logger = entrance->server->logger;
+  bool renewed;
+  conch_status status = conch_tls_context_refresh(entrance->tls, &renewed);
+  if (status) CONCH_LOG(logger, WARNING, "TLS stays as it was: %s", conch_status_message(status));
+  if (renewed) {
+    CONCH_LOG(logger, INFO, "Renewed the TLS files of %s", conch_listener_name(entrance->listener));
+  }
+  conch_status_free(status);
+  return conch_tls_accept(entrance->tls);
+}
+
 void conch_session_accept(void *context, int socket) {
   const conch_entrance *entrance = context;
   conch_server *server = entrance->server;
@@ -106,7 +137,9 @@ void conch_session_accept(void *context, int socket) {
                atomic_load(&server->regulars) >= server->options.max_connections;
   bool room = !guest || atomic_load(&server->guests) < CONCH_MOST_GUESTS;
   conch_session *session = room ? conch_calloc(1, kind->size) : NULL;
-  if (!session) {
+  conch_tls *tls = session && entrance->tls ? accept_tls(entrance) : NULL;
+  if (!session || (entrance->tls && !tls)) {
+    conch_free(session);
     atomic_fetch_add(&server->refusals, 1);
     close(socket);
     return;
@@ -116,7 +149,9 @@ void conch_session_accept(void *context, int socket) {
                              .port = entrance->port,
                              .guest = guest,
                              .patience = guest ? GUEST_TIME : server->options.stall_timeout,
+                             .idle_until = CONCH_NEVER,
                              .socket = socket,
+                             .tls = tls,
                              .retire_at = guest ? conch_now() + GUEST_TIME : CONCH_NEVER,
                              .arrival.deliver = arrive};
   if (may_share_memory(server->options.sharing, socket)) session->regions = server->regions;

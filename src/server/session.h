@@ -34,9 +34,11 @@ struct conch_session {
   bool guest, retiring;
   conch_regions *regions;  // NULL if this client may not use shared memory
   int64_t patience;        // with a peer that stalls
+  int64_t idle_until;      // the protocol sets CONCH_NEVER when a request begins
 
   // The rest is not the protocol's.
   int socket;
+  conch_tls *tls;  // until the connection has it
   int64_t retire_at;
   size_t held;  // of the budget, for output that the peer has not taken
   conch_letter arrival;
@@ -47,6 +49,18 @@ struct conch_session {
 // A conch_accept whose context is a conch_entrance. The session goes to the least loaded thread.
 void conch_session_accept(void *context, int socket);
 void conch_session_retire(conch_session *session);
+
+// There is no request now. Unless that was so already, the idle timeout starts, with an alarm.
+void conch_session_note_idle(conch_session *session);
+
+// Why the request may not be made, if it may not.
+static inline conch_status conch_session_check_http(const conch_session *session,
+                                                    conch_method method,
+                                                    const conch_http_head *head) {
+  const conch_server *server = session->thread->server;
+  return conch_access_check_http(&server->options.guards[session->port].access,
+                                 server->entrances[session->port].local_name, method, head);
+}
 
 // Why inference cannot start on this session, if it cannot.
 conch_status conch_session_admit_inference(const conch_session *session);

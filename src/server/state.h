@@ -31,6 +31,8 @@ typedef struct conch_entrance {
   conch_server *server;
   conch_port port;
   conch_listener *listener;
+  conch_tls_context *tls;  // optional
+  const char *local_name;  // as access.h has it
 } conch_entrance;
 
 struct conch_server {

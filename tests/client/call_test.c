@@ -43,7 +43,7 @@ static void bad_options_are_reported(void **state) {
     assert_refused(add_server(options, urls[i]), CONCH_INVALID_ARGUMENT, "expected HOST");
   }
   assert_refused(add_server(options, "ftp://h"), CONCH_INVALID_ARGUMENT, "grpc:// or http://");
-  assert_refused(add_server(options, "https://h"), CONCH_UNSUPPORTED, "TLS");
+  assert_refused(add_server(options, "httpss://h"), CONCH_INVALID_ARGUMENT, "https://");
   assert_refused(add_header(options, "a", "b\r\nc: d"), CONCH_INVALID_ARGUMENT, "printable");
   assert_refused(add_header(options, "a: b", "c"), CONCH_INVALID_ARGUMENT, "only letters");
   assert_refused(add_header(options, "Content-Length", "1"), CONCH_INVALID_ARGUMENT, "protocol");

@@ -115,8 +115,8 @@ static void on_closed(conch_connection *connection) {
 }
 
 static void on_accept(void *context, int socket) {
-  static const conch_connection_events events = {on_received,        on_input_ended, on_gather,
-                                                 on_backlog_changed, on_alarm,       on_closed};
+  static const conch_connection_events events = {
+      on_received, on_input_ended, on_gather, on_backlog_changed, on_alarm, NULL, on_closed};
   echo *self = context;
   if (!conch_socket_peer_is_loopback(socket) || conch_socket_peer_is_loopback(-1)) abort();
   if (conch_connection_open(&self->connection, self->loop, socket, self->patience, &events))

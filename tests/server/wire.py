@@ -75,7 +75,7 @@ def reset(sock):
 
 
 def head(verb, path, headers=None):
-    lines = [f"{verb} {path} HTTP/1.1", "Host: test"]
+    lines = [f"{verb} {path} HTTP/1.1", "Host: localhost"]
     lines += [f"{name}: {value}" for name, value in (headers or {}).items()]
     return "\r\n".join([*lines, "", ""]).encode()
 
