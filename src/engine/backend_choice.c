@@ -1,6 +1,7 @@
 #include "engine/backend_choice.h"
 
 #include "base/file.h"
+#include "model/generation_terms.h"
 
 // Triton's own kinds of model, so that one which conch lacks is refused by name.
 static const struct known_kind {
@@ -50,6 +51,15 @@ static const char *backend_of_content(const conch_backend *const *backends, cons
   return NULL;
 }
 
+// A language model is a folder of files, which may include an ONNX graph. A config that lists
+// tensors is for that graph alone.
+static bool is_language_model(const conch_backend *const *backends,
+                              const conch_model_source *source) {
+  const conch_backend *llm = find_backend(backends, CONCH_TEXT(CONCH_LLM_BACKEND));
+  return llm && !source->config->input_count && !source->config->output_count &&
+         !source->config->max_batch_size && llm->claims(source->folder);
+}
+
 // In a folder, one of Triton's file names outweighs whatever else is lying there.
 static conch_status backend_of_files(const conch_backend *const *backends,
                                      const conch_model_source *source, conch_text *out_name) {
@@ -57,6 +67,8 @@ static conch_status backend_of_files(const conch_backend *const *backends,
   if (path) {
     found = backend_of_content(backends, path);
     if (!found) found = backend_of_file_name(conch_path_name(path));
+  } else if (is_language_model(backends, source)) {
+    found = CONCH_LLM_BACKEND;
   } else {
     conch_text *names;
     size_t count;

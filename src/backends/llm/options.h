@@ -56,6 +56,7 @@ typedef struct conch_llm_options {
   // Fields of the generation config, such as `temperature`, which replace the model's defaults.
   conch_setting *generation;
   size_t generation_count;
+  bool usually_greedy;  // even if the model's defaults sample
 } conch_llm_options;
 
 // One slot, and the usual lengths of 1024 and 128.
