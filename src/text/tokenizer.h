@@ -73,9 +73,10 @@ typedef struct conch_tokenizer_facts {
 
 const conch_tokenizer_facts *conch_tokenizer_describe(const conch_tokenizer *tokenizer);
 
-// The ids and all scratch memory come from `arena`. Special tokens that are spelled out in the text
-// are always recognised; `add_special` also adds the model's own, such as BOS, which the output of
-// a chat template has already. Text that is not UTF-8 is refused, with the offset of the bad byte.
+// The ids lie in `arena`; all other memory is recycled. Special tokens that are spelled out in the
+// text are always recognised; `add_special` also adds the model's own, such as BOS, which the
+// output of a chat template has already. Text that is not UTF-8 is refused, with the offset of the
+// bad byte.
 conch_status conch_tokenizer_encode(const conch_tokenizer *tokenizer, conch_text text,
                                     bool add_special, conch_arena *arena, int32_t **out_ids,
                                     size_t *out_count);
