@@ -1,6 +1,7 @@
 # What each SIMD level may use. src/base/cpu.c checks the same lists at run time.
 set(CONCH_FLAGS_avx2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt -mf16c)
 set(CONCH_FLAGS_avx512 ${CONCH_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+set(CONCH_FLAGS_avx512vnni ${CONCH_FLAGS_avx512} -mavx512vnni)
 set(CONCH_FLAGS_avx512vbmi ${CONCH_FLAGS_avx512} -mavx512vbmi -mavx512vbmi2 -mgfni)
 
 # Builds src/FOLDER as the static library conch_NAME, linked with the remaining arguments.
@@ -10,7 +11,7 @@ function(conch_layer folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   foreach(source IN LISTS sources)
-    if(source MATCHES "_(avx2|avx512|avx512vbmi)\\.c$")
+    if(source MATCHES "_(avx2|avx512|avx512vnni|avx512vbmi)\\.c$")
       set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${CONCH_FLAGS_${CMAKE_MATCH_1}}")
       if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
         list(REMOVE_ITEM sources ${source})

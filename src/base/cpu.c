@@ -26,6 +26,15 @@ conch_cpu_level conch_cpu_detect_level(void) {
 #endif
 }
 
+bool conch_cpu_has_vnni(void) {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
 const char *conch_cpu_level_name(conch_cpu_level level) {
   static const char *const names[] = {"plain", "avx2", "avx512", "avx512"};
   return names[level];

@@ -1,6 +1,7 @@
 // What this machine's processor can do, and how much of it the process may use.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/status.h"
@@ -15,6 +16,9 @@ typedef enum conch_cpu_level {
 } conch_cpu_level;
 
 conch_cpu_level conch_cpu_detect_level(void);
+// AVX-512's 8-bit dot products, which came between its two levels. A file named *_avx512vnni.c
+// needs these and CONCH_CPU_AVX512.
+bool conch_cpu_has_vnni(void);
 // The detected level, capped by CONCH_CPU. Fails if that variable names no level.
 conch_status conch_cpu_choose_level(conch_cpu_level *out_level);
 // "plain", "avx2" or "avx512"; users see both kinds of AVX-512 as one level.
