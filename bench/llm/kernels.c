@@ -8,7 +8,7 @@
 #include "backends/llm/matrix/matrix.h"
 #include "base/clock.h"
 
-enum { POOL_BYTES = 256 << 20, ROWS = 1536, MOST_TOKENS = 128, MOST_COLUMNS = 8192, TURNS = 5 };
+enum { POOL_BYTES = 256 << 20, ROWS = 1536, MOST_TOKENS = 128, MOST_COLUMNS = 8192, TURNS = 25 };
 
 static _Alignas(CONCH_MATRIX_ALIGNMENT) char inputs[MOST_TOKENS * (MOST_COLUMNS * 4 + 64)];
 static float out[MOST_TOKENS][ROWS + CONCH_MATRIX_TILE_ROWS], activations[MOST_COLUMNS];
@@ -16,7 +16,7 @@ static float out[MOST_TOKENS][ROWS + CONCH_MATRIX_TILE_ROWS], activations[MOST_C
 // Nanoseconds for one matrix, in the best turn. Each product reads weights that are not cached.
 static double time_product(conch_matrix matrix, char *pool, size_t tokens) {
   static size_t offset;
-  size_t count = 1 + (size_t)200e6 / (ROWS * matrix.columns * (tokens + 4));
+  size_t count = 1 + (size_t)40e6 / (ROWS * matrix.columns * (tokens + 4));
   double best = 1e18;
   for (int turn = 0; turn < TURNS; turn++) {
     int64_t start = conch_now();

@@ -21,8 +21,8 @@ static const conch_matrix_kernels *choose_kernels(conch_weight_type type, conch_
   if (!conch_layout_of(type).groups) {
     return is_wide ? conch_float_kernels_avx512(type) : conch_float_kernels_avx2(type);
   }
-  return is_wide && conch_cpu_has_vnni() ? conch_code_kernels_avx512vnni(type)
-                                         : conch_code_kernels_avx2(type);
+  if (!is_wide) return conch_code_kernels_avx2(type);
+  return conch_cpu_has_vnni() ? conch_code_kernels_avx512vnni(type) : conch_code_kernels_avx512(type);
 #else
   (void)type, (void)level;
   return NULL;
@@ -72,14 +72,14 @@ bool conch_matrix_shares_input(const conch_matrix *a, const conch_matrix *b) {
 
 // Weights that are needed next, asked for bit by bit while the processor is busy with others.
 typedef struct lookahead {
-  uintptr_t next[CONCH_PASS_TILES];
+  uintptr_t next[CONCH_MANY_TILES];
   size_t lines_per_call;
 } lookahead;
 
 static void run_many(const conch_matrix_kernels *kernels, conch_matrix_pass pass, size_t calls,
                      lookahead *ahead) {
   while (calls--) {
-    for (int i = 0; i < CONCH_PASS_TILES; i++) {
+    for (int i = 0; i < CONCH_MANY_TILES; i++) {
       for (size_t line = 0; line < ahead->lines_per_call; line++, ahead->next[i] += 64) {
         __builtin_prefetch((const void *)ahead->next[i], 0, 2);
       }
@@ -87,20 +87,20 @@ static void run_many(const conch_matrix_kernels *kernels, conch_matrix_pass pass
     kernels->many(&pass);
     if (!calls) break;
     pass.inputs += kernels->many_tokens * pass.input_bytes;
-    for (int i = 0; i < CONCH_PASS_TILES; i++)
+    for (int i = 0; i < CONCH_MANY_TILES; i++)
       pass.out[i] += kernels->many_tokens * pass.out_stride;
   }
 }
 
 static void run_many_from_panels(const conch_matrix *matrix, conch_matrix_pass pass, size_t calls,
                                  size_t stretch, lookahead *ahead) {
-  _Alignas(64) uint8_t panels[CONCH_PASS_TILES][CONCH_PANEL_GROUPS * CONCH_PANEL_GROUP_BYTES];
+  _Alignas(64) uint8_t panels[CONCH_MANY_TILES][CONCH_PANEL_GROUPS * CONCH_PANEL_GROUP_BYTES];
   for (size_t column = 0; column < matrix->columns; column += stretch) {
     conch_matrix_pass part = pass;
     part.columns = CONCH_MIN(stretch, matrix->columns - column);
     part.inputs += input_offset(matrix->type, column);
     part.resumes = column > 0;
-    for (int i = 0; i < CONCH_PASS_TILES; i++) {
+    for (int i = 0; i < CONCH_MANY_TILES; i++) {
       const uint8_t *blocks = pass.tiles[i] + TILE_ROWS * conch_weight_bytes(matrix->type, column);
       matrix->kernels->expand(blocks, part.columns, panels[i]);
       part.tiles[i] = panels[i];
@@ -113,14 +113,16 @@ static size_t parts_of(size_t whole, size_t part) {
   return (whole + part - 1) / part;
 }
 
+static bool are_many(const conch_matrix_kernels *kernels, size_t tokens) {
+  return tokens >= (kernels->expand ? PANEL_LEAST_TOKENS : CONCH_MAX(kernels->many_tokens, CONCH_FEW_TOKENS + 1));
+}
+
 // Returns how many of the tokens it did.
 static size_t multiply_many(const conch_matrix *matrix, conch_matrix_pass pass, size_t tokens) {
   const conch_matrix_kernels *kernels = matrix->kernels;
-  if (tokens <= CONCH_FEW_TOKENS || tokens < kernels->many_tokens) return 0;
-  if (kernels->expand && tokens < PANEL_LEAST_TOKENS) return 0;
   size_t calls = tokens / kernels->many_tokens, tile_bytes = matrix->bytes / matrix->tiles;
   lookahead ahead = {.lines_per_call = parts_of(tile_bytes / 64, calls)};
-  for (int i = 0; i < CONCH_PASS_TILES; i++) ahead.next[i] = (uintptr_t)pass.tiles[i] + tile_bytes;
+  for (int i = 0; i < CONCH_MANY_TILES; i++) ahead.next[i] = (uintptr_t)pass.tiles[i] + tile_bytes;
   if (kernels->expand) {
     size_t values = conch_weight_block_values(matrix->type), blocks = matrix->columns / values;
     size_t stretches = parts_of(blocks, (size_t)CONCH_PANEL_GROUPS * CONCH_GROUP_VALUES / values);
@@ -136,8 +138,8 @@ static void multiply_batch(const conch_matrix *matrix, size_t first_tile, size_t
                            const uint8_t *inputs, size_t tokens, float *out, size_t out_stride) {
   // A pass takes a tile from each part of the range: memory gives several long streams faster than
   // one.
-  size_t passes = parts_of(tile_count, CONCH_PASS_TILES),
-         tile_bytes = matrix->bytes / matrix->tiles;
+  size_t streams = are_many(matrix->kernels, tokens) ? CONCH_MANY_TILES : CONCH_PASS_TILES;
+  size_t passes = parts_of(tile_count, streams), tile_bytes = matrix->bytes / matrix->tiles;
   const uint8_t *weights = conch_matrix_tile(matrix, first_tile);
   for (size_t step = 0; step < passes; step++) {
     for (size_t done = 0; done < tokens;) {
@@ -150,9 +152,10 @@ static void multiply_batch(const conch_matrix *matrix, size_t first_tile, size_t
         pass.tiles[i] = weights + tile * tile_bytes;
         pass.out[i] = out + done * out_stride + tile * TILE_ROWS;
       }
-      size_t count = multiply_many(matrix, pass, tokens - done);
-      if (!count) {
-        count = CONCH_MIN(tokens - done, CONCH_FEW_TOKENS);
+      size_t count = CONCH_MIN(tokens - done, CONCH_FEW_TOKENS);
+      if (are_many(matrix->kernels, tokens - done)) {
+        count = multiply_many(matrix, pass, tokens - done);
+      } else {
         matrix->kernels->few[count - 1](&pass);
       }
       done += count;

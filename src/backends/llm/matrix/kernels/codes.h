@@ -1,6 +1,26 @@
 // Kernels for the quantised types, for the level whose vector header comes first.
 #pragma once
 
+#if defined(WITH_VNNI)
+#define SUMS_IN_16_BITS(bits) false
+#else
+// Under 8 bits, a lane holds two 16-bit sums. They may wrap on the way, but end in range.
+#define SUMS_IN_16_BITS(bits) ((bits) < 8)
+#endif
+
+CONCH_UNFOLDED words add_products(int bits, words sums, words codes, words steps) {
+  if (SUMS_IN_16_BITS(bits)) return (words)((shorts)sums + multiply_pairs(codes, steps));
+#if defined(WITH_VNNI)
+  return (words)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)steps);
+#else
+  return sums + widen_sums(multiply_pairs(codes, steps));
+#endif
+}
+
+CONCH_UNFOLDED integers finish_sums(int bits, words sums) {
+  return (integers)(SUMS_IN_16_BITS(bits) ? widen_sums((shorts)sums) : sums);
+}
+
 // A vector of rows' scales for one group: that of each part, or the scale and the minimum.
 typedef struct group_scales {
   floats of[2];
@@ -68,25 +88,27 @@ CONCH_UNFOLDED void expand(conch_weight_layout layout, const uint8_t *block, siz
   }
 }
 
+enum { PATCH_VECTORS = 2 };
+
 // One group of a patch's rows.
 typedef struct group_rows {
   int stored_bits;
-  const uint8_t *lines[PASS_VECTORS];
-  const floats *scales[PASS_VECTORS][2];
+  const uint8_t *lines[PATCH_VECTORS];
+  const floats *scales[PATCH_VECTORS][2];
 } group_rows;
 
 CONCH_UNFOLDED void add_group(conch_weight_layout layout, patch at, const group_rows *rows,
                               const conch_input_group *const *inputs, size_t group,
-                              floats sums[PASS_VECTORS][CODE_TOKENS]) {
+                              floats (*sums)[CODE_TOKENS]) {
   int parts = conch_layout_parts(layout), quads = CONCH_GROUP_QUADS / parts;
   EACH(part, parts) {
-    words exact[PASS_VECTORS][CODE_TOKENS];
+    words exact[PATCH_VECTORS][CODE_TOKENS];
     EACH(t, at.tokens) EACH(v, at.vectors) {
       exact[v][t] = layout.centre ? spread_word(&inputs[t][group].starts[part]) : (words){0};
     }
     EACH(i, quads) {
       int quad = part * quads + i;
-      words codes[PASS_VECTORS];
+      words codes[PATCH_VECTORS];
       EACH(v, at.vectors) codes[v] = load_quad(rows->stored_bits, rows->lines[v], quad);
       EACH(t, at.tokens) {
         words steps = spread_word(inputs[t][group].steps + 4 * quad);
@@ -108,70 +130,78 @@ CONCH_UNFOLDED void add_group(conch_weight_layout layout, patch at, const group_
   }
 }
 
-CONCH_UNFOLDED void add_blocks(const conch_matrix_pass *pass, patch at, conch_weight_layout layout,
-                               const conch_input_group *const *inputs,
-                               floats sums[PASS_VECTORS][CODE_TOKENS]) {
-  size_t block_bytes = conch_layout_block_bytes(layout),
-         groups = pass->columns / CONCH_GROUP_VALUES;
+// Memory is the limit, so all the tiles advance together, a group at a time.
+CONCH_UNFOLDED void multiply_few(const conch_matrix_pass *pass, int tokens, conch_weight_type type) {
+  conch_weight_layout layout = conch_layout_of(type);
+  size_t block_bytes = conch_layout_block_bytes(layout), groups = pass->columns / CONCH_GROUP_VALUES;
   int share = (int)block_bytes / layout.groups;
-  for (size_t first = 0, offset = 0; first < groups;
-       first += layout.groups, offset += block_bytes) {
-    group_scales scales[PASS_VECTORS][CONCH_BLOCK_MOST_GROUPS];
-    EACH(v, at.vectors) {
-      load_scales(layout, patch_rows(pass, at, v, offset, 2), patch_rows(pass, at, v, offset, 4),
-                  scales[v]);
-    }
-    for (int group = 0; group < layout.groups; group++) {
-      patch_prefetch(pass, at, offset + group * share, share);
-      group_rows rows = {layout.bits};
-      EACH(v, at.vectors) {
-        rows.lines[v] = patch_rows(pass, at, v, offset + conch_layout_codes_at(layout, group), 4);
-        EACH(i, 2) rows.scales[v][i] = &scales[v][group].of[i];
-      }
-      add_group(layout, at, &rows, inputs, first + group, sums);
-    }
-  }
-}
-
-CONCH_UNFOLDED void add_panel(const conch_matrix_pass *pass, patch at, conch_weight_layout layout,
-                              const conch_input_group *const *inputs,
-                              floats sums[PASS_VECTORS][CODE_TOKENS]) {
-  for (size_t group = 0; group < pass->columns / CONCH_GROUP_VALUES; group++) {
-    group_rows rows = {8};
-    EACH(v, at.vectors) {
-      rows.lines[v] = patch_rows(pass, at, v, group * CONCH_PANEL_GROUP_BYTES, 4);
-      const floats *scales = (const void *)(rows.lines[v] + CONCH_GROUP_QUADS * CONCH_LINE_BYTES);
-      EACH(i, 2) rows.scales[v][i] = scales + i * TILE_VECTORS;
-    }
-    add_group(layout, at, &rows, inputs, group, sums);
-  }
-}
-
-CONCH_UNFOLDED void multiply_codes(const conch_matrix_pass *pass, patch at, conch_weight_type type,
-                                   bool from_panel) {
   const conch_input_group *inputs[CODE_TOKENS];
   floats sums[PASS_VECTORS][CODE_TOKENS];
-  EACH(t, at.tokens) inputs[t] = (const void *)(pass->inputs + t * pass->input_bytes);
-  EACH(v, at.vectors) EACH(t, at.tokens) {
-    bool resumes = from_panel && pass->resumes;
-    sums[v][t] = resumes ? (floats)load_words(patch_out(pass, at, v, t)) : (floats){0};
+  group_scales scales[PASS_VECTORS][CONCH_BLOCK_MOST_GROUPS];
+  EACH(t, tokens) inputs[t] = (const void *)(pass->inputs + t * pass->input_bytes);
+  EACH(v, PASS_VECTORS) EACH(t, tokens) sums[v][t] = (floats){0};
+  for (size_t done = 0; done < groups; done++) {
+    size_t offset = done / layout.groups * block_bytes;
+    int group = (int)(done % layout.groups);
+    EACH_PATCH(at, pass, PATCH_VECTORS, tokens) {
+      int first = at.first_tile * TILE_VECTORS;
+      patch_prefetch(pass, at, offset + group * share, share);
+      group_rows rows = {layout.bits};
+      EACH(v, PATCH_VECTORS) {
+        const uint8_t *lines = patch_rows(pass, at, v, offset, 4);
+        if (!group) load_scales(layout, patch_rows(pass, at, v, offset, 2), lines, scales[first + v]);
+        rows.lines[v] = lines + conch_layout_codes_at(layout, group);
+        EACH(i, 2) rows.scales[v][i] = &scales[first + v][group].of[i];
+      }
+      add_group(layout, at, &rows, inputs, done, sums + first);
+    }
   }
-  if (from_panel) {
-    add_panel(pass, at, conch_layout_of(type), inputs, sums);
-  } else {
-    add_blocks(pass, at, conch_layout_of(type), inputs, sums);
+  EACH_PATCH(at, pass, PATCH_VECTORS, tokens) {
+    EACH(v, PATCH_VECTORS) EACH(t, tokens) {
+      store_words(patch_out(pass, at, v, t), (words)sums[at.first_tile * TILE_VECTORS + v][t]);
+    }
   }
-  EACH(v, at.vectors) EACH(t, at.tokens) store_words(patch_out(pass, at, v, t), (words)sums[v][t]);
 }
 
-#define CODE_KERNELS(name, bits)                                                           \
-  FEW_KERNELS(name, multiply_codes, CONCH_WEIGHT_##name, false)                            \
-  KERNEL(name##_many, CODE_TOKENS, multiply_codes, CONCH_WEIGHT_##name, (bits) < 8)        \
-  static void name##_expand(const uint8_t *blocks, size_t columns, uint8_t *panel) {       \
-    expand(conch_layout_of(CONCH_WEIGHT_##name), blocks, columns, panel);                  \
-  }                                                                                        \
+// Reads panels, or Q8_0's own blocks, which need no unpacking.
+CONCH_UNFOLDED void multiply_many(const conch_matrix_pass *pass, int tokens, conch_weight_type type) {
+  conch_weight_layout layout = conch_layout_of(type);
+  const conch_input_group *inputs[CODE_TOKENS];
+  EACH(t, tokens) inputs[t] = (const void *)(pass->inputs + t * pass->input_bytes);
+  EACH_PATCH(at, pass, PATCH_VECTORS, tokens) {
+    floats sums[PATCH_VECTORS][CODE_TOKENS];
+    EACH(v, PATCH_VECTORS) EACH(t, tokens) {
+      sums[v][t] = pass->resumes ? (floats)load_words(patch_out(pass, at, v, t)) : (floats){0};
+    }
+    for (size_t group = 0; group < pass->columns / CONCH_GROUP_VALUES; group++) {
+      group_rows rows = {8};
+      floats widened[PATCH_VECTORS];
+      EACH(v, PATCH_VECTORS) {
+        if (layout.bits == 8) {
+          size_t offset = group * conch_layout_block_bytes(layout);
+          widened[v] = load_halves(patch_rows(pass, at, v, offset, 2));
+          rows.lines[v] = patch_rows(pass, at, v, offset + conch_layout_codes_at(layout, 0), 4);
+          rows.scales[v][0] = &widened[v];
+        } else {
+          rows.lines[v] = patch_rows(pass, at, v, group * CONCH_PANEL_GROUP_BYTES, 4);
+          const floats *scales = (const void *)(rows.lines[v] + CONCH_GROUP_QUADS * CONCH_LINE_BYTES);
+          EACH(i, 2) rows.scales[v][i] = scales + i * TILE_VECTORS;
+        }
+      }
+      add_group(layout, at, &rows, inputs, group, sums);
+    }
+    EACH(v, PATCH_VECTORS) EACH(t, tokens) store_words(patch_out(pass, at, v, t), (words)sums[v][t]);
+  }
+}
+
+#define CODE_KERNELS(name, bits) \
+  FEW_KERNELS(name, multiply_few, name) \
+  KERNEL(name##_many, CODE_TOKENS, multiply_many, name) \
+  static void name##_expand(const uint8_t *blocks, size_t columns, uint8_t *panel) { \
+    expand(conch_layout_of(CONCH_WEIGHT_##name), blocks, columns, panel); \
+  } \
   static const conch_matrix_kernels name##_kernels = {SUMS_IN_16_BITS(bits), FEW_OF(name), \
-                                                      name##_many, CODE_TOKENS,            \
+                                                      name##_many, CODE_TOKENS, \
                                                       (bits) < 8 ? name##_expand : NULL};
 
 CODE_KERNELS(Q8_0, 8)

@@ -10,7 +10,8 @@
 #include "backends/llm/matrix/kernels/input.h"
 
 enum {
-  CONCH_PASS_TILES = 2,
+  CONCH_PASS_TILES = 4,  // at most
+  CONCH_MANY_TILES = 2,  // at most, in a pass of many tokens
   CONCH_FEW_TOKENS = 4,
   // A panel holds some columns of a tile with a byte for each code and floats for scales, so that
   // many tokens share the work of unpacking. A group is its quads and two lines of scales or
@@ -46,6 +47,7 @@ typedef struct conch_matrix_kernels {
 const conch_matrix_kernels *conch_float_kernels_avx2(conch_weight_type type);
 const conch_matrix_kernels *conch_code_kernels_avx2(conch_weight_type type);
 const conch_matrix_kernels *conch_float_kernels_avx512(conch_weight_type type);
+const conch_matrix_kernels *conch_code_kernels_avx512(conch_weight_type type);
 const conch_matrix_kernels *conch_code_kernels_avx512vnni(conch_weight_type type);
 
 // AVX-512 uses this too.

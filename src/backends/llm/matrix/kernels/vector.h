@@ -8,6 +8,7 @@
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t integers __attribute__((vector_size(4 * LANES)));
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef uint16_t shorts __attribute__((vector_size(4 * LANES)));
 
 enum {
   TILE_VECTORS = CONCH_MATRIX_TILE_ROWS / LANES,
@@ -44,10 +45,8 @@ typedef struct patch {
   int first_tile, vectors, tokens;
 } patch;
 
-// With one or two tokens memory is the limit, and reading all tiles side by side is faster.
-CONCH_UNFOLDED int patch_vectors(int tokens) {
-  return tokens <= 2 ? PASS_VECTORS : 2;
-}
+#define EACH_PATCH(at, pass, vectors_, tokens_) \
+  for (patch at = {0, vectors_, tokens_}; at.first_tile < (pass)->tile_count; at.first_tile += at.vectors / TILE_VECTORS)
 
 CONCH_UNFOLDED float *patch_out(const conch_matrix_pass *pass, patch at, int vector, int token) {
   float *tile = pass->out[at.first_tile + vector / TILE_VECTORS];
@@ -70,15 +69,8 @@ CONCH_UNFOLDED void patch_prefetch(const conch_matrix_pass *pass, patch at, size
   }
 }
 
-// Defines a conch_matrix_kernel that calls `multiply(pass, patch, ...)` for each patch.
-#define KERNEL(name, tokens, multiply, ...)                             \
-  static void name(const conch_matrix_pass *pass) {                     \
-    int vectors = patch_vectors(tokens);                                \
-    _Pragma("GCC unroll 1") for (int tile = 0; tile < pass->tile_count; \
-                                 tile += vectors / TILE_VECTORS) {      \
-      multiply(pass, (patch){tile, vectors, tokens}, __VA_ARGS__);      \
-    }                                                                   \
-  }
+#define KERNEL(name, tokens, multiply, type) \
+  static void name(const conch_matrix_pass *pass) { multiply(pass, tokens, CONCH_WEIGHT_##type); }
 
 #define FEW_KERNELS(name, ...)     \
   KERNEL(name##_1, 1, __VA_ARGS__) \

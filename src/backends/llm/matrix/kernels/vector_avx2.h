@@ -21,19 +21,10 @@ CONCH_UNFOLDED floats load_bfloats(const void *from) {
   return (floats)_mm256_shuffle_epi8(twice, to_upper_halves);
 }
 
-// Under 8 bits, a lane holds two 16-bit sums. They may wrap on the way, but end in range.
-#define SUMS_IN_16_BITS(bits) ((bits) < 8)
+CONCH_UNFOLDED shorts multiply_pairs(words codes, words steps) {
+  return (shorts)_mm256_maddubs_epi16((__m256i)codes, (__m256i)steps);
+}
 
-CONCH_UNFOLDED words widen_sums(words sums) {
+CONCH_UNFOLDED words widen_sums(shorts sums) {
   return (words)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
-}
-
-CONCH_UNFOLDED words add_products(int bits, words sums, words codes, words steps) {
-  __m256i pairs = _mm256_maddubs_epi16((__m256i)codes, (__m256i)steps);
-  if (SUMS_IN_16_BITS(bits)) return (words)_mm256_add_epi16((__m256i)sums, pairs);
-  return sums + widen_sums((words)pairs);
-}
-
-CONCH_UNFOLDED integers finish_sums(int bits, words sums) {
-  return (integers)(SUMS_IN_16_BITS(bits) ? widen_sums(sums) : sums);
 }

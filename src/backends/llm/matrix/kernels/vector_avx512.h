@@ -18,3 +18,11 @@ CONCH_UNFOLDED floats load_halves(const void *from) {
 CONCH_UNFOLDED floats load_bfloats(const void *from) {
   return (floats)((words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
 }
+
+CONCH_UNFOLDED shorts multiply_pairs(words codes, words steps) {
+  return (shorts)_mm512_maddubs_epi16((__m512i)codes, (__m512i)steps);
+}
+
+CONCH_UNFOLDED words widen_sums(shorts sums) {
+  return (words)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
+}
