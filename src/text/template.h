@@ -12,7 +12,7 @@
 // A render that needs more fails with CONCH_RESOURCE_EXHAUSTED.
 enum {
   CONCH_TEMPLATE_MAX_SOURCE = 1 << 20,
-  CONCH_TEMPLATE_MAX_STEPS = 20 << 20,
+  CONCH_TEMPLATE_MAX_STEPS = 8 << 20,
   CONCH_TEMPLATE_MAX_DEPTH = 256,  // of statements, expressions and macro calls together
   CONCH_TEMPLATE_MAX_OUTPUT = 16 << 20,
   CONCH_TEMPLATE_MAX_MEMORY = 256 << 20,
@@ -40,7 +40,7 @@ typedef struct conch_template_input {
   int64_t unix_seconds;  // the time that strftime_now prints, as UTC; 0 reads the clock
 } conch_template_input;
 
-// The text and all scratch memory come from `arena`. A template that calls raise_exception fails
+// The text lies in `arena`; all other memory is recycled. A template that calls raise_exception fails
 // with CONCH_INVALID_ARGUMENT and exactly its message.
 conch_status conch_template_render(const conch_template *template,
                                    const conch_template_input *input, conch_arena *arena,

@@ -59,6 +59,10 @@ static inline conch_value conch_string_value(conch_text text) {
   return (conch_value){.kind = CONCH_VALUE_STRING, .text = {text.data ? text.data : "", text.size}};
 }
 
+static inline conch_value conch_empty_value(conch_value_kind collection) {
+  return (conch_value){.kind = collection, .items = NULL, .count = 0};
+}
+
 static inline bool conch_value_is_nothing(conch_value value) {
   return value.kind <= CONCH_VALUE_NONE;
 }
