@@ -107,11 +107,23 @@ static bool enqueue(conch_pool *pool, conch_task *task) {
   return true;
 }
 
-void conch_pool_submit(conch_pool *pool, conch_task *task) {
+bool conch_pool_offer(conch_pool *pool, conch_task *task) {
   pthread_mutex_lock(&pool->mutex);
   bool queued = enqueue(pool, task);
   pthread_mutex_unlock(&pool->mutex);
-  if (!queued) task->run(task);
+  return queued;
+}
+
+void conch_pool_submit(conch_pool *pool, conch_task *task) {
+  if (!conch_pool_offer(pool, task)) task->run(task);
+}
+
+bool conch_pool_withdraw(conch_pool *pool, conch_task *task) {
+  pthread_mutex_lock(&pool->mutex);
+  bool queued = task->queued;
+  if (queued) dequeue(pool, task);
+  pthread_mutex_unlock(&pool->mutex);
+  return queued;
 }
 
 enum { MOST_HELPERS = 255 };

@@ -24,6 +24,10 @@ size_t conch_pool_size(const conch_pool *pool);
 
 // Tasks start in order. If the system refuses even one thread, the caller runs the task.
 void conch_pool_submit(conch_pool *pool, conch_task *task);
+// The same, but a task that no thread can run is left undone, and false is returned.
+bool conch_pool_offer(conch_pool *pool, conch_task *task);
+// Takes back a task that has not started, and says whether it did.
+bool conch_pool_withdraw(conch_pool *pool, conch_task *task);
 // A hint that a long-running task should make way.
 bool conch_pool_has_backlog(conch_pool *pool);
 
