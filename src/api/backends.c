@@ -4,6 +4,7 @@
 #include "backends/ecal/backend.h"
 #include "backends/forest/backend.h"
 #include "backends/hcal/backend.h"
+#include "backends/llm/backend.h"
 #include "backends/objects/backend.h"
 #include "backends/onnx/backend.h"
 #include "backends/pixel/backend.h"
@@ -11,7 +12,7 @@
 
 // The first to claim a file gets it, so one that goes by name comes before one that guesses.
 const conch_backend *const conch_builtin_backends[] = {&conch_onnx_backend,
-                                                       &conch_forest_backend,
+                                                       &conch_llm_backend, &conch_forest_backend,
                                                        &conch_ecal_backend,
                                                        &conch_hcal_backend,
                                                        &conch_pixel_backend,

@@ -1,5 +1,4 @@
 // conch chat MODEL
-#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -14,20 +13,6 @@ static void interrupt(int signal_number) {
   conch_talk_interrupted = 1;
 }
 
-// Reads a line without its end. Of one that is far too long, only enough is kept to refuse it.
-static conch_status read_line(conch_bytes *line, bool *out_ended) {
-  int c;
-  line->size = 0;
-  while ((c = getchar()) != EOF && c != '\n') {
-    if (line->size < CONCH_TOKENIZER_MAX_TEXT / 2) conch_bytes_append_char(line, (char)c);
-  }
-  if (ferror(stdin)) return conch_fail_errno(errno, "standard input");
-  if (conch_text_starts_with(conch_bytes_text(line), "\xef\xbb\xbf")) conch_bytes_consume(line, 3);
-  line->size -= conch_text_ends_with(conch_bytes_text(line), "\r");
-  *out_ended = c == EOF;
-  return conch_bytes_status(line);
-}
-
 // At a terminal, Ctrl-C drops the turn that is being answered.
 static conch_status answer(conch_talk *talk, conch_text text, bool at_terminal) {
   struct sigaction before,
@@ -40,19 +25,20 @@ static conch_status answer(conch_talk *talk, conch_text text, bool at_terminal) 
 }
 
 // A turn that is refused is reported, and the chat goes on without it.
-static conch_status converse(conch_talk *talk, conch_bytes *line) {
-  bool at_terminal = isatty(STDIN_FILENO), ended = false;
+static conch_status converse(conch_talk *talk) {
+  bool at_terminal = isatty(STDIN_FILENO);
   if (at_terminal) fputs("Ctrl-C drops a turn, and Ctrl-D ends the chat.\n", stderr);
-  while (!ended) {
+  for (conch_text line;;) {
     if (at_terminal) fputs("> ", stderr);
-    CONCH_TRY(read_line(line, &ended));
-    if (at_terminal && ended) fputc('\n', stderr);
-    if (!conch_text_trim(conch_bytes_text(line)).size) continue;
-    conch_status status = answer(talk, conch_bytes_text(line), at_terminal);
+    CONCH_TRY(conch_typed_input_line(&talk->input, &line));
+    if (!line.data) break;
+    if (!conch_text_trim(line).size) continue;
+    conch_status status = answer(talk, line, at_terminal);
     if (talk->write_error || (status && conch_status_code(status) != CONCH_INVALID_ARGUMENT))
       return status;
     conch_cli_report(status);
   }
+  if (at_terminal) fputc('\n', stderr);
   return CONCH_OK;
 }
 
@@ -63,10 +49,7 @@ static conch_status chat(conch_talk *talk, const char *model, const char *system
   CONCH_TRY(conch_talk_open(talk, model, options));
   talk->session->drops_turns = true;
   CONCH_TRY(conch_llm_session_start_chat(talk->session, conch_text_of(system)));
-  conch_bytes line = {0};
-  conch_status status = converse(talk, &line);
-  conch_bytes_clear(&line);
-  return status;
+  return converse(talk);
 }
 
 int conch_cli_chat(int argc, char **argv, const conch_backend *const *backends) {

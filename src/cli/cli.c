@@ -15,6 +15,8 @@ static const struct {
     {"run", conch_cli_run, "Run a file through a model"},
     {"compare", conch_cli_compare, "Compare two results, or a model's on two devices"},
     {"simulate", conch_cli_simulate, "Write simulated detector events with their truth"},
+    {"generate", conch_cli_generate, "Print a language model's reply to a prompt"},
+    {"chat", conch_cli_chat, "Talk with a language model"},
     {"bench", conch_cli_bench, "Measure a model's throughput and latency"},
     {"devices", conch_cli_devices, "Show the CPU level and the devices found"},
 };

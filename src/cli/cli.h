@@ -11,5 +11,7 @@ int conch_cli_serve(int argc, char **argv, const conch_backend *const *backends)
 int conch_cli_run(int argc, char **argv, const conch_backend *const *backends);
 int conch_cli_compare(int argc, char **argv, const conch_backend *const *backends);
 int conch_cli_simulate(int argc, char **argv, const conch_backend *const *backends);
+int conch_cli_generate(int argc, char **argv, const conch_backend *const *backends);
+int conch_cli_chat(int argc, char **argv, const conch_backend *const *backends);
 int conch_cli_bench(int argc, char **argv, const conch_backend *const *backends);
 int conch_cli_devices(int argc, char **argv, const conch_backend *const *backends);

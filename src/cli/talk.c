@@ -2,15 +2,13 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <unistd.h>
 
+#include "backends/llm/repository_entry.h"
 #include "backends/llm/slots.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "codec/json_writer.h"
 #include "codec/utf8.h"
 #include "engine/repository.h"
-#include "model/output_choice.h"
 
 volatile sig_atomic_t conch_talk_interrupted;
 
@@ -61,7 +59,7 @@ static conch_status add_setting(conch_talk *talk, conch_llm_session_setup *setup
   return CONCH_OK;
 }
 
-// A model of a repository runs with its config's options, but for those that only serving has.
+// A model of a repository runs with its config's options, but in one slot.
 static conch_status use_repository(conch_talk *talk, conch_llm_session_setup *setup) {
   const char *path = setup->source.path;
   if (!conch_path_is_folder(path) || conch_llm_files_recognize(path)) return CONCH_OK;
@@ -73,23 +71,10 @@ static conch_status use_repository(conch_talk *talk, conch_llm_session_setup *se
     conch_status_free(status);  // opening the folder says what it lacks
     return CONCH_OK;
   }
-  const conch_model_config *config = files.config;
-  const char *folder = setup->source.path = files.versions->folder;
-  if (config->default_model_filename.size) {
-    CONCH_TRY(conch_path_inside(folder, config->default_model_filename, &talk->arena,
-                                &setup->source.path));
-  }
-  for (size_t i = 0; i < config->parameters_count; i++) {
-    conch_setting each = {config->parameters[i].key, config->parameters[i].value->string_value};
-    if (conch_text_is_caseless(each.key, "SLOTS") || conch_text_is(each.key, CONCH_DEFAULT_OUTPUTS))
-      continue;
-    if (conch_text_is_caseless(each.key, "BLOB_PATH")) {
-      CONCH_TRY(conch_path_inside(folder, each.value, &talk->arena, &each.value.data));
-      each.value = conch_text_of(each.value.data);
-    }
-    CONCH_TRY(add_setting(talk, setup, each));
-  }
-  return CONCH_OK;
+  const char *folder = files.versions->folder;
+  CONCH_TRY(conch_llm_entry_options(files.config, folder, &talk->arena, &setup->options));
+  setup->options.slots = 1;
+  return conch_llm_entry_locate(files.config, folder, &talk->arena, &setup->source.path);
 }
 
 static conch_status add_stops(conch_talk *talk, conch_llm_session_setup *setup) {
@@ -198,6 +183,7 @@ conch_status conch_talk_answer(conch_talk *talk, conch_text text) {
 
 int conch_talk_close(conch_talk *talk, conch_status status) {
   conch_llm_session_close(talk->session);
+  conch_typed_input_clear(&talk->input);
   conch_arena_clear(&talk->arena);
   return conch_cli_report(status);
 }

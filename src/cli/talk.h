@@ -5,6 +5,7 @@
 
 #include "backends/llm/session.h"
 #include "cli/options.h"
+#include "cli/typed_input.h"
 
 // It stays where it is from the init on.
 typedef struct conch_talk {
@@ -16,6 +17,7 @@ typedef struct conch_talk {
   conch_words stops;
   bool shows_metrics;
 
+  conch_typed_input input;
   conch_llm_session *session;
   conch_llm_config config;
   bool line_is_open;

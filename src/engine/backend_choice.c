@@ -51,13 +51,15 @@ static const char *backend_of_content(const conch_backend *const *backends, cons
   return NULL;
 }
 
-// A language model is a folder of files, which may include an ONNX graph. A config that lists
-// tensors is for that graph alone.
+// A language model is a folder of files, which may include an ONNX graph. If one of Triton's file
+// names was `found` there, a config that describes tensors is for that file alone.
 static bool is_language_model(const conch_backend *const *backends,
-                              const conch_model_source *source) {
+                              const conch_model_source *source, bool found) {
+  const conch_model_config *config = source->config;
+  if (found && (config->input_count || config->output_count || config->max_batch_size))
+    return false;
   const conch_backend *llm = find_backend(backends, CONCH_TEXT(CONCH_LLM_BACKEND));
-  return llm && !source->config->input_count && !source->config->output_count &&
-         !source->config->max_batch_size && llm->claims(source->folder);
+  return llm && llm->claims(source->folder);
 }
 
 // In a folder, one of Triton's file names outweighs whatever else is lying there.
@@ -67,14 +69,13 @@ static conch_status backend_of_files(const conch_backend *const *backends,
   if (path) {
     found = backend_of_content(backends, path);
     if (!found) found = backend_of_file_name(conch_path_name(path));
-  } else if (is_language_model(backends, source)) {
-    found = CONCH_LLM_BACKEND;
   } else {
     conch_text *names;
     size_t count;
     CONCH_TRY(conch_folder_list(source->folder, source->arena, &names, &count));
     if (!count) return conch_fail(CONCH_NOT_FOUND, "%s: holds no model file", source->folder);
     for (size_t i = 0; i < count && !found; i++) found = backend_of_file_name(names[i]);
+    if (is_language_model(backends, source, found)) found = CONCH_LLM_BACKEND;
     for (size_t i = 0; i < count && !found; i++) {
       path = conch_arena_printf(source->arena, "%s/%s", source->folder, names[i].data);
       if (!path) return conch_out_of_memory();

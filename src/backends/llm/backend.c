@@ -3,12 +3,11 @@
 // waits there and leaves with the final response, and the slot is free as early as ever.
 #include "backends/llm/backend.h"
 
+#include "backends/llm/repository_entry.h"
 #include "backends/llm/signature.h"
 #include "backends/llm/slots.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "model/generation_terms.h"
-#include "model/output_choice.h"
 
 // A round reads fewer tokens of a prompt while others wait for it to end.
 enum { USUAL_SLOTS = 4, PROMPT_TOKENS_ALONE = 256, PROMPT_TOKENS_SHARING = 64 };
@@ -41,62 +40,23 @@ static bool claims(const char *path) {
          (!has_file(path, "model.onnx") || has_file(path, "generation_config.json"));
 }
 
-// The file that is named, or the version's folder, or else the one model's folder inside that.
-static conch_status locate(const conch_model_source *source, const char **out_path) {
-  *out_path = source->file ? source->file : source->folder;
-  if (source->file) return CONCH_OK;
-  conch_text name = source->config->default_model_filename, *names;
-  if (name.size) return conch_path_inside(source->folder, name, source->arena, out_path);
-  if (conch_llm_files_recognize(source->folder)) return CONCH_OK;
-  size_t count;
-  CONCH_TRY(conch_folder_list(source->folder, source->arena, &names, &count));
-  for (size_t i = 0; i < count; i++) {
-    const char *path;
-    CONCH_TRY(conch_path_inside(source->folder, names[i], source->arena, &path));
-    if (!conch_llm_files_recognize(path)) continue;
-    if (*out_path != source->folder) {
-      return conch_invalid("%s: holds several models; default_model_filename chooses one",
-                           source->folder);
-    }
-    *out_path = path;
-  }
-  return CONCH_OK;
-}
-
+// As on Triton, a text gets no template unless that is asked for.
 static conch_status read_options(const conch_model_source *source, conch_llm_options *options) {
-  const conch_model_config *config = source->config;
-  conch_setting *settings =
-      CONCH_ARENA_NEW(source->arena, conch_setting, config->parameters_count + 1);
-  if (!settings) return conch_out_of_memory();
-  size_t count = 0;
-  settings[count++] = (conch_setting){CONCH_TEXT("apply_chat_template"), CONCH_TEXT("false")};
-  for (size_t i = 0; i < config->parameters_count; i++) {
-    const conch_config_parameter *each = &config->parameters[i];
-    if (conch_text_is(each->key, CONCH_DEFAULT_OUTPUTS)) continue;
-    settings[count++] =
-        (conch_setting){each->key, each->value ? each->value->string_value : CONCH_TEXT("")};
-  }
+  conch_setting no_template = {CONCH_TEXT("apply_chat_template"), CONCH_TEXT("false")};
   *options = conch_llm_options_default();
   options->slots = USUAL_SLOTS;
-  CONCH_TRY(conch_llm_options_parse(settings, count, source->arena, options));
-  const char **paths[] = {&options->blob_path, &options->prefill.blob_path,
-                          &options->generate.blob_path};
-  for (size_t i = 0; i < CONCH_COUNT_OF(paths); i++) {
-    if (!*paths[i]) continue;
-    CONCH_TRY(conch_status_wrap(
-        conch_path_inside(source->folder, conch_text_of(*paths[i]), source->arena, paths[i]),
-        "BLOB_PATH"));
-  }
-  return CONCH_OK;
+  CONCH_TRY(conch_llm_options_parse(&no_template, 1, source->arena, options));
+  return conch_llm_entry_options(source->config, source->folder, source->arena, options);
 }
 
 static conch_status load(const conch_model_source *source, const conch_host *host,
                          conch_model_traits *out_traits, void **out_model) {
-  conch_llm_source files = {0};
+  conch_llm_source files = {.path = source->file};
   conch_llm_options options;
   CONCH_TRY(conch_llm_complete_config(source->config, source->arena));
   CONCH_TRY(read_options(source, &options));
-  CONCH_TRY(locate(source, &files.path));
+  if (!files.path)
+    CONCH_TRY(conch_llm_entry_locate(source->config, source->folder, source->arena, &files.path));
   served *self = *out_model = CONCH_ARENA_NEW(source->arena, served, 1);
   occupant *occupants = CONCH_ARENA_NEW(source->arena, occupant, options.slots);
   if (!self || !occupants) return conch_out_of_memory();

@@ -101,19 +101,20 @@ conch_status conch_llm_unknown_option(conch_text key) {
   return conch_llm_guess_refuse(&guess, "option");
 }
 
-// Adds a copy of `setting` to a list, in place of any with its key.
+// Ends a list with a copy of `setting`, and drops any before it that has its key.
 static conch_status put(conch_setting setting, conch_arena *arena, conch_setting **list,
                         size_t *count) {
-  size_t place = 0;
-  while (place < *count && !conch_text_equal((*list)[place].key, setting.key)) place++;
   conch_setting copy = {conch_arena_copy_text(arena, setting.key),
                         conch_arena_copy_text(arena, setting.value)};
-  conch_setting *grown =
-      place < *count ? *list : conch_arena_extend(arena, *list, *count, sizeof(copy));
+  conch_setting *grown = conch_arena_extend(arena, *list, *count, sizeof(copy));
   if (!copy.key.data || !copy.value.data || !grown) return conch_out_of_memory();
-  grown[place] = copy;
+  size_t kept = 0;
+  for (size_t i = 0; i < *count; i++) {
+    if (!conch_text_equal(grown[i].key, setting.key)) grown[kept++] = grown[i];
+  }
+  grown[kept] = copy;
   *list = grown;
-  *count += place == *count;
+  *count = kept + 1;
   return CONCH_OK;
 }
 

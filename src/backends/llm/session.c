@@ -1,6 +1,7 @@
 #include "backends/llm/session.h"
 
 #include "backends/llm/slots.h"
+#include "base/blocks.h"
 #include "base/cpu.h"
 #include "base/float_mode.h"
 #include "base/memory.h"
@@ -87,7 +88,7 @@ conch_status conch_llm_session_continue(conch_llm_session *session, conch_llm_id
 
 static conch_status remember(conch_llm_chat *chat, const char *role, conch_text content) {
   if (!CONCH_GROW(chat->messages, chat->capacity, chat->count + 1)) return conch_out_of_memory();
-  char *copy = conch_malloc(content.size);
+  char *copy = conch_block_acquire(content.size, NULL);
   if (!copy) return conch_out_of_memory();
   if (content.size) memcpy(copy, content.data, content.size);
   chat->messages[chat->count++] =
@@ -98,7 +99,7 @@ static conch_status remember(conch_llm_chat *chat, const char *role, conch_text 
 static void forget(conch_llm_chat *chat, size_t first, size_t count) {
   if (!count) return;
   conch_template_message *messages = chat->messages + first;
-  for (size_t i = 0; i < count; i++) conch_free((void *)messages[i].content.data);
+  for (size_t i = 0; i < count; i++) conch_block_release((void *)messages[i].content.data, messages[i].content.size);
   chat->count -= count;
   memmove(messages, messages + count, (chat->count - first) * sizeof(*messages));
 }

@@ -15,7 +15,7 @@ typedef conch_llm_verdict conch_llm_listener(void *context, conch_text piece);
 
 typedef struct conch_llm_chat {
   bool active, has_system;
-  conch_template_message *messages;  // their contents are on the heap
+  conch_template_message *messages;  // their contents are recycled blocks
   size_t count, capacity;
 } conch_llm_chat;
 
