@@ -169,7 +169,7 @@ static int serve(serving *run) {
   conch_serve_log_close(run->log);
   if (!status) return 0;
   // Whoever started the server must learn why it failed, wherever the log goes.
-  if (run->options.log.file || !run->options.log.shown[CONCH_LOG_ERROR]) {
+  if (run->options.log.file || run->options.log.hidden[CONCH_LOG_ERROR]) {
     conch_cli_report(status);
   } else {
     conch_status_free(status);

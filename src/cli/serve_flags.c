@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/serve_guard_flags.h"
+#include "cli/serve_monitor_flags.h"
 
 #define MOST_SECONDS INT32_MAX
 
@@ -15,9 +16,10 @@ typedef struct port_flags {
 // What the flags say, where that is not yet the form that the options take.
 typedef struct flag_values {
   port_flags grpc, http, metrics;
-  int64_t exit_timeout, verbosity;
+  int64_t exit_timeout;
   conch_guard_flags guards;
-  int log_format, control_mode;
+  conch_monitor_flags monitor;
+  int control_mode;
   bool shares_memory, sharing_given;
 } flag_values;
 
@@ -89,24 +91,13 @@ static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values
       {0}};
   conch_guard_flags *guards = &values->guards;
   conch_guard_flags_init(guards, arena);
-  bool *shown = options->log.shown;
-  const conch_flag logging[] = {
-      {"log-verbose", "N", "From 1, log every request.", .integer = &values->verbosity,
-       .most = INT32_MAX},
-      {"log-info", NULL, "Log progress. Default true.", .boolean = &shown[CONCH_LOG_INFO]},
-      {"log-warning", NULL, "Log warnings. Default true.", .boolean = &shown[CONCH_LOG_WARNING]},
-      {"log-error", NULL, "Log errors. Default true.", .boolean = &shown[CONCH_LOG_ERROR]},
-      {"log-format", "FORMAT", "default or ISO8601.", .choice = &values->log_format,
-       .choices = (const char *const[]){"default", "ISO8601", NULL}},
-      {"log-file", "FILE", "Append the log there, not to standard error.",
-       .text = &options->log.file},
-      {0}};
+  conch_monitor_flags_init(&values->monitor);
   conch_command_line line = {
       .usage = "conch serve --model-repository DIR",
       .summary = "Serves models over Triton's HTTP and gRPC protocols, until SIGINT or SIGTERM.",
       .tables = (const conch_flag *const[]){models, options->common.flags, ports, guards->tls,
                                             guards->access, guards->limits, guards->keepalive,
-                                            logging, NULL}};
+                                            values->monitor.table, NULL}};
   conch_status status = conch_flags_parse(&line, argc, argv, arena);
   options->help_shown = line.help_shown;
   return status;
@@ -127,15 +118,12 @@ static void apply(flag_values *values, conch_serve_options *options) {
   }
   server->threads = options->common.engine.threads;
   options->exit_timeout = values->exit_timeout * CONCH_SECOND;
-  options->log.shown[CONCH_LOG_VERBOSE] = values->verbosity > 0;
-  options->log.iso8601 = values->log_format == 1;
-  if (options->log.file && !*options->log.file) options->log.file = NULL;
+  conch_monitor_flags_apply(&values->monitor, &options->log, &options->common.engine, server);
 }
 
 conch_status conch_serve_parse_flags(int argc, char **argv, const conch_backend *const *backends,
                                      conch_arena *arena, conch_serve_options *out_options) {
-  *out_options = (conch_serve_options){
-      .server.strict_readiness = true, .log.shown = {true, true, true}, .exit_on_error = true};
+  *out_options = (conch_serve_options){.server.strict_readiness = true, .exit_on_error = true};
   conch_common_options_init(&out_options->common, backends, arena);
   bool as_triton = conch_text_is(conch_path_name(argv[0]), "tritonserver");
   const char *address = as_triton ? "0.0.0.0" : "127.0.0.1";

@@ -8,7 +8,7 @@
 typedef struct conch_serve_options {
   conch_common_options common;
   conch_server_options server;
-  conch_serve_log_options log;
+  conch_log_settings log;
   conch_words repositories;
   const char *id;
   bool exit_on_error;

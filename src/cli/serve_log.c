@@ -15,7 +15,7 @@
 enum { BUFFER_SIZE = 1 << 20, PREFIX_ROOM = 160, NOTICE_ROOM = PREFIX_ROOM + 128 };
 
 struct conch_serve_log {
-  conch_serve_log_options options;
+  conch_log_settings settings;
   int descriptor, process;
   pthread_t writer;
   pthread_mutex_t mutex;
@@ -26,13 +26,13 @@ struct conch_serve_log {
   char buffers[2][BUFFER_SIZE + NOTICE_ROOM];
 };
 
-static size_t print_prefix(const conch_serve_log *log, conch_log_level level, const char *file,
-                           int line, char *out_prefix) {
+static size_t print_prefix(conch_serve_log *log, conch_log_level level, const char *file, int line,
+                           char *out_prefix) {
   int64_t now = conch_unix_time();
   struct tm time;
   gmtime_r(&(time_t){now / CONCH_SECOND}, &time);
   char letter = "EWII"[level], stamp[32];
-  if (log->options.iso8601) {
+  if (log->settings.iso8601) {
     strftime(stamp, sizeof(stamp), "%Y-%m-%dT%H:%M:%SZ", &time);
     return (size_t)snprintf(out_prefix, PREFIX_ROOM, "%s %c %d %.64s:%d] ", stamp, letter,
                             log->process, file, line);
@@ -45,7 +45,7 @@ static size_t print_prefix(const conch_serve_log *log, conch_log_level level, co
 static void add_line(void *context, conch_log_level level, const char *file, int line,
                      const char *message) {
   conch_serve_log *log = context;
-  if (!log->options.shown[level]) return;
+  if (!conch_log_shows(&(conch_logger){.settings = &log->settings}, level)) return;
   char prefix[PREFIX_ROOM];
   size_t prefix_size = print_prefix(log, level, file, line, prefix);
   size_t message_size = strnlen(message, BUFFER_SIZE / 2);
@@ -110,26 +110,25 @@ static void *write_lines(void *context) {
 }
 
 static void free_log(conch_serve_log *log) {
-  if (log->options.file && log->descriptor >= 0) close(log->descriptor);
+  if (log->settings.file && log->descriptor >= 0) close(log->descriptor);
   pthread_cond_destroy(&log->changed);
   pthread_mutex_destroy(&log->mutex);
   conch_free(log);
 }
 
-conch_status conch_serve_log_open(const conch_serve_log_options *options,
-                                  conch_serve_log **out_log) {
+conch_status conch_serve_log_open(const conch_log_settings *settings, conch_serve_log **out_log) {
   conch_serve_log *log = conch_calloc(1, sizeof(*log));
   if (!log) return conch_out_of_memory();
-  log->options = *options;
+  log->settings = *settings;
   log->process = getpid();
   log->filling = log->buffers[0];
   pthread_mutex_init(&log->mutex, NULL);
   conch_condition_init(&log->changed);
-  log->descriptor = options->file
-                        ? open(options->file, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)
+  log->descriptor = settings->file
+                        ? open(settings->file, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)
                         : STDERR_FILENO;
   conch_status status = log->descriptor < 0
-                            ? conch_fail_errno(errno, "cannot open the log file %s", options->file)
+                            ? conch_fail_errno(errno, "cannot open the log file %s", settings->file)
                             : conch_thread_start("conch-log", write_lines, log, &log->writer);
   if (status) {
     free_log(log);
@@ -140,8 +139,7 @@ conch_status conch_serve_log_open(const conch_serve_log_options *options,
 }
 
 conch_logger conch_serve_log_logger(conch_serve_log *log) {
-  bool verbose = log->options.shown[CONCH_LOG_VERBOSE];
-  return (conch_logger){add_line, log, verbose ? CONCH_LOG_VERBOSE : CONCH_LOG_INFO};
+  return (conch_logger){add_line, log, .settings = &log->settings};
 }
 
 static bool wait_until_written(conch_serve_log *log) {

@@ -9,14 +9,8 @@
 
 typedef struct conch_serve_log conch_serve_log;
 
-typedef struct conch_serve_log_options {
-  const char *file;  // appended to; NULL for standard error
-  bool iso8601;
-  bool shown[CONCH_LOG_VERBOSE + 1];  // by level
-} conch_serve_log_options;
-
-conch_status conch_serve_log_open(const conch_serve_log_options *options,
-                                  conch_serve_log **out_log);
+// The log starts from a copy of `settings`, and appends to their file.
+conch_status conch_serve_log_open(const conch_log_settings *settings, conch_serve_log **out_log);
 // Its `write` may also be given a message of several lines.
 conch_logger conch_serve_log_logger(conch_serve_log *log);
 

@@ -54,6 +54,17 @@ static inline void conch_json_put_int64(conch_json_writer *writer, const char *k
   conch_json_write_int64(writer, value);
 }
 
+static inline void conch_json_put_text(conch_json_writer *writer, const char *key,
+                                       conch_text text) {
+  conch_json_key(writer, key);
+  conch_json_write_text(writer, text);
+}
+
+static inline void conch_json_put_string(conch_json_writer *writer, const char *key,
+                                         const char *string) {
+  conch_json_put_text(writer, key, conch_text_of(string));
+}
+
 static inline void conch_json_put_double(conch_json_writer *writer, const char *key, double value) {
   conch_json_key(writer, key);
   conch_json_write_double(writer, value);

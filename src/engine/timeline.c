@@ -38,6 +38,7 @@ conch_status conch_timeline_collect(const conch_request *request, conch_arena *a
                                     conch_passage **out_passages, size_t *out_count) {
   *out_passages = NULL;
   *out_count = 0;
+  if (!request->ticket) return CONCH_OK;
   CONCH_TRY(add_passage(request->ticket, 0, arena, out_passages, out_count));
   for (size_t i = 0; i < *out_count; i++) {
     conch_ticket *child = atomic_load(&(*out_passages)[i].request->ticket->newest_child);

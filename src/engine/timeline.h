@@ -29,5 +29,6 @@ typedef struct conch_passage {
 } conch_passage;
 
 // For a request that has had its final response, and which keeps alive what the list points to.
+// The list is empty if it was never submitted.
 conch_status conch_timeline_collect(const conch_request *request, conch_arena *arena,
                                     conch_passage **out_passages, size_t *out_count);

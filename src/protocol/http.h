@@ -71,11 +71,13 @@ int conch_http_status_of(conch_code code);
 
 #define CONCH_HTTP_JSON "application/json"
 #define CONCH_HTTP_BINARY "application/octet-stream"
+#define CONCH_HTTP_EVENTS "text/event-stream; charset=utf-8"
 
 typedef struct conch_http_reply {
   int status;
   const char *content_type;  // optional
   size_t content_length;
+  bool streamed;  // so of unknown length: in chunks, or to HTTP/1.0 until the connection closes
   conch_compression content_encoding;
   size_t json_size;   // Inference-Header-Content-Length, left out if 0
   const char *allow;  // for status 405

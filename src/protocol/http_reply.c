@@ -5,6 +5,7 @@
 int conch_http_status_of(conch_code code) {
   switch (code) {
   case CONCH_CODE_OK: return 200;
+  case CONCH_PERMISSION_DENIED: return 403;
   case CONCH_NOT_FOUND: return 404;
   case CONCH_INTERNAL: return 500;
   case CONCH_UNSUPPORTED: return 501;
@@ -60,8 +61,14 @@ void conch_http_write_head(const conch_http_reply *reply, conch_bytes *out_bytes
     conch_bytes_append_string(out_bytes, "\r\nInference-Header-Content-Length: ");
     conch_append_uint64(out_bytes, reply->json_size);
   }
-  conch_bytes_append_string(out_bytes, "\r\nContent-Length: ");
-  conch_append_uint64(out_bytes, reply->content_length);
+  if (CONCH_LIKELY(!reply->streamed)) {
+    conch_bytes_append_string(out_bytes, "\r\nContent-Length: ");
+    conch_append_uint64(out_bytes, reply->content_length);
+  } else {
+    // The second keeps nginx from holding events back.
+    conch_bytes_append_string(out_bytes, "\r\nCache-Control: no-cache\r\nX-Accel-Buffering: no");
+    write_field("\r\nTransfer-Encoding: ", reply->to_http_1_0 ? NULL : "chunked", out_bytes);
+  }
   conch_bytes_append_string(out_bytes, "\r\n\r\n");
 }
 

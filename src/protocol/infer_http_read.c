@@ -48,37 +48,11 @@ static unsigned next_member(conch_json_reader *json, unsigned wanted, unsigned *
   return 0;
 }
 
-static bool read_number_parameter(conch_json_reader *json, conch_parameter *parameter) {
-  const char *start = json->at;
-  conch_text number;
-  if (!conch_json_read_number(json, &number)) return false;
-  parameter->kind = CONCH_PARAMETER_INT64;
-  if (conch_parse_int64(number, &parameter->int64)) return true;
-  parameter->kind = CONCH_PARAMETER_UINT64;
-  if (conch_parse_uint64(number, &parameter->uint64)) return true;
-  parameter->kind = CONCH_PARAMETER_DOUBLE;
-  for (size_t i = 1; i < number.size; i++) {
-    bool is_digit = number.data[i] >= '0' && number.data[i] <= '9';
-    if (!is_digit) return conch_parse_double(number, &parameter->real);
-  }
-  json->at = start;
-  return conch_json_reject(json, "expected an integer that fits 64 bits");
-}
-
 // False at the end of the object, and on failure.
 static bool next_parameter(conch_json_reader *json, conch_parameter *out_parameter) {
   for (; conch_json_next_member(json, &out_parameter->key); conch_json_skip(json)) {
-    switch (conch_json_peek(json)) {
-    case CONCH_JSON_NULL: continue;
-    case CONCH_JSON_NUMBER: return read_number_parameter(json, out_parameter);
-    case CONCH_JSON_BOOL:
-      out_parameter->kind = CONCH_PARAMETER_BOOL;
-      return conch_json_read_bool(json, &out_parameter->boolean);
-    case CONCH_JSON_STRING:
-      out_parameter->kind = CONCH_PARAMETER_STRING;
-      return conch_json_read_string(json, &out_parameter->string);
-    default: return conch_json_reject(json, "expected a parameter: a bool, a number or a string");
-    }
+    if (conch_json_peek(json) == CONCH_JSON_NULL) continue;
+    return conch_json_read_parameter(json, out_parameter);
   }
   return false;
 }
@@ -239,11 +213,7 @@ static conch_status read_request_parameters(conch_json_reader *json, conch_reque
 }
 
 static conch_status read_json(conch_text text, conch_request *request, conch_infer_form *form) {
-  // Files that are posted as they were saved may start with a byte order mark.
-  if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0) {
-    text = (conch_text){text.data + 3, text.size - 3};
-  }
-  conch_json_reader json = conch_json_read(text, &request->arena);
+  conch_json_reader json = conch_json_read_body(text, &request->arena);
   unsigned seen = 0;
   conch_json_enter_object(&json);
   for (unsigned found; (found = next_member(&json, ID | INPUTS | OUTPUTS | PARAMETERS, &seen));) {
@@ -254,8 +224,7 @@ static conch_status read_json(conch_text text, conch_request *request, conch_inf
     default: CONCH_TRY(read_request_parameters(&json, request, form));
     }
   }
-  conch_status status = conch_json_finish(&json);
-  if (status) return conch_status_wrap(status, "failed to parse the request's JSON");
+  CONCH_TRY(conch_json_finish_body(&json));
   return seen & INPUTS ? CONCH_OK : conch_invalid("the request has no 'inputs'");
 }
 
@@ -307,10 +276,7 @@ static conch_status read_bare_input(conch_text body, const conch_model_config *c
   if (input->type != CONCH_TYPE_BYTES) {
     return deduce_shape(shape, rank, (int64_t)(body.size / conch_dtype_size(input->type)));
   }
-  input->size += sizeof(uint32_t);
-  input->data = conch_arena_alloc(&request->arena, input->size);
-  if (!input->data) return conch_out_of_memory();
-  conch_store_bytes_element(body, input->data);
+  CONCH_TRY(conch_column_hold_string(input, body, &request->arena));
   return deduce_shape(shape, rank, 1);
 }
 

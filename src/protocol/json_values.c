@@ -5,6 +5,36 @@
 #include "codec/utf8.h"
 #include "protocol/infer_rules.h"
 
+static bool read_number_parameter(conch_json_reader *json, conch_parameter *parameter) {
+  const char *start = json->at;
+  conch_text number;
+  if (!conch_json_read_number(json, &number)) return false;
+  parameter->kind = CONCH_PARAMETER_INT64;
+  if (conch_parse_int64(number, &parameter->int64)) return true;
+  parameter->kind = CONCH_PARAMETER_UINT64;
+  if (conch_parse_uint64(number, &parameter->uint64)) return true;
+  parameter->kind = CONCH_PARAMETER_DOUBLE;
+  for (size_t i = 1; i < number.size; i++) {
+    bool is_digit = number.data[i] >= '0' && number.data[i] <= '9';
+    if (!is_digit) return conch_parse_double(number, &parameter->real);
+  }
+  json->at = start;
+  return conch_json_reject(json, "expected an integer that fits 64 bits");
+}
+
+bool conch_json_read_parameter(conch_json_reader *json, conch_parameter *parameter) {
+  switch (conch_json_peek(json)) {
+  case CONCH_JSON_NUMBER: return read_number_parameter(json, parameter);
+  case CONCH_JSON_BOOL:
+    parameter->kind = CONCH_PARAMETER_BOOL;
+    return conch_json_read_bool(json, &parameter->boolean);
+  case CONCH_JSON_STRING:
+    parameter->kind = CONCH_PARAMETER_STRING;
+    return conch_json_read_string(json, &parameter->string);
+  default: return conch_json_reject(json, "expected a parameter: a bool, a number or a string");
+  }
+}
+
 static void read_integer(conch_json_reader *json, conch_dtype type, char *destination) {
   const char *start = json->at;
   size_t size = conch_dtype_size(type);
@@ -84,6 +114,44 @@ conch_status conch_json_read_values(conch_json_reader *json, size_t count, conch
   return CONCH_OK;
 }
 
+conch_status conch_column_hold_string(conch_column *column, conch_text string, conch_arena *arena) {
+  if (string.size > UINT32_MAX) return conch_invalid("a string may have at most 4 GiB");
+  column->size = sizeof(uint32_t) + string.size;
+  column->data = conch_arena_alloc(arena, column->size);
+  if (!column->data) return conch_out_of_memory();
+  conch_store_bytes_element(string, column->data);
+  return CONCH_OK;
+}
+
+static conch_status read_lone_value(conch_json_reader *json, conch_column *column) {
+  if (column->type == CONCH_TYPE_BYTES) {
+    conch_text string;
+    if (!conch_json_read_string(json, &string)) return conch_json_status(json);
+    return conch_column_hold_string(column, string, json->arena);
+  }
+  column->size = conch_dtype_size(column->type);
+  column->data = conch_arena_alloc(json->arena, column->size);
+  if (!column->data) return conch_out_of_memory();
+  read_value(json, column->type, column->data);
+  return conch_json_status(json);
+}
+
+conch_status conch_json_read_flat_values(conch_json_reader *json, conch_column *column,
+                                         size_t *out_count) {
+  *out_count = conch_json_peek(json) != CONCH_JSON_ARRAY;
+  if (*out_count) return read_lone_value(json, column);
+  conch_json_reader ahead = *json;
+  conch_json_enter_array(&ahead);
+  for (; conch_json_next_item(&ahead); ++*out_count) {
+    if (conch_json_peek(&ahead) == CONCH_JSON_ARRAY) {
+      conch_json_reject(&ahead, "expected a flat array");
+    }
+    conch_json_skip(&ahead);
+  }
+  CONCH_TRY(conch_json_status(&ahead));
+  return conch_json_read_values(json, *out_count, column);
+}
+
 // Outputs may be borrowed inputs, at any alignment.
 static inline char *print_value(char *room, conch_dtype type, const char *source) {
   union {
@@ -132,14 +200,16 @@ static void write_numbers(conch_text values, conch_dtype type, conch_bytes *out_
   }
 }
 
-conch_status conch_json_write_values(const conch_column *column, conch_bytes *out_bytes) {
+conch_status conch_json_write_items(const conch_column *column, conch_bytes *out_bytes) {
   conch_text values = {column->data, column->size};
+  if (column->type == CONCH_TYPE_BYTES) return write_strings(values, out_bytes);
+  write_numbers(values, column->type, out_bytes);
+  return CONCH_OK;
+}
+
+conch_status conch_json_write_values(const conch_column *column, conch_bytes *out_bytes) {
   conch_bytes_append_char(out_bytes, '[');
-  if (column->type == CONCH_TYPE_BYTES) {
-    CONCH_TRY(write_strings(values, out_bytes));
-  } else {
-    write_numbers(values, column->type, out_bytes);
-  }
+  CONCH_TRY(conch_json_write_items(column, out_bytes));
   conch_bytes_append_char(out_bytes, ']');
   return CONCH_OK;
 }

@@ -67,6 +67,19 @@ static CONCH_PROTO_MESSAGE(batch_statistics, conch_batch_statistics,
                                                 duration));
 
 static CONCH_PROTO_MESSAGE(
+    response_statistics, conch_response_statistics,
+    CONCH_PROTO_EMBEDDED(conch_response_statistics, 1, compute_infer, duration),
+    CONCH_PROTO_EMBEDDED(conch_response_statistics, 2, compute_output, duration),
+    CONCH_PROTO_EMBEDDED(conch_response_statistics, 3, success, duration),
+    CONCH_PROTO_EMBEDDED(conch_response_statistics, 4, fail, duration),
+    CONCH_PROTO_EMBEDDED(conch_response_statistics, 5, empty_response, duration),
+    CONCH_PROTO_EMBEDDED(conch_response_statistics, 6, cancel, duration));
+
+static CONCH_PROTO_MESSAGE(response_entry, conch_response_entry,
+                           CONCH_PROTO_SINGLE(conch_response_entry, 1, key, STRING),
+                           CONCH_PROTO_CHILD(conch_response_entry, 2, value, response_statistics));
+
+static CONCH_PROTO_MESSAGE(
     version_statistics, conch_version_statistics,
     CONCH_PROTO_SINGLE(conch_version_statistics, 1, name, STRING),
     CONCH_PROTO_SINGLE(conch_version_statistics, 2, version, STRING),
@@ -76,7 +89,7 @@ static CONCH_PROTO_MESSAGE(
     CONCH_PROTO_EMBEDDED(conch_version_statistics, 6, inference_stats, request_durations),
     CONCH_PROTO_CHILDREN(conch_version_statistics, 7, batch_stats, batch_statistics),
     CONCH_PROTO_CHILDREN(conch_version_statistics, 8, memory_usage, conch_proto_empty_message),
-    CONCH_PROTO_MAP(conch_version_statistics, 9, response_stats, conch_proto_empty_message));
+    CONCH_PROTO_MAP(conch_version_statistics, 9, response_stats, response_entry));
 
 CONCH_PROTO_MESSAGE(conch_statistics_reply_message, conch_statistics_reply,
                     CONCH_PROTO_CHILDREN(conch_statistics_reply, 1, model_stats,

@@ -84,14 +84,19 @@ typedef struct conch_request_durations {
   conch_duration cache_hit, cache_miss;
 } conch_request_durations;
 
+typedef struct conch_response_entry {
+  conch_text key;  // the responses' place
+  const conch_response_statistics *value;
+} conch_response_entry;
+
 typedef struct conch_version_statistics {
   conch_text name, version;
   uint64_t last_inference, inference_count, execution_count;
   conch_request_durations inference_stats;
   conch_batch_statistics *batch_stats;
   size_t batch_stats_count;
-  // conch counts neither, but Triton's JSON always has them.
-  void *memory_usage, *response_stats;
+  void *memory_usage;  // conch does not count it, but Triton's JSON always has it
+  conch_response_entry *response_stats;
   size_t memory_usage_count, response_stats_count;
 } conch_version_statistics;
 

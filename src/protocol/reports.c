@@ -2,15 +2,25 @@
 
 #include <inttypes.h>
 
+#include "model/generation_terms.h"
 #include "protocol/call.h"
 
 const conch_server_metadata *conch_report_server(void) {
   static const conch_text extensions[] = {
-      CONCH_LITERAL("binary_tensor_data"), CONCH_LITERAL("model_configuration"),
-      CONCH_LITERAL("model_repository"),   CONCH_LITERAL("parameters"),
-      CONCH_LITERAL("schedule_policy"),    CONCH_LITERAL("statistics"),
-      CONCH_LITERAL("classification"),     CONCH_LITERAL("system_shared_memory"),
-      CONCH_LITERAL("cuda_shared_memory"), CONCH_LITERAL("conch_origin"),
+      CONCH_LITERAL("binary_tensor_data"),
+      CONCH_LITERAL("model_configuration"),
+      CONCH_LITERAL("model_repository"),
+      CONCH_LITERAL("parameters"),
+      CONCH_LITERAL("schedule_policy"),
+      CONCH_LITERAL("statistics"),
+      CONCH_LITERAL("classification"),
+      CONCH_LITERAL("system_shared_memory"),
+      CONCH_LITERAL("cuda_shared_memory"),
+      CONCH_LITERAL("sequence"),
+      CONCH_LITERAL("trace"),
+      CONCH_LITERAL("logging"),
+      CONCH_LITERAL("model_repository(unload_dependents)"),
+      CONCH_LITERAL("conch_origin"),
   };
   // Clients check the name, NVIDIA's own examples among them, so it is the version that says conch.
   static const conch_server_metadata metadata = {CONCH_LITERAL("triton"),
@@ -105,25 +115,73 @@ conch_status conch_report_index(conch_engine *engine, bool only_ready, conch_are
   return CONCH_OK;
 }
 
-static conch_status report_version(conch_engine *engine, const conch_index_entry *entry,
-                                   conch_arena *arena, conch_version_statistics *out_report) {
-  conch_model *model;
-  CONCH_TRY(conch_engine_find(engine, entry->name, entry->version, &model));
-  conch_statistics counted;
-  conch_status status = conch_model_get_statistics(model, arena, &counted);
-  conch_model_release(model);
-  if (status) return status;
-  *out_report = (conch_version_statistics){
-      .name = entry->name,
-      .last_inference = counted.last_inference,
-      .inference_count = counted.inference_count,
-      .execution_count = counted.execution_count,
-      .inference_stats = {counted.success, counted.fail, counted.queue, counted.compute_input,
-                          counted.compute_infer, counted.compute_output},
-      .batch_stats = counted.batches,
-      .batch_stats_count = counted.batch_count,
+static conch_status report_version(conch_model *model, conch_arena *arena,
+                                   conch_version_report *report) {
+  const conch_model_config *config = conch_model_get_config(model);
+  report->is_language_model = conch_config_is_language_model(config);
+  report->has_cache = config->response_cache && config->response_cache->enable;
+  report->metric_tags = CONCH_ARENA_NEW(arena, conch_config_pair, config->metric_tags_count);
+  if (!report->metric_tags) return conch_out_of_memory();
+  for (size_t i = 0; i < config->metric_tags_count; i++) {
+    conch_config_pair *tag = &report->metric_tags[report->metric_tags_count++];
+    tag->key = conch_arena_copy_text(arena, config->metric_tags[i].key);
+    tag->value = conch_arena_copy_text(arena, config->metric_tags[i].value);
+    if (!tag->key.data || !tag->value.data) return conch_out_of_memory();
+  }
+  return conch_model_get_statistics(model, arena, &report->statistics);
+}
+
+conch_status conch_report_versions(conch_engine *engine, conch_text name, int64_t version,
+                                   conch_arena *arena, conch_version_report **out_reports,
+                                   size_t *out_count) {
+  *out_count = 0;
+  conch_index_entry *entries;
+  size_t count;
+  CONCH_TRY(conch_engine_index(engine, name, arena, &entries, &count));
+  *out_reports = CONCH_ARENA_NEW(arena, conch_version_report, count);
+  if (!*out_reports) return conch_out_of_memory();
+  for (const conch_index_entry *entry = entries; count--; entry++) {
+    if (!is_ready(entry, version)) continue;
+    conch_model *model;
+    conch_status status = conch_engine_find(engine, entry->name, entry->version, &model);
+    if (status) {  // it has gone since the index was taken
+      conch_status_free(status);
+      continue;
+    }
+    conch_version_report *report = &(*out_reports)[(*out_count)++];
+    *report = (conch_version_report){entry->name, entry->version};
+    status = report_version(model, arena, report);
+    conch_model_release(model);
+    CONCH_TRY(status);
+  }
+  return CONCH_OK;
+}
+
+static conch_status describe_statistics(const conch_version_report *report, conch_arena *arena,
+                                        conch_version_statistics *out_statistics) {
+  const conch_statistics *counted = &report->statistics;
+  conch_response_entry *responses =
+      CONCH_ARENA_NEW(arena, conch_response_entry, counted->response_count);
+  if (!responses) return conch_out_of_memory();
+  for (size_t i = 0; i < counted->response_count; i++) {
+    responses[i] = (conch_response_entry){conch_text_of(conch_arena_printf(arena, "%zu", i)),
+                                          &counted->responses[i]};
+    if (!responses[i].key.data) return conch_out_of_memory();
+  }
+  *out_statistics = (conch_version_statistics){
+      .name = report->name,
+      .last_inference = counted->last_inference,
+      .inference_count = counted->inference_count,
+      .execution_count = counted->execution_count,
+      .inference_stats = {counted->success, counted->fail, counted->queue, counted->compute_input,
+                          counted->compute_infer, counted->compute_output, counted->cache_hit,
+                          counted->cache_miss},
+      .batch_stats = counted->batches,
+      .batch_stats_count = counted->batch_count,
+      .response_stats = responses,
+      .response_stats_count = counted->response_count,
   };
-  return show_version(entry->version, arena, &out_report->version);
+  return show_version(report->version, arena, &out_statistics->version);
 }
 
 conch_status conch_report_statistics(conch_engine *engine, conch_text name, int64_t version,
@@ -133,15 +191,14 @@ conch_status conch_report_statistics(conch_engine *engine, conch_text name, int6
     CONCH_TRY(conch_engine_find(engine, name, version, &model));
     conch_model_release(model);
   }
-  conch_index_entry *entries;
+  conch_version_report *reports;
   size_t count;
-  CONCH_TRY(conch_engine_index(engine, name, arena, &entries, &count));
-  *out_reply = (conch_statistics_reply){CONCH_ARENA_NEW(arena, conch_version_statistics, count)};
+  CONCH_TRY(conch_report_versions(engine, name, version, arena, &reports, &count));
+  *out_reply =
+      (conch_statistics_reply){CONCH_ARENA_NEW(arena, conch_version_statistics, count), count};
   if (!out_reply->model_stats) return conch_out_of_memory();
   for (size_t i = 0; i < count; i++) {
-    if (!is_ready(&entries[i], version)) continue;
-    conch_version_statistics *report = &out_reply->model_stats[out_reply->model_stats_count++];
-    CONCH_TRY(report_version(engine, &entries[i], arena, report));
+    CONCH_TRY(describe_statistics(&reports[i], arena, &out_reply->model_stats[i]));
   }
   return CONCH_OK;
 }

@@ -17,6 +17,20 @@ conch_status conch_report_model(conch_engine *engine, const conch_model *model,
 conch_status conch_report_index(conch_engine *engine, bool only_ready, conch_arena *arena,
                                 conch_repository_index *out_index);
 
-// Of the ready versions: an empty name means all models, and version 0 all of a model's.
+// A ready version, as it was at one moment.
+typedef struct conch_version_report {
+  conch_text name;
+  int64_t version;
+  bool is_language_model, has_cache;
+  conch_config_pair *metric_tags;
+  size_t metric_tags_count;
+  conch_statistics statistics;
+} conch_version_report;
+
+// These two are of the ready versions, by name and rising version. An empty name means all models,
+// and version 0 all of a model's.
+conch_status conch_report_versions(conch_engine *engine, conch_text name, int64_t version,
+                                   conch_arena *arena, conch_version_report **out_reports,
+                                   size_t *out_count);
 conch_status conch_report_statistics(conch_engine *engine, conch_text name, int64_t version,
                                      conch_arena *arena, conch_statistics_reply *out_reply);

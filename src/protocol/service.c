@@ -2,9 +2,12 @@
 // the same for both.
 #include "protocol/service.h"
 
-#include "codec/json_reader.h"
 #include "protocol/grpc.h"
+#include "protocol/json_values.h"
+#include "protocol/log_settings.h"
+#include "protocol/openai.h"
 #include "protocol/reports.h"
+#include "protocol/trace_settings.h"
 
 // A question, its answer, and what the answer points to.
 typedef struct exchange {
@@ -14,6 +17,8 @@ typedef struct exchange {
   int64_t version;
   bool only_ready;
   conch_region_facts region;
+  conch_log_message log_changes;
+  conch_trace_message trace_changes;
 
   conch_model *model;
   const conch_proto_message *message;  // the table of the member below
@@ -26,6 +31,8 @@ typedef struct exchange {
     conch_repository_index index;
     conch_statistics_reply statistics;
     conch_region_status regions;
+    conch_log_message log;
+    conch_trace_message trace;
   } answer;
 } exchange;
 
@@ -125,14 +132,20 @@ static conch_status answer(const conch_service *service, exchange *asked) {
     asked->region.kind = region_kind(asked);
     return service->regions ? conch_regions_register(service->regions, &asked->region)
                             : conch_regions_forbidden();
+  case CONCH_TRACE_SETTINGS:
+    asked->message = &conch_trace_settings_message;
+    if (asked->name.size) CONCH_TRY(find_model(service, asked));
+    return conch_trace_settings_apply(service->tracer, asked->name, &asked->trace_changes,
+                                      &asked->arena, &asked->answer.trace);
+  case CONCH_LOG_SETTINGS:
+    asked->message = &conch_log_settings_message;
+    return conch_log_settings_apply(conch_engine_logger(service->engine)->settings,
+                                    &asked->log_changes, &asked->arena, &asked->answer.log);
   case CONCH_OPENAI_MODELS:
   case CONCH_OPENAI_UNKNOWN:
-  case CONCH_OPENAI_COMPLETION:
-  case CONCH_OPENAI_CHAT:
-  case CONCH_MODEL_GENERATE_STREAM:
-  case CONCH_MODEL_GENERATE: return unsupported("the generate routes");
-  case CONCH_TRACE_SETTINGS: return unsupported("trace settings");
-  case CONCH_LOG_SETTINGS: return unsupported("log settings");
+    return conch_fail(CONCH_NOT_FOUND,
+                      "of OpenAI's routes, conch has /v1/models, /v1/completions and "
+                      "/v1/chat/completions");
   default: return conch_fail(CONCH_INTERNAL, "an inference needs a model to answer it");
   }
 }
@@ -140,8 +153,7 @@ static conch_status answer(const conch_service *service, exchange *asked) {
 // HTTP.
 
 static conch_status read_index_json(conch_text body, exchange *asked) {
-  if (!conch_text_trim(body).size) return CONCH_OK;
-  conch_json_reader json = conch_json_read(body, &asked->arena);
+  conch_json_reader json = conch_json_read_body(body, &asked->arena);
   conch_json_enter_object(&json);
   for (conch_text key; conch_json_next_member(&json, &key);) {
     if (conch_text_is(key, "ready")) {
@@ -150,7 +162,7 @@ static conch_status read_index_json(conch_text body, exchange *asked) {
       conch_json_skip(&json);
     }
   }
-  return conch_status_wrap(conch_json_finish(&json), "failed to parse the request's JSON");
+  return conch_json_finish_body(&json);
 }
 
 // {"b64": "..."}
@@ -169,7 +181,7 @@ static conch_status read_region_json(conch_text body, exchange *asked) {
   conch_region_facts *region = &asked->region;
   region->name = asked->name;
   bool sized = false, cuda = region_kind(asked) == CONCH_REGION_CUDA;
-  conch_json_reader json = conch_json_read(body, &asked->arena);
+  conch_json_reader json = conch_json_read_body(body, &asked->arena);
   conch_json_enter_object(&json);
   for (conch_text key; conch_json_next_member(&json, &key);) {
     if (cuda && conch_text_is(key, "raw_handle")) {
@@ -186,7 +198,7 @@ static conch_status read_region_json(conch_text body, exchange *asked) {
       conch_json_skip(&json);
     }
   }
-  CONCH_TRY(conch_status_wrap(conch_json_finish(&json), "failed to parse the request's JSON"));
+  CONCH_TRY(conch_json_finish_body(&json));
   return sized ? CONCH_OK : conch_invalid("'byte_size' is missing");
 }
 
@@ -202,9 +214,7 @@ static void write_regions_json(const conch_region_status *status, conch_json_wri
 }
 
 static void write_unless_empty(conch_json_writer *json, const char *key, conch_text value) {
-  if (!value.size) return;
-  conch_json_key(json, key);
-  conch_json_write_text(json, value);
+  if (value.size) conch_json_put_text(json, key, value);
 }
 
 static void write_index_json(const conch_repository_index *index, conch_json_writer *json) {
@@ -220,11 +230,28 @@ static void write_index_json(const conch_repository_index *index, conch_json_wri
   conch_json_end_array(json);
 }
 
+static conch_status read_question_json(conch_text body, exchange *asked) {
+  if (asked->method == CONCH_SYSTEM_MEMORY_REGISTER ||
+      asked->method == CONCH_CUDA_MEMORY_REGISTER) {
+    return read_region_json(body, asked);
+  }
+  if (!conch_text_trim(body).size) return CONCH_OK;
+  switch (asked->method) {
+  case CONCH_REPOSITORY_INDEX: return read_index_json(body, asked);
+  case CONCH_LOG_SETTINGS:
+    return conch_log_settings_read_json(body, &asked->arena, &asked->log_changes);
+  case CONCH_TRACE_SETTINGS:
+    return conch_trace_settings_read_json(body, &asked->arena, &asked->trace_changes);
+  default: return CONCH_OK;
+  }
+}
+
 static conch_status answer_http(const conch_service *service, exchange *asked, conch_text body,
                                 conch_bytes *out_body, int *out_http_status) {
-  if (asked->method == CONCH_REPOSITORY_INDEX) CONCH_TRY(read_index_json(body, asked));
-  if (asked->method == CONCH_SYSTEM_MEMORY_REGISTER || asked->method == CONCH_CUDA_MEMORY_REGISTER)
-    CONCH_TRY(read_region_json(body, asked));
+  if (asked->method == CONCH_OPENAI_MODELS) {
+    return conch_openai_write_models(service->engine, asked->name, out_body);
+  }
+  CONCH_TRY(read_question_json(body, asked));
   CONCH_TRY(answer(service, asked));
   conch_json_writer json = {.out = out_body};
   if (asked->message == &conch_readiness_message) {
@@ -236,6 +263,10 @@ static conch_status answer_http(const conch_service *service, exchange *asked, c
   } else if (asked->method == CONCH_SYSTEM_MEMORY_STATUS ||
              asked->method == CONCH_CUDA_MEMORY_STATUS) {
     write_regions_json(&asked->answer.regions, &json);
+  } else if (asked->method == CONCH_LOG_SETTINGS) {
+    conch_log_settings_write_json(&asked->answer.log, &json);
+  } else if (asked->method == CONCH_TRACE_SETTINGS) {
+    conch_trace_settings_write_json(&asked->answer.trace, &json);
   } else if (asked->message != &conch_proto_empty_message) {
     conch_proto_write_json(asked->message, &asked->answer, &json);
   }
@@ -247,6 +278,7 @@ conch_status conch_service_answer_http(const conch_service *service, const conch
                                        int *out_http_status) {
   *out_http_status = 200;
   exchange asked = {.method = call->method, .name = call->name, .version = call->version};
+  if (!call->posted) body = CONCH_TEXT("");
   conch_status status = answer_http(service, &asked, body, &outgoing->bytes, out_http_status);
   exchange_clear(&asked);
   return status;
@@ -269,6 +301,16 @@ static conch_status read_question(conch_text message, exchange *asked) {
   if (asked->method == CONCH_CUDA_MEMORY_REGISTER) {
     return conch_proto_decode(&conch_cuda_registration_message, message, &asked->arena,
                               &asked->region);
+  }
+  if (asked->method == CONCH_LOG_SETTINGS) {
+    return conch_proto_decode(&conch_log_settings_message, message, &asked->arena,
+                              &asked->log_changes);
+  }
+  if (asked->method == CONCH_TRACE_SETTINGS) {
+    conch_status status = conch_proto_decode(&conch_trace_settings_message, message, &asked->arena,
+                                             &asked->trace_changes);
+    asked->name = asked->trace_changes.model_name;
+    return status;
   }
   bool about_region = asked->method == CONCH_SYSTEM_MEMORY_STATUS ||
                       conch_method_is_about_cuda(asked->method) ||

@@ -10,13 +10,15 @@
 #include "protocol/call.h"
 #include "protocol/outgoing.h"
 #include "protocol/regions.h"
+#include "protocol/tracer.h"
 
 // Cheap to make for each call.
 typedef struct conch_service {
   conch_engine *engine;
   conch_regions *regions;  // NULL for a client that may not use shared memory
-  bool strict_readiness;   // the server is ready only if no model is unavailable
-  bool draining;           // it is live, but neither it nor any model is ready
+  conch_tracer *tracer;
+  bool strict_readiness;  // the server is ready only if no model is unavailable
+  bool draining;          // it is live, but neither it nor any model is ready
 } conch_service;
 
 // Both append to `outgoing` without borrowing.

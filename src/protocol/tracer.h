@@ -6,7 +6,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/bytes.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -28,19 +27,12 @@ typedef struct conch_trace_values {
   bool given[CONCH_TRACE_KEY_COUNT];
 } conch_trace_values;
 
-// Adds one word of a level, or sets a number.
-conch_status conch_trace_values_take(conch_trace_values *values, conch_trace_key key,
-                                     conch_text word);
-
 // Zeroed, nothing is traced.
 typedef struct conch_trace_options {
   const char *file;
   conch_trace_values values;
   bool open_telemetry;  // was asked for, and only draws a warning
 } conch_trace_options;
-
-// One --trace-config: "[MODE,]KEY=VALUE", which must outlive the options.
-conch_status conch_trace_options_take(conch_trace_options *options, const char *setting);
 
 // The options' file and the logger must outlive the tracer.
 conch_status conch_tracer_create(const conch_trace_options *options, const conch_logger *logger,

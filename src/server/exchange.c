@@ -1,9 +1,11 @@
 #include "server/exchange.h"
 
+#include "base/clock.h"
+#include "server/generation.h"
+#include "server/tracing.h"
 #include "server/translate.h"
 
 enum {
-  EXCHANGE_COST = 4096,  // the request, the engine's records and a small response
   RESPONSE_COST = 2048,
   SMALL_CALL = 2048,
   GROWTH = 8,          // a body's buffer is at most this many times what has arrived
@@ -29,6 +31,9 @@ conch_exchange *conch_exchange_create(conch_io_thread *thread, conch_wire wire) 
   request->respond = respond;
   request->context = exchange;
   thread->exchanges++;
+  if (CONCH_UNLIKELY(atomic_load_explicit(thread->server->tracing, memory_order_relaxed))) {
+    exchange->began = conch_now();
+  }
   return exchange;
 }
 
@@ -37,10 +42,10 @@ conch_status conch_exchange_admit(conch_exchange *exchange, size_t size, size_t 
   bool small_call = !conch_exchange_is_inference(exchange) && size <= SMALL_CALL;
   if (small_call) exchange->budget = &server->control_budget;
   if (!(small_call && exchange->alone) &&
-      !conch_budget_allows(exchange->budget, 0, EXCHANGE_COST + size)) {
+      !conch_budget_allows(exchange->budget, 0, CONCH_EXCHANGE_COST + size)) {
     return conch_server_overloaded(server, "bytes in flight");
   }
-  conch_budget_set(exchange->budget, &exchange->held, EXCHANGE_COST);
+  conch_budget_set(exchange->budget, &exchange->held, CONCH_EXCHANGE_COST);
   exchange->expected = size;
   exchange->padding = -aligned % CONCH_ALIGNMENT;
   return CONCH_OK;
@@ -55,7 +60,8 @@ conch_status conch_exchange_add_body(conch_exchange *exchange, conch_text bytes)
       conch_budget_set(exchange->budget, &exchange->held, 0);
       exchange->budget = &server->budget;
     }
-    if (!conch_budget_try(exchange->budget, &exchange->held, EXCHANGE_COST + exchange->received)) {
+    if (!conch_budget_try(exchange->budget, &exchange->held,
+                          CONCH_EXCHANGE_COST + exchange->received)) {
       return conch_server_overloaded(server, "bytes in flight");
     }
   }
@@ -83,11 +89,15 @@ static bool is_released(const conch_exchange *exchange) {
   return atomic_load_explicit(&exchange->released, memory_order_relaxed);
 }
 
+static void hold_parcels(conch_exchange *exchange, size_t size) {
+  if (exchange->unread) *exchange->unread += size - exchange->held_by_parcels;
+  conch_budget_set(exchange->budget, &exchange->held_by_parcels, size);
+}
+
 static void drop_parcel(conch_exchange *exchange, conch_parcel *parcel) {
   if (exchange->decoupled) atomic_fetch_sub(&exchange->backlog, parcel->weight);
   size_t held = exchange->held_by_parcels;
-  conch_budget_set(exchange->budget, &exchange->held_by_parcels,
-                   held - CONCH_MIN(held, parcel->weight));
+  hold_parcels(exchange, held - CONCH_MIN(held, parcel->weight));
   conch_response_free(parcel->response);
 }
 
@@ -113,8 +123,13 @@ static void tidy_away(conch_exchange *exchange) {
   for (conch_link *link; (link = conch_list_pop(&exchange->parcels));) {
     drop_parcel(exchange, CONCH_CONTAINER_OF(link, conch_parcel, link));
   }
-  if (exchange->submitted) return;
+  if (exchange->unanswered) return;
   conch_io_thread *thread = exchange->thread;
+  if (CONCH_UNLIKELY(exchange->trace)) conch_tracing_end(exchange);
+  if (exchange->generation) conch_generation_clear(exchange->generation);
+  for (size_t i = 0; i < exchange->sibling_count; i++) {
+    conch_request_release(exchange->siblings[i].request);
+  }
   conch_budget_set(exchange->budget, &exchange->held, 0);
   conch_status_free(exchange->refusal);
   conch_bytes_clear(&exchange->body);
@@ -127,8 +142,13 @@ static void tidy_away(conch_exchange *exchange) {
 
 void conch_exchange_release(conch_exchange *exchange) {
   if (!exchange) return;
+  if (exchange->unread) *exchange->unread -= exchange->held_by_parcels;
+  exchange->unread = NULL;
   atomic_store_explicit(&exchange->released, true, memory_order_relaxed);
-  if (exchange->submitted) conch_request_cancel(exchange->request);
+  // From the last, so that none that is queued takes the place of one before it.
+  for (size_t i = exchange->unanswered ? 1 + exchange->sibling_count : 0; i-- > 0;) {
+    conch_request_cancel(conch_exchange_request(exchange, i));
+  }
   tidy_away(exchange);
 }
 
@@ -156,9 +176,12 @@ static void come_home(conch_letter *letter, void (*go_on)(conch_exchange *exchan
 // From responses to replies.
 
 static void steer_model(conch_exchange *exchange) {
-  if (exchange->decoupled && exchange->submitted && atomic_load(&exchange->request->paused) &&
-      atomic_load(&exchange->backlog) < RESUME_BELOW) {
-    conch_request_set_paused(exchange->request, false);
+  if (!exchange->decoupled || !exchange->unanswered) return;
+  for (size_t i = 0; i <= exchange->sibling_count; i++) {
+    conch_request *request = conch_exchange_request(exchange, i);
+    if (atomic_load(&request->paused) && atomic_load(&exchange->backlog) < RESUME_BELOW) {
+      conch_request_set_paused(request, false);
+    }
   }
 }
 
@@ -171,7 +194,8 @@ static void seal_reply(conch_exchange *exchange) {
 
 static void offer_reply(conch_exchange *exchange) {
   // On a stream, the end of a decoupled model's responses may be left unsaid.
-  if (exchange->wire == CONCH_WIRE_GRPC && !exchange->reply.left && !exchange->reply.error) {
+  const conch_reply *reply = &exchange->reply;
+  if (!reply->left && !reply->error && (exchange->wire == CONCH_WIRE_GRPC || reply->continues)) {
     conch_exchange_advance(exchange);
   } else {
     exchange->has_reply = true;
@@ -179,8 +203,11 @@ static void offer_reply(conch_exchange *exchange) {
 }
 
 static void encode(conch_exchange *exchange) {
-  conch_translate_response(exchange, exchange->current->response);
+  conch_response *response = exchange->current->response;
+  if (CONCH_UNLIKELY(exchange->trace)) conch_tracing_note_response(exchange->trace, response);
+  conch_translate_response(exchange, response);
   seal_reply(exchange);
+  if (CONCH_UNLIKELY(exchange->trace)) conch_tracing_note_reply(exchange->trace);
 }
 
 static void encode_on_pool(conch_task *task) {
@@ -196,7 +223,7 @@ static void come_home_encoded(conch_letter *letter) {
 static void prepare_reply(conch_exchange *exchange) {
   if (exchange->has_reply || exchange->away) return;
   conch_link *link = conch_list_pop(&exchange->parcels);
-  exchange->done = !link && !exchange->submitted;
+  exchange->done = !link && !exchange->unanswered;
   if (!link) return;
   exchange->current = CONCH_CONTAINER_OF(link, conch_parcel, link);
   if (conch_translate_response_is_brief(exchange, exchange->current->response)) {
@@ -214,9 +241,8 @@ void conch_exchange_advance(conch_exchange *exchange) {
 }
 
 static void shelve(conch_exchange *exchange, conch_parcel *parcel) {
-  if (parcel == &exchange->last) exchange->submitted = false;
-  conch_budget_set(exchange->budget, &exchange->held_by_parcels,
-                   exchange->held_by_parcels + parcel->weight);
+  exchange->unanswered -= parcel->response->final;
+  hold_parcels(exchange, exchange->held_by_parcels + parcel->weight);
   conch_list_append(&exchange->parcels, &parcel->link);
 }
 
@@ -229,7 +255,7 @@ static bool is_beyond_keeping(const conch_exchange *exchange, const conch_parcel
 
 static void refuse_response(conch_exchange *exchange, conch_parcel *parcel) {
   conch_response_free(parcel->response);
-  exchange->submitted = false;
+  exchange->unanswered--;
   conch_translate_error(exchange,
                         conch_server_overloaded(exchange->thread->server, "bytes in flight"));
   seal_reply(exchange);
@@ -254,7 +280,7 @@ static void receive_parcel(conch_letter *letter) {
   }
 }
 
-// A small response of an ordinary model is part of EXCHANGE_COST.
+// A small response of an ordinary model is part of CONCH_EXCHANGE_COST.
 static size_t weigh(const conch_exchange *exchange, const conch_response *response) {
   size_t weight = 0;
   for (size_t i = 0; i < response->output_count; i++) {
@@ -271,13 +297,15 @@ static conch_parcel *find_parcel(conch_exchange *exchange, conch_response *respo
       conch_status_free(response->status);
       response->status = conch_out_of_memory();
     }
-    return &exchange->last;
+    size_t place = conch_exchange_place_of(exchange, response->request);
+    return place ? &exchange->siblings[place - 1].last : &exchange->last;
   }
   conch_parcel *parcel = lost ? NULL : CONCH_ARENA_NEW(&response->arena, conch_parcel, 1);
   if (!parcel) {
     atomic_store(&exchange->lost_response, true);
+    conch_request *request = response->request;
     conch_response_free(response);
-    conch_request_cancel(exchange->request);
+    conch_request_cancel(request);
   }
   return parcel;
 }
@@ -294,8 +322,8 @@ static void respond(conch_response *response) {
   if (exchange->decoupled) {
     // The letter follows the pause, so the I/O thread always gets to think again.
     size_t backlog = atomic_fetch_add(&exchange->backlog, parcel->weight) + parcel->weight;
-    if (backlog > PAUSE_ABOVE && !response->final && !atomic_load(&exchange->request->paused)) {
-      conch_request_set_paused(exchange->request, true);
+    if (backlog > PAUSE_ABOVE && !response->final && !atomic_load(&response->request->paused)) {
+      conch_request_set_paused(response->request, true);
     }
   } else if (conch_loop_is_current(loop) && exchange->submitting) {
     shelve(exchange, parcel);
@@ -321,20 +349,35 @@ static void decode_on_pool(conch_task *task) {
   conch_loop_post(exchange->thread->loop, &exchange->homecoming);
 }
 
+static conch_status submit_requests(conch_exchange *exchange) {
+  bool streams = exchange->call.method != CONCH_MODEL_INFER;
+  exchange->decoupled =
+      streams && (exchange->sibling_count ||
+                  conch_config_is_decoupled(conch_model_get_config(exchange->model)));
+  if (CONCH_UNLIKELY(exchange->began)) conch_tracing_begin(exchange);
+  for (size_t i = 0; i <= exchange->sibling_count; i++) {
+    conch_request *request = conch_exchange_request(exchange, i);
+    request->takes_streams = streams;
+    exchange->unanswered++;
+    conch_status status = conch_model_submit(exchange->model, request);
+    if (CONCH_UNLIKELY(status)) {
+      exchange->unanswered--;
+      return status;
+    }
+  }
+  return CONCH_OK;
+}
+
 static void submit(conch_exchange *exchange) {
   exchange->decoded = true;
   if (exchange->reply.error || !conch_exchange_is_inference(exchange)) {
     exchange->has_reply = true;
     return;
   }
-  exchange->request->takes_streams = exchange->call.method == CONCH_MODEL_STREAM_INFER;
-  exchange->decoupled = exchange->request->takes_streams &&
-                        conch_config_is_decoupled(conch_model_get_config(exchange->model));
-  exchange->submitting = exchange->submitted = true;
-  conch_status status = conch_model_submit(exchange->model, exchange->request);
+  exchange->submitting = true;
+  conch_status status = submit_requests(exchange);
   exchange->submitting = false;
   if (CONCH_UNLIKELY(status)) {
-    exchange->submitted = false;
     conch_translate_error(exchange, status);
     seal_reply(exchange);
     exchange->has_reply = true;
@@ -347,6 +390,7 @@ static void come_home_decoded(conch_letter *letter) {
 }
 
 void conch_exchange_start(conch_exchange *exchange) {
+  if (CONCH_UNLIKELY(exchange->began)) exchange->received_at = conch_now();
   bool brief = conch_translate_request_is_brief(exchange);
   if (brief) decode(exchange, conch_translate_request);
   if (brief && !exchange->strings_due) {

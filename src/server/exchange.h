@@ -15,6 +15,10 @@
 #include "server/state.h"
 
 typedef struct conch_exchange conch_exchange;
+typedef struct conch_generation conch_generation;
+typedef struct conch_trace conch_trace;
+
+enum { CONCH_EXCHANGE_COST = 4096 };  // a request, the engine's records and a small response
 
 typedef enum conch_wire { CONCH_WIRE_HTTP, CONCH_WIRE_GRPC, CONCH_WIRE_METRICS } conch_wire;
 
@@ -25,6 +29,12 @@ typedef struct conch_parcel {
   conch_response *response;
   size_t weight;
 } conch_parcel;
+
+// A further request to the same model, for a call that asks for several choices.
+typedef struct conch_sibling {
+  conch_request *request;
+  conch_parcel last;
+} conch_sibling;
 
 struct conch_exchange {
   // The session fills these in, and the request's deadline, before it asks for admission.
@@ -41,6 +51,7 @@ struct conch_exchange {
   void *owner;
   conch_link link;    // the session's
   conch_list *queue;  // the session's
+  size_t *unread;     // optional: the session's count of bytes in responses that wait
 
   // The session may read these.
   bool decoded;    // and submitted, if it is an inference that can be
@@ -61,7 +72,11 @@ struct conch_exchange {
   conch_infer_form form;
   bool strings_due;  // too many lie in shared memory to have been copied while decoding
   conch_model *model;
-  bool away, submitting, submitted;
+  conch_generation *generation;
+  conch_sibling *siblings;
+  size_t sibling_count;
+  size_t unanswered;  // requests that the engine has
+  bool away, submitting;
   atomic_bool released;  // the pool looks, to spare itself the work
   conch_task task;
   conch_letter homecoming;
@@ -72,15 +87,33 @@ struct conch_exchange {
   atomic_size_t backlog;  // the weight of a decoupled model's parcels, those in the mail included
   size_t held_by_parcels;
   atomic_bool lost_response;
+
+  int64_t began, received_at;  // 0 unless the server was tracing
+  conch_trace *trace;
 };
 
 // NULL without memory.
 conch_exchange *conch_exchange_create(conch_io_thread *thread, conch_wire wire);
 
 static inline bool conch_exchange_is_inference(const conch_exchange *exchange) {
-  return exchange->wire != CONCH_WIRE_METRICS &&
-         (exchange->call.method == CONCH_MODEL_INFER ||
-          exchange->call.method == CONCH_MODEL_STREAM_INFER);
+  return exchange->wire != CONCH_WIRE_METRICS && conch_method_is_inference(exchange->call.method);
+}
+
+// The exchange's own request has place 0, and its siblings follow.
+static inline conch_request *conch_exchange_request(const conch_exchange *exchange, size_t place) {
+  return place ? exchange->siblings[place - 1].request : exchange->request;
+}
+
+static inline size_t conch_exchange_place_of(const conch_exchange *exchange,
+                                             const conch_request *request) {
+  size_t place = 0;
+  while (conch_exchange_request(exchange, place) != request) place++;
+  return place;
+}
+
+static inline conch_status conch_exchange_find_model(conch_exchange *exchange) {
+  return conch_engine_find(exchange->thread->server->engine, exchange->call.name,
+                           exchange->call.version, &exchange->model);
 }
 
 // Asks whether there is room for a body of `size` bytes, or 0 if that is not known, and allocates

@@ -2,6 +2,8 @@
 // answered on the spot still share one write.
 //
 //   HEAD -> BODY -> WAITING -> SENDING -> HEAD ...
+//
+// A streamed body is several of the exchange's replies, and stays in SENDING between them.
 #include "server/exchange.h"
 #include "server/inbox.h"
 #include "server/session.h"
@@ -28,7 +30,7 @@ typedef struct http_session {
   conch_exchange *exchange;
   size_t body_left;
   int forced_status;
-  bool chunked, keep_alive, is_http_1_0, wants_body, opening_sent;
+  bool chunked, keep_alive, is_http_1_0, wants_body, opening_sent, chunk_begun;
 } http_session;
 
 static http_session *session_of(conch_connection *connection) {
@@ -182,7 +184,7 @@ static bool read_body(http_session *session, conch_text *input) {
 
 static void write_head(http_session *session, conch_reply *reply) {
   conch_bytes *output = &session->base.connection.output;
-  session->keep_alive &= !session->base.retiring;
+  session->keep_alive &= !session->base.retiring && !(reply->head.streamed && session->is_http_1_0);
   if (session->forced_status) reply->head.status = session->forced_status;
   reply->head.content_length = reply->left;
   reply->head.keep_alive = session->keep_alive;
@@ -197,6 +199,18 @@ static void write_head(http_session *session, conch_reply *reply) {
   if (!session->wants_body) reply->left = 0;
 }
 
+static void write_chunks(http_session *session, conch_reply *reply, size_t size) {
+  conch_bytes *output = &session->base.connection.output;
+  if (size) {
+    conch_bytes_printf(output, "%zx\r\n", size);
+    conch_reply_read(reply, size, output);
+    conch_bytes_append_string(output, "\r\n");
+  }
+  bool ends = !reply->left && !reply->continues;
+  if (ends) conch_bytes_append_string(output, "0\r\n\r\n");
+  session->chunk_begun &= !size && !ends;
+}
+
 static bool write_reply(http_session *session) {
   conch_connection *connection = &session->base.connection;
   conch_reply *reply = &session->exchange->reply;
@@ -204,9 +218,17 @@ static bool write_reply(http_session *session) {
   conch_connection_flush(connection);
   if (session->phase == WAITING) write_head(session, reply);
   session->phase = SENDING;
-  conch_reply_read(reply, CONCH_MIN(reply->left, conch_connection_room(connection)),
-                   &connection->output);
+  size_t size = CONCH_MIN(reply->left, conch_connection_room(connection));
+  if (CONCH_UNLIKELY(reply->head.streamed) && !session->is_http_1_0) {
+    write_chunks(session, reply, size);
+  } else {
+    conch_reply_read(reply, size, &connection->output);
+  }
   if (reply->left) return false;
+  if (reply->continues) {
+    conch_exchange_advance(session->exchange);
+    return true;
+  }
 
   conch_exchange_release(session->exchange);
   session->exchange = NULL;
@@ -236,11 +258,14 @@ static void take_input(void *context, conch_text *input) {
 
 // A client that has gone and one that has only finished sending look alike until we write to them.
 // Every reply opens the same way, so that much can be sent early: the first resets the connection,
-// which cancels its request.
+// which cancels its request. Likewise, any chunk's size can start with a zero.
 static void ask_whether_client_is_there(http_session *session) {
-  if (session->opening_sent) return;
-  session->opening_sent = true;
-  conch_bytes_append_text(&session->base.connection.output, CONCH_TEXT(REPLY_OPENING));
+  bool between_chunks =
+      session->phase == SENDING && !session->exchange->has_reply && !session->is_http_1_0;
+  bool *asked = between_chunks ? &session->chunk_begun : &session->opening_sent;
+  if (*asked || (session->phase != WAITING && !between_chunks)) return;
+  *asked = true;
+  conch_bytes_append_string(&session->base.connection.output, between_chunks ? "0" : REPLY_OPENING);
   conch_connection_flush(&session->base.connection);
 }
 
@@ -259,7 +284,7 @@ static void settle(http_session *session, size_t progress) {
   conch_connection_set_paused(connection, our_turn && unread >= MOST_READ_AHEAD);
   if (our_turn) {
     session->stalls_at = CONCH_NEVER;
-    if (session->input_ended && session->phase == WAITING) ask_whether_client_is_there(session);
+    if (session->input_ended) ask_whether_client_is_there(session);
   } else if (!session->input_ended && is_within_request(session)) {
     session->stalls_at =
         conch_session_extend_stall(&session->base, session->stalls_at, progress, conch_now());

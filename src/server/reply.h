@@ -9,6 +9,7 @@ typedef struct conch_reply {
   conch_outgoing message;  // an HTTP body, or a gRPC frame
   conch_status error;      // the message tells of it too, except in a unary gRPC call
   conch_http_reply head;   // for HTTP: all but what concerns the connection
+  bool continues;          // for HTTP: the next reply is more of this one's body
   size_t left;             // bytes of the message that have not been read out
   size_t piece, offset;    // where those begin
 } conch_reply;

@@ -126,6 +126,10 @@ conch_status conch_server_start(const conch_server_options *options, conch_engin
   conch_condition_init(&server->emptied);
 
   opening call = {server, conch_regions_create(&server->regions)};
+  if (!call.status) {
+    call.status = conch_tracer_create(&options->trace, server->logger, &server->tracer);
+  }
+  if (!call.status) server->tracing = conch_tracer_activity(server->tracer);
   if (!call.status) call.status = bind_ports(server);
   if (!call.status) call.status = start_threads(server);
   if (!call.status) conch_loop_call(server->threads[0].loop, open_entrances, &call);
@@ -220,6 +224,7 @@ void conch_server_destroy(conch_server *server) {
     conch_loop_destroy(server->threads[i].loop);
     conch_http2_memory_clear(&server->threads[i].http2_memory);
   }
+  conch_tracer_destroy(server->tracer);
   if (server->regions) conch_regions_destroy(server->regions);
   pthread_cond_destroy(&server->emptied);
   pthread_mutex_destroy(&server->mutex);

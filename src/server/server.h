@@ -8,8 +8,10 @@
 #include "engine/engine.h"
 #include "net/listener.h"
 #include "net/tls.h"
+#include "protocol/tracer.h"
 #include "server/access.h"
 #include "server/keepalive.h"
+#include "server/metric_options.h"
 
 typedef struct conch_server conch_server;
 
@@ -51,6 +53,8 @@ typedef struct conch_server_options {
   int64_t stall_timeout;       // for a peer that stops halfway through a message: 30 s
   int64_t idle_timeout;        // for a connection without a request: an hour
   conch_keepalive_options keepalive;
+  conch_trace_options trace;
+  conch_metric_options metrics;
 } conch_server_options;
 
 // Opens the ports and serves, on threads of its own. The engine must outlive the server, which logs

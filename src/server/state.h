@@ -15,6 +15,7 @@
 #include "protocol/http2_memory.h"
 #include "protocol/regions.h"
 #include "server/budget.h"
+#include "server/host_meter.h"
 #include "server/server.h"
 
 typedef struct conch_io_thread {
@@ -43,6 +44,9 @@ struct conch_server {
   conch_engine *engine;
   conch_regions *regions;
   const conch_logger *logger;
+  conch_tracer *tracer;
+  const atomic_bool *tracing;
+  conch_host_meter host_meter;
   conch_entrance entrances[CONCH_PORT_COUNT];  // on the first thread
   conch_io_thread *threads;
   atomic_bool draining;

@@ -2,7 +2,9 @@
 
 #include "protocol/grpc.h"
 #include "protocol/service.h"
+#include "server/generation.h"
 #include "server/metrics.h"
+#include "server/nesting.h"
 
 // Each of these takes about 20 microseconds at worst.
 enum {
@@ -11,10 +13,6 @@ enum {
   BRIEF_COPY = 64 << 10,
   BRIEF_VALUES_AS_TEXT = 2 << 10,  // bytes of the values, not of the text
 };
-
-size_t conch_translate_grpc_limit(const conch_server *server) {
-  return CONCH_MIN((size_t)CONCH_GRPC_MESSAGE_LIMIT, server->options.max_bytes_in_flight);
-}
 
 static bool is_stream(const conch_exchange *exchange) {
   return exchange->wire == CONCH_WIRE_GRPC && exchange->call.method == CONCH_MODEL_STREAM_INFER;
@@ -26,14 +24,20 @@ static conch_text body_of(const conch_exchange *exchange) {
   return (conch_text){body->data + exchange->padding, body->size - exchange->padding};
 }
 
+// Of an HTTP body of `size` bytes. It is what the client claims, and may be more.
+static size_t json_size_of(const conch_exchange *exchange, size_t size) {
+  bool binary =
+      exchange->call.method == CONCH_MODEL_INFER && exchange->json_size != CONCH_HTTP_ABSENT;
+  return binary ? (size_t)exchange->json_size : size;
+}
+
 bool conch_translate_request_is_brief(const conch_exchange *exchange) {
   if (exchange->refusal) return true;
   if (conch_method_is_about_cuda(exchange->call.method)) return false;  // the driver may block
   if (!exchange->received) return true;
   if (exchange->body_encoding) return false;
   if (exchange->wire == CONCH_WIRE_GRPC) return exchange->received <= BRIEF_PROTOBUF;
-  bool binary = conch_exchange_is_inference(exchange) && exchange->json_size != CONCH_HTTP_ABSENT;
-  return (binary ? (size_t)exchange->json_size : exchange->received) <= BRIEF_JSON;
+  return json_size_of(exchange, exchange->received) <= BRIEF_JSON;
 }
 
 bool conch_translate_response_is_brief(const conch_exchange *exchange,
@@ -59,7 +63,7 @@ bool conch_translate_response_is_brief(const conch_exchange *exchange,
 static conch_status inflate_within_budget(conch_exchange *exchange, conch_bytes *out_inflated) {
   conch_server *server = exchange->thread->server;
   conch_text body = body_of(exchange);
-  size_t limit = exchange->wire == CONCH_WIRE_GRPC ? conch_translate_grpc_limit(server)
+  size_t limit = exchange->wire == CONCH_WIRE_GRPC ? server->options.max_grpc_message
                                                    : server->options.max_http_body;
   limit = CONCH_MIN(limit, exchange->budget->limit);
   size_t held = exchange->held;
@@ -91,6 +95,14 @@ static conch_status inflate_body(conch_exchange *exchange) {
   return status;
 }
 
+static conch_status open_body(conch_exchange *exchange) {
+  CONCH_TRY(inflate_body(exchange));
+  if (exchange->wire == CONCH_WIRE_GRPC) return CONCH_OK;
+  conch_text json = body_of(exchange);
+  json.size = CONCH_MIN(json.size, json_size_of(exchange, json.size));
+  return conch_check_nesting(json, exchange->thread->server->options.max_json_depth);
+}
+
 static conch_status charge(conch_exchange *exchange, size_t size) {
   if (!size || conch_budget_try(exchange->budget, &exchange->held, exchange->held + size)) {
     return CONCH_OK;
@@ -111,13 +123,16 @@ static conch_status charge_for_decoded_values(conch_exchange *exchange, conch_te
 static conch_status bind_shared_memory(conch_exchange *exchange) {
   conch_spans *spans = &exchange->form.spans;
   CONCH_TRY(conch_spans_bind(spans, exchange->regions, exchange->request));
-  size_t size = conch_spans_string_bytes(spans, exchange->request);
+  size_t strings = conch_spans_string_bytes(spans, exchange->request);
+  size_t size = strings + conch_spans_unaligned_bytes(spans, exchange->request);
   if (size > exchange->budget->limit) {
-    return conch_invalid("%zu bytes of strings in shared memory are above the limit of %zu", size,
-                         exchange->budget->limit);
+    return conch_invalid(
+        "%zu bytes in shared memory are strings or not aligned, so must be copied, "
+        "and that is above the limit of %zu",
+        size, exchange->budget->limit);
   }
   CONCH_TRY(charge(exchange, size));
-  exchange->strings_due = size > BRIEF_COPY;
+  exchange->strings_due = strings > BRIEF_COPY;
   return exchange->strings_due ? CONCH_OK : conch_translate_shared_strings(exchange);
 }
 
@@ -125,22 +140,20 @@ conch_status conch_translate_shared_strings(conch_exchange *exchange) {
   return conch_spans_copy_strings(&exchange->form.spans, exchange->request);
 }
 
-static conch_status find_model(conch_exchange *exchange) {
-  return conch_engine_find(exchange->thread->server->engine, exchange->call.name,
-                           exchange->call.version, &exchange->model);
-}
-
 static conch_status read_inference(conch_exchange *exchange) {
-  CONCH_TRY(inflate_body(exchange));
+  CONCH_TRY(open_body(exchange));
   conch_text body = body_of(exchange);
   if (exchange->wire == CONCH_WIRE_GRPC) {
     conch_status status = conch_infer_read_grpc(body, exchange->request, &exchange->form);
     exchange->call.name = exchange->form.model;
     exchange->call.version = exchange->form.version;
     CONCH_TRY(status);
-    CONCH_TRY(find_model(exchange));
+    CONCH_TRY(conch_exchange_find_model(exchange));
+  } else if (CONCH_UNLIKELY(conch_method_is_generation(exchange->call.method))) {
+    CONCH_TRY(conch_generation_read(exchange, body));
+    CONCH_TRY(charge(exchange, exchange->sibling_count * CONCH_EXCHANGE_COST));
   } else {
-    CONCH_TRY(find_model(exchange));
+    CONCH_TRY(conch_exchange_find_model(exchange));
     CONCH_TRY(conch_infer_read_http(body, exchange->json_size,
                                     conch_model_get_config(exchange->model), exchange->request,
                                     &exchange->form));
@@ -150,7 +163,8 @@ static conch_status read_inference(conch_exchange *exchange) {
 }
 
 static void count_refusal(conch_exchange *exchange) {
-  if (!exchange->model && exchange->call.name.size) conch_status_free(find_model(exchange));
+  if (!exchange->model && exchange->call.name.size)
+    conch_status_free(conch_exchange_find_model(exchange));
   if (exchange->model) conch_model_count_refusal(exchange->model);
 }
 
@@ -161,9 +175,10 @@ static conch_status answer_call(conch_exchange *exchange) {
     reply->head = (conch_http_reply){.status = 200, .content_type = CONCH_METRICS_CONTENT_TYPE};
     return conch_metrics_write(server, &reply->message.bytes);
   }
-  CONCH_TRY(inflate_body(exchange));
+  CONCH_TRY(open_body(exchange));
   conch_service service = {.engine = server->engine,
                            .regions = exchange->regions,
+                           .tracer = server->tracer,
                            .strict_readiness = server->options.strict_readiness,
                            .draining = atomic_load(&server->draining)};
   if (exchange->wire == CONCH_WIRE_GRPC) {
@@ -230,6 +245,8 @@ void conch_translate_response(conch_exchange *exchange, conch_response *response
   if (is_stream(exchange)) {
     exchange->reply.error = status;
     status = write_grpc(exchange, response);
+  } else if (!status && CONCH_UNLIKELY(exchange->generation)) {
+    status = conch_generation_write(exchange, response);
   } else if (!status) {
     status = (exchange->wire == CONCH_WIRE_GRPC ? write_grpc : write_http)(exchange, response);
   }
@@ -245,11 +262,14 @@ void conch_translate_error(conch_exchange *exchange, conch_status error) {
   if (is_stream(exchange)) {
     conch_status_free(
         conch_infer_write_stream_error(exchange->request->id, error, &reply->message));
+  } else if (exchange->generation || conch_method_is_openai(exchange->call.method)) {
+    conch_generation_write_error(exchange);
   } else if (exchange->wire != CONCH_WIRE_GRPC) {
-    reply->head.allow = exchange->call.allow;
-    reply->head.status = reply->head.allow ? 405 : conch_http_status_of(conch_status_code(error));
+    reply->head.status = conch_http_status_of(conch_status_code(error));
     reply->head.content_type = CONCH_HTTP_JSON;
     conch_http_write_error(error, &reply->message.bytes);
   }
+  reply->head.allow = exchange->call.allow;
+  if (reply->head.allow) reply->head.status = 405;
   if (reply->message.bytes.failed) conch_outgoing_clear(&reply->message);
 }

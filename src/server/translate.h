@@ -23,6 +23,3 @@ static inline bool conch_translate_is_shared(const conch_exchange *exchange,
 // Both make the reply, whatever happens. The second takes `error`.
 void conch_translate_response(conch_exchange *exchange, conch_response *response);
 void conch_translate_error(conch_exchange *exchange, conch_status error);
-
-// Of a gRPC message, also after inflation.
-size_t conch_translate_grpc_limit(const conch_server *server);

@@ -6,6 +6,7 @@
 #include "support/scratch.h"
 
 static conch_service service = {.strict_readiness = true};
+static conch_log_settings log_settings;
 static conch_outgoing reply;
 static scratch *repository;
 static int http_status;
@@ -19,7 +20,9 @@ static int start_engine(void **state) {
       "backend: 'probe' max_batch_size: 4 input { name: 'x' data_type: TYPE_STRING dims: 2 } "
       "output { name: 'y' data_type: TYPE_STRING dims: 2 }");
   static const conch_backend *const backends[] = {&conch_probe_backend, NULL};
-  assert_ok(conch_engine_create(&(conch_engine_options){backends}, &service.engine));
+  assert_ok(conch_engine_create(&(conch_engine_options){backends, {.settings = &log_settings}},
+                                &service.engine));
+  assert_ok(conch_tracer_create(&(conch_trace_options){0}, NULL, &service.tracer));
   assert_ok(conch_engine_add_repository(service.engine, repository->folder));
   assert_ok(conch_engine_load_all(service.engine));
   return 0;
@@ -28,6 +31,7 @@ static int start_engine(void **state) {
 // It would wait for ever if an answer had kept the model.
 static int stop_engine(void **state) {
   (void)state;
+  conch_tracer_destroy(service.tracer);
   conch_engine_destroy(service.engine);
   scratch_destroy(repository);
   return 0;
@@ -35,8 +39,8 @@ static int stop_engine(void **state) {
 
 static conch_status ask_http(conch_method method, conch_text body) {
   conch_outgoing_clear(&reply);
-  return conch_service_answer_http(&service, &(conch_call){method, CONCH_TEXT("m")}, body, &reply,
-                                   &http_status);
+  return conch_service_answer_http(&service, &(conch_call){method, CONCH_TEXT("m"), .posted = true},
+                                   body, &reply, &http_status);
 }
 
 static conch_status ask_grpc(conch_method method, conch_text message) {
