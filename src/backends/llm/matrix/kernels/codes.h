@@ -2,7 +2,7 @@
 #pragma once
 
 #if defined(WITH_VNNI)
-#define SUMS_IN_16_BITS(bits) false
+#define SUMS_IN_16_BITS(bits) ((bits) < 0)  // never
 #else
 // Under 8 bits, a lane holds two 16-bit sums. They may wrap on the way, but end in range.
 #define SUMS_IN_16_BITS(bits) ((bits) < 8)
