@@ -25,6 +25,7 @@ static conch_status read_defaults(conch_llm_model *model, const conch_logger *lo
                           "generation_config.json"));
   }
   model->defaults.do_sample &= !model->options.usually_greedy;
+  model->defaults.return_log_probs = model->options.usually_scored;
   model->defaults.eos_ids = (conch_llm_ids){files->eos_ids, files->eos_count};
   return conch_llm_config_apply(&model->defaults, model->options.generation,
                                 model->options.generation_count, &model->arena);

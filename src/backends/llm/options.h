@@ -57,6 +57,7 @@ typedef struct conch_llm_options {
   conch_setting *generation;
   size_t generation_count;
   bool usually_greedy;  // even if the model's defaults sample
+  bool usually_scored;  // return_log_probs is on unless it is turned off
 } conch_llm_options;
 
 // One slot, and the usual lengths of 1024 and 128.
