@@ -9,7 +9,20 @@ from pathlib import Path
 from support.paths import BUILD
 
 CONTINUE, STOP, CANCEL = range(3)
-METRICS = ["prompt_tokens", "reused_tokens", "reply_tokens", "load_ms", "first_token_ms", "generate_ms", "template_ms", "tokenize_ms", "token_ms", "tokens_per_second", "sample_ms", "detokenize_ms"]
+METRICS = [
+    "prompt_tokens",
+    "reused_tokens",
+    "reply_tokens",
+    "load_ms",
+    "first_token_ms",
+    "generate_ms",
+    "template_ms",
+    "tokenize_ms",
+    "token_ms",
+    "tokens_per_second",
+    "sample_ms",
+    "detokenize_ms",
+]
 Stream = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
 
 

@@ -134,9 +134,73 @@ def random_expression(rng, depth):
     atoms = [*VARIABLES, "missing", "0", "1", "2", "-1", "2.5", "true", "none", "''", "'a'", "'z'"]
     if depth == 0 or rng.random() < 0.15:
         return rng.choice([*atoms, "'role'", "','", "[]", "table.a", "messages[1].content"])
-    filters = ["trim", "length", "tojson", "string", "safe", "list", "first", "last", "reverse", "sort", "dictsort", "items", "join", "join(B)", "default(B)", "default(B,true)", "select", "reject", "select('eq',B)", "selectattr(B)", "upper", "capitalize", "map('string')", "map(attribute=B)", "replace(B,C)", "tojson(indent=B)"]
-    tests = ["defined", "undefined", "none", "string", "mapping", "iterable", "sequence", "number", "integer", "float", "boolean", "true", "false", "odd", "callable", "eq(B)", "in(B)", "lt(B)", "divisibleby(B)"]
-    methods = ["strip()", "strip(B)", "split()", "split(B)", "split(B,C)", "startswith(B)", "endswith(B)", "items()", "keys()", "get(B)", "get(B,C)", "replace(B,C)", "join(B)", "title()", "role", "z"]
+    filters = [
+        "trim",
+        "length",
+        "tojson",
+        "string",
+        "safe",
+        "list",
+        "first",
+        "last",
+        "reverse",
+        "sort",
+        "dictsort",
+        "items",
+        "join",
+        "join(B)",
+        "default(B)",
+        "default(B,true)",
+        "select",
+        "reject",
+        "select('eq',B)",
+        "selectattr(B)",
+        "upper",
+        "capitalize",
+        "map('string')",
+        "map(attribute=B)",
+        "replace(B,C)",
+        "tojson(indent=B)",
+    ]
+    tests = [
+        "defined",
+        "undefined",
+        "none",
+        "string",
+        "mapping",
+        "iterable",
+        "sequence",
+        "number",
+        "integer",
+        "float",
+        "boolean",
+        "true",
+        "false",
+        "odd",
+        "callable",
+        "eq(B)",
+        "in(B)",
+        "lt(B)",
+        "divisibleby(B)",
+    ]
+    methods = [
+        "strip()",
+        "strip(B)",
+        "split()",
+        "split(B)",
+        "split(B,C)",
+        "startswith(B)",
+        "endswith(B)",
+        "items()",
+        "keys()",
+        "get(B)",
+        "get(B,C)",
+        "replace(B,C)",
+        "join(B)",
+        "title()",
+        "role",
+        "z",
+    ]
     operators = ["+", "-", "*", "/", "//", "%", "~", "==", "!=", "<", ">=", "in", "and", "or"]
     form = rng.choice(
         [
