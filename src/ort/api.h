@@ -53,9 +53,12 @@ typedef const char *const *OrtStrings;
   X(6, OrtStatus *, DisableTelemetryEvents, const OrtEnv *) \
   X(7, OrtStatus *, CreateSession, const OrtEnv *, const char *, const OrtSessionOptions *, \
     OrtSession **) \
+  X(8, OrtStatus *, CreateSessionFromArray, const OrtEnv *, const void *, size_t, \
+    const OrtSessionOptions *, OrtSession **) \
   X(9, OrtStatus *, Run, OrtSession *, const OrtRunOptions *, OrtStrings, OrtValue *const *, \
     size_t, OrtStrings, size_t, OrtValue **) \
   X(10, OrtStatus *, CreateSessionOptions, OrtSessionOptions **) \
+  X(11, OrtStatus *, SetOptimizedModelFilePath, OrtSessionOptions *, const char *) \
   X(13, OrtStatus *, SetSessionExecutionMode, OrtSessionOptions *, int) \
   X(17, OrtStatus *, DisableMemPattern, OrtSessionOptions *) \
   X(19, OrtStatus *, DisableCpuMemArena, OrtSessionOptions *) \
@@ -120,6 +123,8 @@ typedef const char *const *OrtStrings;
   X(206, OrtStatus *, UpdateCUDAProviderOptions, OrtProviderOptions *, OrtStrings, OrtStrings, \
     size_t) \
   X(208, void, ReleaseCUDAProviderOptions, OrtProviderOptions *) \
+  X(210, OrtStatus *, AddExternalInitializers, OrtSessionOptions *, OrtStrings, OrtValue *const *, \
+    size_t) \
   X(216, OrtStatus *, SessionOptionsAppendExecutionProvider, OrtSessionOptions *, const char *, \
     OrtStrings, OrtStrings, size_t) \
   X(228, OrtStatus *, RegisterCustomOpsLibrary_V2, OrtSessionOptions *, const char *) \

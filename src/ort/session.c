@@ -95,8 +95,8 @@ static conch_status set_extensions(const conch_ort *ort, const conch_ort_options
   return CONCH_OK;
 }
 
-static conch_status load_with(conch_ort_session *session, const char *path,
-                              const conch_ort_options *options, OrtSessionOptions *target) {
+static conch_status configure(conch_ort_session *session, const conch_ort_options *options,
+                              OrtSessionOptions *target) {
   const conch_ort *ort = session->ort;
   CONCH_ORT_TRY(ort, SetSessionGraphOptimizationLevel, target, options->level);
   CONCH_TRY(set_threads(session, options, target));
@@ -105,22 +105,51 @@ static conch_status load_with(conch_ort_session *session, const char *path,
   for (size_t i = 0; i < entries->count; i++) {
     CONCH_ORT_TRY(ort, AddSessionConfigEntry, target, entries->keys[i], entries->values[i]);
   }
-  CONCH_TRY(set_extensions(ort, options, target));
-  return CONCH_ORT_CALL(ort, CreateSession, ort->environment, path, target, &session->handle);
+  if (options->optimized_path) {
+    CONCH_ORT_TRY(ort, SetOptimizedModelFilePath, target, options->optimized_path);
+  }
+  return set_extensions(ort, options, target);
 }
 
-static conch_status load(conch_ort_session *session, const char *path,
+static conch_status add_weight(const conch_ort *ort, const conch_ort_weight *weight,
+                               OrtSessionOptions *target) {
+  OrtValue *value;
+  CONCH_ORT_TRY(ort, CreateTensorWithDataAsOrtValue, ort->allocator.host_memory,
+                (void *)weight->data.data, weight->data.size, weight->shape, weight->rank,
+                weight->element_type, &value);
+  conch_status status =
+      CONCH_ORT_CALL(ort, AddExternalInitializers, target, &weight->name, &value, 1);
+  ort->api.ReleaseValue(value);
+  return status;
+}
+
+// From `image`, or else from `path`.
+static conch_status load_with(conch_ort_session *session, const char *path,
+                              const conch_ort_image *image, OrtSessionOptions *target) {
+  const conch_ort *ort = session->ort;
+  if (!image) {
+    return CONCH_ORT_CALL(ort, CreateSession, ort->environment, path, target, &session->handle);
+  }
+  for (size_t i = 0; i < image->weight_count; i++) {
+    const conch_ort_weight *weight = &image->weights[i];
+    CONCH_TRY(conch_status_wrap(add_weight(ort, weight, target), "tensor '%.256s'", weight->name));
+  }
+  return CONCH_ORT_CALL(ort, CreateSessionFromArray, ort->environment, image->proto.data,
+                        image->proto.size, target, &session->handle);
+}
+
+static conch_status load(conch_ort_session *session, const char *path, const conch_ort_image *image,
                          const conch_ort_options *options) {
   OrtSessionOptions *target;
   CONCH_ORT_TRY(session->ort, CreateSessionOptions, &target);
-  conch_status status = load_with(session, path, options, target);
+  conch_status status = configure(session, options, target);
+  if (!status) status = load_with(session, path, image, target);
   session->ort->api.ReleaseSessionOptions(target);
   return status;
 }
 
-conch_status conch_ort_session_create(const conch_ort *ort, const char *path,
-                                      const conch_ort_options *options,
-                                      conch_ort_session **out_session) {
+static conch_status create(const conch_ort *ort, const char *path, const conch_ort_image *image,
+                           const conch_ort_options *options, conch_ort_session **out_session) {
   conch_ort_session *session = conch_calloc(1, sizeof(*session));
   if (!session) return conch_out_of_memory();
   conch_ort_scope loading = {.logger = options->logger, .model = options->model};
@@ -135,7 +164,7 @@ conch_status conch_ort_session_create(const conch_ort *ort, const char *path,
   if (!options->parallel) session->helper_scope.memory_limit = 0;
 
   conch_ort_scope_enter(&loading);
-  conch_status status = load(session, path, options);
+  conch_status status = load(session, path, image, options);
   conch_ort_scope_leave();
   if (status) {
     conch_free(session);
@@ -143,6 +172,18 @@ conch_status conch_ort_session_create(const conch_ort *ort, const char *path,
   }
   *out_session = session;
   return CONCH_OK;
+}
+
+conch_status conch_ort_session_create(const conch_ort *ort, const char *path,
+                                      const conch_ort_options *options,
+                                      conch_ort_session **out_session) {
+  return create(ort, path, NULL, options, out_session);
+}
+
+conch_status conch_ort_session_create_from(const conch_ort *ort, const conch_ort_image *image,
+                                           const conch_ort_options *options,
+                                           conch_ort_session **out_session) {
+  return create(ort, NULL, image, options, out_session);
 }
 
 void conch_ort_session_destroy(conch_ort_session *session) {

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "ort/library.h"
 #include "ort/scope.h"
+#include "tensor/shape.h"
 
 // Keys and values in the form that ONNX Runtime takes.
 typedef struct conch_ort_pairs {
@@ -44,6 +45,7 @@ typedef struct conch_ort_options {
   size_t provider_count;
   const char *const *operator_libraries;
   size_t operator_library_count;
+  const char *optimized_path;  // where the graph is saved once it is optimised, or NULL
 } conch_ort_options;
 
 typedef struct conch_ort_session {
@@ -56,4 +58,24 @@ typedef struct conch_ort_session {
 conch_status conch_ort_session_create(const conch_ort *ort, const char *path,
                                       const conch_ort_options *options,
                                       conch_ort_session **out_session);
+
+// The values of an initializer that its graph marks as external.
+typedef struct conch_ort_weight {
+  const char *name;
+  int element_type;  // ONNX's number
+  size_t rank;
+  int64_t shape[CONCH_MAX_RANK];
+  conch_text data;
+} conch_ort_weight;
+
+// A model in memory. The session copies what it needs, and maps no file.
+typedef struct conch_ort_image {
+  conch_text proto;
+  conch_ort_weight *weights;  // each is used by some node
+  size_t weight_count;
+} conch_ort_image;
+
+conch_status conch_ort_session_create_from(const conch_ort *ort, const conch_ort_image *image,
+                                           const conch_ort_options *options,
+                                           conch_ort_session **out_session);
 void conch_ort_session_destroy(conch_ort_session *session);

@@ -11,7 +11,11 @@ static const int element_types[CONCH_TYPE_COUNT] = {
     [CONCH_TYPE_UINT64] = 13, [CONCH_TYPE_BF16] = 16,
 };
 
-static conch_dtype dtype_of(int element_type) {
+int conch_ort_element_type(conch_dtype type) {
+  return element_types[type];
+}
+
+conch_dtype conch_ort_dtype(int element_type) {
   for (conch_dtype type = 0; type < CONCH_TYPE_COUNT; type++) {
     if (element_types[type] == element_type) return type;
   }
@@ -67,7 +71,7 @@ conch_status conch_ort_read_layout(const conch_ort *ort, const OrtTensorInfo *in
                                    int64_t out_shape[CONCH_MAX_RANK]) {
   int element_type;
   CONCH_ORT_TRY(ort, GetTensorElementType, info, &element_type);
-  *out_type = dtype_of(element_type);
+  *out_type = conch_ort_dtype(element_type);
   CONCH_ORT_TRY(ort, GetDimensionsCount, info, out_rank);
   if (*out_rank > CONCH_MAX_RANK) {
     return conch_fail(CONCH_UNSUPPORTED, "it has %zu dimensions, and the limit is %d", *out_rank,

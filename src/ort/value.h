@@ -4,7 +4,10 @@
 #include "ort/library.h"
 #include "tensor/column.h"
 
-// A type that conch lacks is given as CONCH_TYPE_INVALID.
+// To and from ONNX's numbers. Here and below, a type that conch lacks is CONCH_TYPE_INVALID.
+int conch_ort_element_type(conch_dtype type);
+conch_dtype conch_ort_dtype(int element_type);
+
 conch_status conch_ort_read_layout(const conch_ort *ort, const OrtTensorInfo *info,
                                    conch_dtype *out_type, size_t *out_rank,
                                    int64_t out_shape[CONCH_MAX_RANK]);
