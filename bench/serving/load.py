@@ -46,15 +46,22 @@ def http_request(row: Rows, binary: bool) -> tuple[dict[str, str], bytes]:
     return {"Inference-Header-Content-Length": str(len(text))}, text + row.tobytes()
 
 
-def grpc_request(row: Rows) -> bytes:
+def grpc_request(rows: Rows) -> bytes:
+    """Of one row, or of several."""
     request = tritonclient.grpc.service_pb2.ModelInferRequest(model_name=MODEL)
-    request.inputs.add(name="input__0", datatype="FP32", shape=[1, row.size])
-    request.raw_input_contents.append(row.tobytes())
+    request.inputs.add(name="input__0", datatype="FP32", shape=np.atleast_2d(rows).shape)
+    request.raw_input_contents.append(rows.tobytes())
     return bytes(request.SerializeToString())
 
 
 def framed(message: bytes) -> bytes:
     return struct.pack(">BI", 0, len(message)) + message
+
+
+def write_grpc_request(folder: Path, rows: Rows) -> Path:
+    path = folder / "request"
+    path.write_bytes(framed(grpc_request(rows)))
+    return path
 
 
 def ask_http(server: Server, row: Rows, binary: bool) -> float:
@@ -122,13 +129,14 @@ def wrk(server: Server, rows: Rows, binary: bool, folder: Path) -> Callable[[], 
     return run
 
 
-def h2load(
-    server: Server, url: str, body: Path | None, reply_size: int, requests: int
-) -> Callable[[], Run]:
+def h2load_target(server: Server, body: Path) -> list[str]:
+    headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
+    return [f"http://127.0.0.1:{server.grpc}{GRPC_INFER}", "-d", str(body), *headers]
+
+
+def h2load(server: Server, target: list[str], reply_size: int, requests: int) -> Callable[[], Run]:
     """8 connections of 32 streams. A failed gRPC call has no message, so the bytes tell of it."""
-    command = ["h2load", "-t1", "-c8", "-m32", f"-n{requests}", url]
-    if body:
-        command += ["-d", str(body), "-H", "content-type: application/grpc", "-H", "te: trailers"]
+    command = ["h2load", "-t1", "-c8", "-m32", f"-n{requests}", *target]
 
     def run() -> Run:
         output, cpu = timed(server, command)
@@ -137,3 +145,12 @@ def h2load(
         return Run(requests, requests / count_in(output, r"([\d.]+) req/s"), cpu)
 
     return run
+
+
+def h2load_grpc(server: Server, row: Rows, folder: Path, requests: int) -> Callable[[], Run]:
+    target = h2load_target(server, write_grpc_request(folder, row))
+    return h2load(server, target, len(ask_grpc(server, row)[1]), requests)
+
+
+def print_row(what: str, ours: str, peer: str, result: str, goal: str, met: bool) -> None:
+    print(f"{what:<28}{ours:>10}{peer:>20}{result:>9}  {goal:<14}{'met' if met else 'MISSED'}")

@@ -13,11 +13,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import idle
 import load
 import numpy as np
+import overload
+import reloading
 import servers
 import xgboost
-from load import Rows, Run
+from load import Rows, Run, print_row
 from servers import Server
 
 ROUNDS = 7
@@ -27,11 +30,15 @@ MLSERVER_BATCHES = (0, 32, 64)  # its best is reported
 Loads = dict[str, Callable[[], Run]]
 
 
+def trained(name: str) -> Path:
+    trainer = [sys.executable, str(servers.HERE.parent / "forest" / "models.py"), name]
+    return Path(subprocess.check_output(trainer, text=True).strip())
+
+
 class Bench:
     def __init__(self, stack: contextlib.ExitStack) -> None:
         self.stack = stack
-        trainer = [sys.executable, str(servers.HERE.parent / "forest" / "models.py"), "C"]
-        self.model = Path(subprocess.check_output(trainer, text=True).strip())
+        self.model = trained("C")
         booster = xgboost.Booster({"nthread": 1}, model_file=self.model)
         shape = (512, booster.num_features())
         self.rows: Rows = np.random.default_rng(1).standard_normal(shape, dtype=np.float32)
@@ -50,10 +57,7 @@ class Bench:
 
     def grpc(self, server: Server, requests: int) -> Callable[[], Run]:
         self.check(lambda row: load.ask_grpc(server, row)[0])
-        body = self.folder() / "request"
-        body.write_bytes(load.framed(load.grpc_request(self.rows[0])))
-        url = f"http://127.0.0.1:{server.grpc}{load.GRPC_INFER}"
-        return load.h2load(server, url, body, len(load.ask_grpc(server, self.rows[0])[1]), requests)
+        return load.h2load_grpc(server, self.rows[0], self.folder(), requests)
 
     def nginx_loads(self) -> Loads:
         nginx = self.stack.enter_context(servers.nginx(self.folder()))
@@ -62,7 +66,7 @@ class Bench:
     def nghttpd_loads(self, reply: bytes) -> Loads:
         nghttpd = self.stack.enter_context(servers.nghttpd(self.folder(), reply))
         url = f"http://127.0.0.1:{nghttpd.http}/small"
-        return {"nghttpd": load.h2load(nghttpd, url, None, len(reply), 150_000)}
+        return {"nghttpd": load.h2load(nghttpd, [url], len(reply), 150_000)}
 
     def mlserver_loads(self) -> Loads:
         loads = {}
@@ -105,9 +109,11 @@ class Bench:
         stripped = (folder / "stripped").stat().st_size / 1e6
         return statistics.median(starts), statistics.median(sizes), stripped
 
-
-def print_row(what: str, ours: str, peer: str, result: str, goal: str, met: bool) -> None:
-    print(f"{what:<28}{ours:>10}{peer:>20}{result:>9}  {goal:<14}{'met' if met else 'MISSED'}")
+    def measure_pressure(self) -> None:
+        idle.measure(self.folder(), self.model, self.rows[0])
+        for model in (trained("A"), self.model):
+            overload.measure(self.folder(), model, self.rows[:256])
+        reloading.measure(self.folder(), self.model, self.rows)
 
 
 def print_serving(runs: dict[str, list[Run]]) -> None:
@@ -139,6 +145,7 @@ def main() -> None:
         bench = Bench(stack)
         footprint = bench.measure_footprint()
         print_serving(bench.measure_serving())
+        bench.measure_pressure()
     goals = (("Start to ready", 50, "ms"), ("Idle memory", 15, "MB"), ("Stripped size", 2, "MB"))
     for value, (what, goal, unit) in zip(footprint, goals, strict=True):
         print_row(what, f"{value:.3g} {unit}", "", "", f"at most {goal} {unit}", value <= goal)

@@ -87,17 +87,17 @@ def running(
 Started = contextlib.AbstractContextManager[Server]
 
 
-def conch(folder: Path, model: Path) -> Started:
+def conch(folder: Path, model: Path, *flags: str) -> Started:
     file = folder / "models" / MODEL / "1" / "xgboost.json"
     if not file.exists():
         file.parent.mkdir(parents=True)
         file.symlink_to(model)
     ports = free_ports(3)
-    flags = [
-        f"--{name}-port={n}" for name, n in zip(("http", "grpc", "metrics"), ports, strict=True)
-    ]
     command: list[str | Path] = [CONCH.resolve(), "serve", "--model-repository=models", *flags]
-    return running(command, folder, ports, "/v2/health/ready")
+    for name, port in zip(("http", "grpc", "metrics"), ports, strict=True):
+        command.append(f"--{name}-port={port}")
+    secure = "--http-use-ssl=1" in flags
+    return running(command, folder, ports, None if secure else "/v2/health/ready")
 
 
 def nginx(folder: Path) -> Started:

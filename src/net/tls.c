@@ -96,9 +96,10 @@ static bool expect_host(SSL *ssl, const char *host) {
     return X509_VERIFY_PARAM_set1_ip_asc(checks, bare) == 1;
   }
   X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  // An empty name would turn the check off.
-  return size && size < sizeof(bare) && X509_VERIFY_PARAM_set1_host(checks, bare, size) == 1 &&
-         SSL_set_tlsext_host_name(ssl, bare) == 1;
+  // For OpenSSL, an empty name turns the check off, and one that starts with a dot is a pattern.
+  const char *name = size && size < sizeof(bare) && bare[0] != '.' ? bare : "no such host";
+  return X509_VERIFY_PARAM_set1_host(checks, name, 0) == 1 &&
+         SSL_set_tlsext_host_name(ssl, name) == 1;
 }
 
 conch_tls *conch_tls_connect(const conch_tls_context *context, const char *host, bool http2) {

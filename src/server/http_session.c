@@ -99,6 +99,7 @@ static conch_status admit(http_session *session, const conch_http_head *head) {
   conch_exchange *exchange = session->exchange;
   CONCH_TRY((exchange->wire == CONCH_WIRE_METRICS ? route_metrics : route)(head, exchange));
   if (exchange->call.allow) return conch_invalid("this path takes only %s", exchange->call.allow);
+  CONCH_TRY(conch_session_check_http(&session->base, exchange->call.method, head));
   if (head->unknown_encoding) {
     return conch_fail(CONCH_UNSUPPORTED, "Content-Encoding '%.*s' is neither gzip nor deflate",
                       CONCH_SHOW(conch_http_field(head, "content-encoding")));
@@ -120,6 +121,7 @@ static void begin_request(http_session *session, const conch_http_head *head, si
     CONCH_LOG(logger, VERBOSE, "HTTP request: %.*s", CONCH_SHOW(head->path));
   }
   session->phase = BODY;
+  session->base.idle_until = CONCH_NEVER;
   session->body_left = head->content_length;
   session->chunked = head->chunked;
   session->keep_alive = head->keep_alive && !session->base.guest;
@@ -292,6 +294,7 @@ static void settle(http_session *session, size_t progress) {
     conch_connection_finish(connection, 0);
   } else {
     session->stalls_at = CONCH_NEVER;
+    conch_session_note_idle(&session->base);
   }
 }
 
@@ -325,13 +328,17 @@ static void on_alarm(conch_session *base, int64_t now) {
   http_session *session = session_of(&base->connection);
   if (now >= session->stalls_at) {
     refuse_and_close(session, 408, conch_invalid("the rest of the request did not arrive in time"));
+  } else if (now >= base->idle_until && !is_within_request(session)) {
+    conch_connection_finish(&base->connection, 0);
   }
   proceed(session, (conch_text){0});
 }
 
 static void begin(conch_session *base) {
   http_session *session = session_of(&base->connection);
-  session->parser.body_limit = base->thread->server->options.max_http_body;
+  const conch_server_options *options = &base->thread->server->options;
+  session->parser.head_limit = options->max_head;
+  session->parser.body_limit = options->max_http_body;
   session->stalls_at = CONCH_NEVER;
 }
 

@@ -42,7 +42,7 @@ static void bad_options_are_reported(void **state) {
   for (size_t i = 0; i < CONCH_COUNT_OF(urls); i++) {
     assert_refused(add_server(options, urls[i]), CONCH_INVALID_ARGUMENT, "expected HOST");
   }
-  assert_refused(add_server(options, "ftp://h"), CONCH_INVALID_ARGUMENT, "grpc:// or http://");
+  assert_refused(add_server(options, "ftp://h"), CONCH_INVALID_ARGUMENT, "expected grpc://");
   assert_refused(add_server(options, "httpss://h"), CONCH_INVALID_ARGUMENT, "https://");
   assert_refused(add_header(options, "a", "b\r\nc: d"), CONCH_INVALID_ARGUMENT, "printable");
   assert_refused(add_header(options, "a: b", "c"), CONCH_INVALID_ARGUMENT, "only letters");

@@ -37,6 +37,10 @@ static conch_error *set_option(void) {
   if (!strcmp(name, "server")) conch_client_options_add_server(options, value);
   if (!strcmp(name, "prefer")) conch_client_options_prefer_server(options, value);
   if (!strcmp(name, "header")) conch_client_options_add_header(options, value, word());
+  if (!strcmp(name, "tls")) {
+    const char *certificate = word();
+    conch_client_options_set_tls(options, value, certificate, word());
+  }
   if (!strcmp(name, "fallback")) conch_client_options_set_fallback(options, value);
   if (!strcmp(name, "output")) conch_client_options_add_output(options, value);
   if (!strcmp(name, "compression")) conch_client_options_set_compression(options, value);

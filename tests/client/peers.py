@@ -40,7 +40,7 @@ def echo_json(request, values, **changes):
 
 
 @contextlib.contextmanager
-def scripted_http(answer):
+def scripted_http(answer, tls=None):
     """`answer(request, values)` gives the bytes to send for an inference, and whether to close."""
     seen = []
 
@@ -59,9 +59,11 @@ def scripted_http(answer):
             self.wfile.write(reply)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", seen
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}", seen
         finally:
             server.shutdown()
 
@@ -73,7 +75,7 @@ def echo_message(request):
 
 
 @contextlib.contextmanager
-def scripted_grpc(answer, config=CONFIG, unregister=None, **settings):
+def scripted_grpc(answer, config=CONFIG, unregister=None, credentials=None, **settings):
     """On gRPC's own library, as Triton is. `answer(request, context)` gives the reply."""
     seen = []
 
@@ -99,10 +101,13 @@ def scripted_grpc(answer, config=CONFIG, unregister=None, **settings):
 
     server = grpc.server(ThreadPoolExecutor(8), **settings)
     service_pb2_grpc.add_GRPCInferenceServiceServicer_to_server(Service(), server)
-    port = server.add_insecure_port("127.0.0.1:0")
+    if credentials:
+        url = f"grpcs://127.0.0.1:{server.add_secure_port('127.0.0.1:0', credentials)}"
+    else:
+        url = f"grpc://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     server.start()
     try:
-        yield f"grpc://127.0.0.1:{port}", seen
+        yield url, seen
     finally:
         server.stop(0).wait()
 

@@ -2,10 +2,14 @@
 
 import contextlib
 import gzip
+import json
 import os
 import resource
+import time
+import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 
 import grpc
@@ -135,9 +139,87 @@ def test_compression_bombs_stop_at_the_limit():
         wait_until_nothing_in_flight(server)
 
 
-def test_streams_are_bounded():
-    with probe_server(MODELS) as server, Http2(server) as client:
-        assert client.h2.remote_settings[SettingCodes.MAX_CONCURRENT_STREAMS] == 1024
+@pytest.mark.parametrize(("flags", "most"), [([], 1024), (["--grpc-max-streams=3"], 3)])
+def test_streams_are_bounded(flags, most):
+    with probe_server(MODELS, *flags) as server, Http2(server) as client:
+        assert client.h2.remote_settings[SettingCodes.MAX_CONCURRENT_STREAMS] == most
+
+
+def test_sizes_and_nesting_can_be_set():
+    flags = ["--max-header-size=2000", "--grpc-max-input-size=5000", "--max-json-depth=5"]
+    with probe_server(MODELS, *flags) as server, Http2(server) as client:
+        for size, http_status, grpc_status in [(1500, 200, 0), (2000, 431, 8)]:
+            padding = {"padding": "x" * size}
+            assert ask(server, head("GET", "/v2", padding)).status == http_status
+            assert client.call(ECHO, headers=padding).status == grpc_status
+        assert client.call(frame(message("echo", range(1200)))).status == 0
+        large = message("echo", [0] * 1250).SerializeToString()
+        assert client.call(frame(large)).status == 8
+        packed = frame(gzip.compress(large), compressed=True)
+        assert client.call(packed, headers={"grpc-encoding": "gzip"}).status == 8
+
+        def nested(data):
+            tensor = {"name": "IN", "datatype": "INT32", "shape": [1], "data": data}
+            body = json.dumps({"id": '\\"[[[[[[', "inputs": [tensor]}).encode()
+            return ask(server, post("echo", gzip.compress(body), {"Content-Encoding": "gzip"}))
+
+        assert nested([[7]]).values == [7]
+        assert "more than 5 levels" in nested([[[7]]]).error
+        brackets = np.frombuffer(b"[" * 40, np.int32)
+        assert list(ask(server, binary_request("echo", brackets)).values) == list(brackets)
+
+
+def test_a_flood_of_reset_streams_frees_what_it_held():
+    slow = frame(message("single", range(1000), delay_us=20_000))
+    with probe_server(MODELS, "--threads=1") as server, Http2(server) as client:
+        for number in range(1500):
+            id = client.open("ModelStreamInfer" if number % 2 else "ModelInfer")
+            whole = number % 3 > 0
+            client.h2.send_data(id, slow if whole else slow[:3000], end_stream=whole)
+            client.h2.reset_stream(id)
+            client.flush()
+        assert client.call(ECHO).values == [1]
+        wait_until_nothing_in_flight(server)
+        assert metric(server, "nv_inference_request_failure", model="single") > 500
+
+
+def test_a_connection_that_hoards_replies_is_refused_and_then_loses_them():
+    flags = [f"--max-unread-bytes={MIB}", "--stall-timeout-secs=1"]
+    large = frame(message("echo", np.zeros(MIB // 8)))
+    with probe_server(MODELS, *flags) as server, Http2(server) as hog, Http2(server) as modest:
+        hog.reading = modest.reading = False
+        patient = modest.open("ModelStreamInfer")
+        modest.send(patient, large, end=True)
+        id = hog.open("ModelStreamInfer")
+        hog.send(id, large * 8)
+        eventually(lambda: "unread replies" in hog.call(frame(b"")).headers["grpc-message"].replace("%20", " "))
+        assert metric(server, "nv_inference_request_success", model="echo") < 8
+        assert ask(server, json_request("echo", [1])).values == [1]
+        assert hog.finish(id).reset_code is not None
+        modest.resume_reading()
+        assert (modest.finish(patient).status, len(modest.calls[patient].frames)) == (0, 1)
+        wait_until_nothing_in_flight(server)
+
+
+def test_shared_memory_that_must_be_copied_counts():
+    region = SharedMemory(f"conch-test-{uuid.uuid4()}", create=True, size=2 * MIB + 4)
+
+    def send(offset):
+        span = {"shared_memory_region": "r", "shared_memory_byte_size": 2 * MIB}
+        tensor = {"name": "IN", "datatype": "INT32", "shape": [MIB // 2]}
+        tensor["parameters"] = span | {"shared_memory_offset": offset}
+        body = {"inputs": [tensor], "outputs": [{"name": "OUT", "parameters": span}]}
+        return ask(server, post("echo", json.dumps(body).encode()))
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(region.unlink)
+        stack.callback(region.close)
+        server = stack.enter_context(probe_server(MODELS, f"--max-bytes-in-flight={MIB}"))
+        body = json.dumps({"key": region.name, "byte_size": region.size}).encode()
+        path = "/v2/systemsharedmemory/region/r/register"
+        assert ask(server, head("POST", path, {"Content-Length": len(body)}) + body).status == 200
+        assert send(4).status == 200
+        assert "not aligned" in send(1).error
 
 
 def test_connections_beyond_the_limit_get_health_checks_and_a_reason():
@@ -181,6 +263,19 @@ def test_idle_connections_hold_little_memory():
         for _ in range(800):
             assert stack.enter_context(Http(server)).ask(request).status == 200
         assert (memory(server, "VmRSS") - before) / 800 < 2500
+
+
+def test_idle_grpc_connections_give_their_memory_back_and_still_work():
+    with probe_server(MODELS, "--threads=1") as server, contextlib.ExitStack() as stack:
+        assert stack.enter_context(Http2(server)).call(ECHO).values == [1]
+        before = memory(server, "VmRSS")
+        clients = [stack.enter_context(Http2(server)) for _ in range(200)]
+        assert all(client.call(ECHO).values == [1] for client in clients)
+        if SANITIZED:
+            time.sleep(2.5)
+        else:
+            eventually(lambda: (memory(server, "VmRSS") - before) / 200 < 10_000)
+        assert all(client.call(ECHO).values == [1] for client in clients[::2])
 
 
 def test_connections_are_spread_over_the_threads():

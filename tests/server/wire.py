@@ -56,14 +56,14 @@ def descriptors(server):
     return len(os.listdir(f"/proc/{server.process.pid}/fd"))
 
 
-def connect(port, receive_buffer=None):
+def connect(port, receive_buffer=None, tls=None):
     sock = socket.socket()
     sock.settimeout(PATIENCE)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if receive_buffer:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
     sock.connect(("127.0.0.1", port))
-    return sock
+    return tls.wrap_socket(sock, server_hostname="localhost") if tls else sock
 
 
 def reset(sock):
@@ -75,8 +75,8 @@ def reset(sock):
 
 
 def head(verb, path, headers=None):
-    lines = [f"{verb} {path} HTTP/1.1", "Host: localhost"]
-    lines += [f"{name}: {value}" for name, value in (headers or {}).items()]
+    lines = [f"{verb} {path} HTTP/1.1"]
+    lines += [f"{name}: {value}" for name, value in {"Host": "localhost", **(headers or {})}.items()]
     return "\r\n".join([*lines, "", ""]).encode()
 
 
@@ -133,8 +133,8 @@ class KeptOpen(io.BufferedReader):
 
 
 class Http:
-    def __init__(self, server, port="http", receive_buffer=None):
-        self.sock = connect(server.ports[port], receive_buffer)
+    def __init__(self, server, port="http", receive_buffer=None, tls=None):
+        self.sock = connect(server.ports[port], receive_buffer, tls)
         self.send = self.sock.sendall
         self.input = KeptOpen(self.sock.makefile("rb", buffering=0))
 
@@ -277,13 +277,15 @@ class Call:
 class Http2:
     """With `reading` off, it gives no window back, as a reader that has stopped."""
 
-    def __init__(self, server):
-        self.sock = connect(server.ports["grpc"])
+    def __init__(self, server, tls=None):
+        self.sock = connect(server.ports["grpc"], tls=tls)
         self.h2 = h2.connection.H2Connection(h2.config.H2Configuration(header_encoding="utf-8"))
         self.calls = defaultdict(Call)
         self.reading = True
         self.withheld = []
         self.settled = self.told_to_go = False
+        self.pings = 0
+        self.farewell = None
         self.h2.initiate_connection()
         self.pump(lambda: self.settled)
 
@@ -357,3 +359,6 @@ class Http2:
                 self.settled = True
             case h2.events.ConnectionTerminated():
                 self.told_to_go = True
+                self.farewell = event.additional_data
+            case h2.events.PingReceived():
+                self.pings += 1

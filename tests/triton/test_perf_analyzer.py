@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.paths import ROOT, unavailable
-from support.server import probe_config
+from support.certificates import make_identities
+from support.paths import CONCH_WITH_PROBE, ROOT, unavailable
+from support.server import Server, probe_config
 
 pytestmark = pytest.mark.full
 
@@ -45,6 +46,18 @@ def installed():
     require(PROGRAM, "--version")
 
 
+def measure(folder, model, protocol, url, *options):
+    report = folder / "report.csv"
+    done = run(
+        *[PROGRAM, "-m", model, "-i", protocol, "-u", url, "-f", report],
+        *["--concurrency-range=2", "--measurement-interval=300", "--stability-percentage=999"],
+        *options,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    [row] = csv.DictReader(report.read_text().splitlines())
+    assert float(row["Inferences/Second"]) > 0
+
+
 @pytest.mark.parametrize(
     ("protocol", "model", "options"),
     [
@@ -52,7 +65,9 @@ def installed():
         ("http", "forest", "--async -b 4"),
         ("http", "forest", "--input-tensor-format json --output-tensor-format json"),
         ("http", "strings", "--string-length 20"),
+        ("http", "forest", "--shared-memory system"),
         ("grpc", "forest", ""),
+        ("grpc", "forest", "--shared-memory system --async -b 4"),
         ("grpc", "forest", "--async -b 4 --grpc-compression-algorithm gzip"),
         ("grpc", "forest", "--async --streaming"),
         ("grpc", "decoupled", "--async --streaming"),
@@ -64,13 +79,20 @@ def test_completes(server, grpc_client, tmp_path, protocol, model, options):
         return stats.success.count, stats.fail.count
 
     successes, failures = counts()
-    report = tmp_path / "report.csv"
-    done = run(
-        *[PROGRAM, "-m", model, "-i", protocol, "-u", getattr(server, protocol), "-f", report],
-        *["--concurrency-range=2", "--measurement-interval=300", "--stability-percentage=999"],
-        *options.split(),
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    [row] = csv.DictReader(report.read_text().splitlines())
-    assert float(row["Inferences/Second"]) > 0
+    measure(tmp_path, model, protocol, getattr(server, protocol), *options.split())
     assert counts()[0] > successes and counts()[1] == failures
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_mutual_tls(tmp_path, protocol):
+    ids = make_identities(tmp_path)
+    files = ids.root.certificate, ids.client.certificate, ids.client.key
+    if protocol == "grpc":
+        scheme, options = "", ["--ssl-grpc-use-ssl"]
+        names = "root-certifications", "certificate-chain", "private-key"
+        options += [f"--ssl-grpc-{n}-file={f}" for n, f in zip(names, files, strict=True)]
+    else:
+        scheme, names = "https://", ("ca-certificates", "client-certificate", "private-key")
+        options = [f"--ssl-https-{n}-file={f}" for n, f in zip(names, files, strict=True)]
+    with Server(MODELS, *ids.server.flags(ids.root), program=CONCH_WITH_PROBE) as secure:
+        measure(tmp_path, "forest", protocol, scheme + getattr(secure, protocol), *options)
