@@ -76,7 +76,9 @@ def reset(sock):
 
 def head(verb, path, headers=None):
     lines = [f"{verb} {path} HTTP/1.1"]
-    lines += [f"{name}: {value}" for name, value in {"Host": "localhost", **(headers or {})}.items()]
+    lines += [
+        f"{name}: {value}" for name, value in {"Host": "localhost", **(headers or {})}.items()
+    ]
     return "\r\n".join([*lines, "", ""]).encode()
 
 
@@ -111,8 +113,12 @@ class Reply:
     body: bytes
 
     @property
+    def document(self):
+        return json.loads(self.body)
+
+    @property
     def error(self):
-        return json.loads(self.body)["error"]
+        return self.document["error"]
 
     @property
     def values(self):

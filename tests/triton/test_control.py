@@ -66,7 +66,7 @@ def test_server_metadata(client):
     assert {"binary_tensor_data", "system_shared_memory", "cuda_shared_memory"} <= set(
         metadata.extensions
     )
-    assert "sequence" not in metadata.extensions
+    assert {"trace", "logging"} <= set(metadata.extensions)
 
 
 def test_model_metadata(http_client, grpc_client):
@@ -174,16 +174,3 @@ def test_there_are_no_shared_regions(http_client, grpc_client, kind):
         getattr(client, f"unregister_{kind}_shared_memory")("region")
         with pytest.raises(InferenceServerException, match="Unable to find"):
             getattr(client, f"get_{kind}_shared_memory_status")("region")
-
-
-@pytest.mark.parametrize(
-    ("method", "arguments"),
-    [
-        ("get_trace_settings", []),
-        ("get_log_settings", []),
-    ],
-)
-def test_missing_extensions_say_so(client, method, arguments):
-    with pytest.raises(InferenceServerException, match="does not support") as raised:
-        getattr(client, method)(*arguments)
-    assert raised.value.status() in {"501", "StatusCode.UNIMPLEMENTED"}
