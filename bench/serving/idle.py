@@ -101,7 +101,9 @@ def measure_one(folder: Path, model: Path, row: Rows, answer: bytes, grpc: bool,
     with servers.conch(folder, model, *flags) as server:
 
         def connect() -> socket.socket:
-            plain = socket.create_connection(("127.0.0.1", server.grpc if grpc else server.http), 30)
+            plain = socket.create_connection(
+                ("127.0.0.1", server.grpc if grpc else server.http), 30
+            )
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return context.wrap_socket(plain, server_hostname="localhost") if context else plain
 

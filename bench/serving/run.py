@@ -17,7 +17,6 @@ import idle
 import load
 import numpy as np
 import overload
-import reloading
 import servers
 import xgboost
 from load import Rows, Run, print_row
@@ -113,7 +112,6 @@ class Bench:
         idle.measure(self.folder(), self.model, self.rows[0])
         for model in (trained("A"), self.model):
             overload.measure(self.folder(), model, self.rows[:256])
-        reloading.measure(self.folder(), self.model, self.rows)
 
 
 def print_serving(runs: dict[str, list[Run]]) -> None:

@@ -221,6 +221,7 @@ static conch_status begin_message(conch_grpc_call *call, const conch_grpc_frame 
   exchange->request->deadline = call->deadline;
   exchange->changed = on_exchange_changed;
   exchange->owner = call;
+  exchange->unread = &call->connection->unread;
   exchange->alone = call->connection->calls.count == 1;
   exchange->regions = call->connection->base.regions;
   call->incoming = exchange;

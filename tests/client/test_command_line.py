@@ -98,7 +98,7 @@ def test_another_server_leaves_the_origin_open_and_must_keep_its_version(tmp_pat
     [
         (["iris", "--device=cpu"], "cannot reach a server"),
         (["iris", "--set=raw_score=true"], "cannot reach a server"),
-        (["iris", "--server=ftp://x"], "grpc:// or http://"),
+        (["iris", "--server=ftp://x"], "http:// or https://"),
         (["iris", "--model-repository=a", "--model-repository=b"], "takes one"),
         (["absent"], "unknown model"),
     ],

@@ -81,7 +81,10 @@ def test_other_servers(ids):
         scripted_grpc(lambda request, _: echo_message(request), credentials=credentials),
         scripted_http(lambda *given: (http_reply(echo_json(*given)), False), context),
     ):
-        with peer as (url, _), Client("echo", server=url, tls=files(ids.root, ids.client)) as client:
+        with (
+            peer as (url, _),
+            Client("echo", server=url, tls=files(ids.root, ids.client)) as client,
+        ):
             check_echo(client, 100_000, 1)
             check_echo(client, 2)
             assert client.warnings == ""
@@ -91,7 +94,9 @@ def test_the_certificate_must_name_the_host(ids):
     elsewhere = ids.root.issue("elsewhere", "DNS:elsewhere.test,IP:127.0.0.2")
     with serve(*elsewhere.flags()) as server:
         for protocol, host in [("grpc", "localhost"), ("http", "127.0.0.1")]:
-            assert "mismatch" in str(refusal(secure_url(server, protocol, host), tls=files(ids.root)))
+            assert "mismatch" in str(
+                refusal(secure_url(server, protocol, host), tls=files(ids.root))
+            )
 
 
 def test_the_systems_authorities_are_the_default(ids, monkeypatch):
@@ -113,7 +118,9 @@ def test_tls_is_never_left_out_in_silence(ids, tmp_path):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_the_command_line_with_a_certificate_and_a_key(ids, tmp_path, protocol):
-    rules = [f"--{f}=inference:key=a=b" for f in ("http-restricted-api", "grpc-restricted-protocol")]
+    rules = [
+        f"--{f}=inference:key=a=b" for f in ("http-restricted-api", "grpc-restricted-protocol")
+    ]
     header = "triton-grpc-protocol-key" if protocol == "grpc" else "key"
     np.save(tmp_path / "in.npy", np.random.default_rng(1).random((100, 4), np.float32) * 8)
 
@@ -130,8 +137,10 @@ def test_the_command_line_with_a_certificate_and_a_key(ids, tmp_path, protocol):
 
 
 def test_an_aged_connection_costs_no_attempt():
-    with serve("--grpc-max-connection-age=20") as server:
-        with Client("echo", server=server.grpc, attempts=1) as client:
-            for _ in range(50):
-                check_echo(client, 3, 10_000, delay_us=2000)
-            assert client.warnings == ""
+    with (
+        serve("--grpc-max-connection-age=20") as server,
+        Client("echo", server=server.grpc, attempts=1) as client,
+    ):
+        for _ in range(50):
+            check_echo(client, 3, 10_000, delay_us=2000)
+        assert client.warnings == ""

@@ -24,7 +24,8 @@ static void write_own_certificate(const char *path) {
   require(EVP_PKEY_keygen_init(maker) == 1 && EVP_PKEY_keygen(maker, &key) == 1);
   X509 *certificate = X509_new();
   X509_NAME *name = X509_get_subject_name(certificate);
-  X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const unsigned char *)"here.test", -1, -1, 0);
+  X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const unsigned char *)"here.test", -1, -1,
+                             0);
   X509_set_issuer_name(certificate, name);
   X509_gmtime_adj(X509_getm_notBefore(certificate), -60);
   X509_gmtime_adj(X509_getm_notAfter(certificate), 3600);
@@ -130,7 +131,8 @@ TEST(a_changed_byte_gives_no_text) {
 }
 
 TEST(another_name_is_refused) {
-  const char *hosts[] = {"there.test", "here.test.other", "a.here.test", ".test", "127.0.0.1", "::1%lo"};
+  const char *hosts[] = {"there.test", "here.test.other", "a.here.test",
+                         ".test",      "127.0.0.1",       "::1%lo"};
   end ends[2];
   for (uint64_t i = 0, seed = 3; i < CONCH_COUNT_OF(hosts); i++) {
     assert_fails(meet(ends, hosts[i], &seed), CONCH_UNAVAILABLE, "mismatch");

@@ -268,8 +268,9 @@ TEST(chooses_an_encoding) {
 
 TEST(writes_replies) {
   conch_bytes bytes = {0};
-  conch_http_write_head(&(conch_http_reply){200, CONCH_HTTP_BINARY, 12, CONCH_COMPRESSION_GZIP, 7,
-                                            .keep_alive = true},
+  conch_http_write_head(&(conch_http_reply){200, CONCH_HTTP_BINARY, .content_length = 12,
+                                            .content_encoding = CONCH_COMPRESSION_GZIP,
+                                            .json_size = 7, .keep_alive = true},
                         &bytes);
   conch_http_write_head(&(conch_http_reply){405, .allow = "POST"}, &bytes);
   conch_http_write_head(&(conch_http_reply){200, .keep_alive = true, .to_http_1_0 = true}, &bytes);

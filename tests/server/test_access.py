@@ -118,7 +118,9 @@ def test_openais_client_passes_its_key(locked):
 
     def client(key):
         transport = openai.DefaultHttpxClient(trust_env=False)
-        return openai.OpenAI(base_url=f"http://{locked.http}/v1", api_key=key, http_client=transport)
+        return openai.OpenAI(
+            base_url=f"http://{locked.http}/v1", api_key=key, http_client=transport
+        )
 
     question = {"model": "none", "messages": [{"role": "user", "content": "Hello"}]}
     with client("wrong") as stranger, pytest.raises(openai.PermissionDeniedError):

@@ -33,7 +33,7 @@ def reads_to_the_end(client):
 
 def test_idle_connections_are_closed_and_clients_come_back():
     with (
-        probe_server(MODELS, "--idle-timeout-secs=1") as server,
+        probe_server(MODELS, "--idle-timeout-secs=1", "--grpc-keepalive-timeout=100") as server,
         tritonclient.http.InferenceServerClient(server.http) as triton,
         channel(server) as open_channel,
     ):
@@ -45,7 +45,7 @@ def test_idle_connections_are_closed_and_clients_come_back():
                 streaming.flush()
                 assert busy.ask(json_request("late", [2], delay_us=1_300_000)).values == [2]
                 assert silent.is_closed() and used.is_closed()
-                idle.pump(lambda: idle.told_to_go)
+                assert reads_to_the_end(idle)
                 streaming.send(stream, frame(ECHO), end=True)
                 assert streaming.finish(stream).status == 0 and not streaming.told_to_go
         assert triton.is_server_live() and values_of(stub(open_channel).ModelInfer(ECHO)) == [1]

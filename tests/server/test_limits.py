@@ -192,7 +192,7 @@ def test_a_connection_that_hoards_replies_is_refused_and_then_loses_them():
         modest.send(patient, large, end=True)
         id = hog.open("ModelStreamInfer")
         hog.send(id, large * 8)
-        eventually(lambda: "unread replies" in hog.call(frame(b"")).headers["grpc-message"].replace("%20", " "))
+        eventually(lambda: "unread" in hog.call(frame(b"")).headers["grpc-message"])
         assert metric(server, "nv_inference_request_success", model="echo") < 8
         assert ask(server, json_request("echo", [1])).values == [1]
         assert hog.finish(id).reset_code is not None

@@ -105,7 +105,10 @@ def test_both_versions_and_their_refusals(mutual, ids, version):
         (ids.stranger, "", "unknown ca"),
         (ids.client, "h2", "no application protocol|reason.1120"),
     ]:
-        with pytest.raises(ssl.SSLError, match=alert), Http(mutual, tls=context(own, protocol)) as c:
+        with (
+            pytest.raises(ssl.SSLError, match=alert),
+            Http(mutual, tls=context(own, protocol)) as c,
+        ):
             c.ask(LIVE)
 
 
