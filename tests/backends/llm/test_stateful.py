@@ -4,7 +4,7 @@ import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-from support.llm_logits import in_pieces, logits_of, run_steps
+from support.llm_logits import TOOL, in_pieces, logits_of, run_steps
 from support.llm_models import ARCHITECTURES, TOKENS, tiny_model
 
 IDS = np.random.default_rng(0).integers(len(TOKENS), size=300).tolist()
@@ -43,6 +43,16 @@ def test_pieces_threads_and_levels_change_nothing(case, level, threads):
     for ends in [128, 256, 300], [1, 16, 33, 34, 127, 129, 130, 133, 255, 257, 262, 300]:
         found = run_steps(folder, in_pieces(IDS, ends), *options, threads=threads, level=level)
         same_bits(found, expected[np.array(ends) - 1])
+
+
+def test_emulated_avx512_changes_nothing(case):
+    tool = TOOL.with_name("llm_logits_emulated_tool")
+    if not tool.exists():
+        pytest.skip("only unsanitized builds for x86-64 have emulated kernels")
+    folder, options, expected = case
+    ends = [1, 20, 130, 131, 134]
+    found = run_steps(folder, in_pieces(IDS, ends), *options, tool=tool)
+    same_bits(found, expected[np.array(ends) - 1])
 
 
 def test_other_slots_change_nothing(case):

@@ -1,4 +1,4 @@
-// SIMDe, with what the matrix kernels need of it and version 0.7 lacks.
+// SIMDe, with what the language models' kernels need of it and version 0.7 lacks.
 #pragma once
 
 #include <math.h>
@@ -23,6 +23,18 @@ static inline simde__m512 _mm512_cvtph_ps(simde__m256i halves) {
   return values;
 }
 #endif
+
+#if !defined(_mm512_cvtps_ph)
+static inline simde__m256i _mm512_cvtps_ph(simde__m512 values, int rounding) {
+  (void)rounding;
+  sixteen_shorts halves;
+  for (int lane = 0; lane < 16; lane++) halves[lane] = conch_half_from_double(values[lane]);
+  return (simde__m256i)halves;
+}
+#endif
+
+#undef _mm512_madd_epi16  // SIMDe's alias takes the masked form's arguments
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 
 #if !defined(_mm512_cvtepu16_epi32)
 static inline simde__m512i _mm512_cvtepu16_epi32(simde__m256i shorts) {
