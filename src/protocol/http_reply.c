@@ -47,6 +47,7 @@ void conch_http_write_head(const conch_http_reply *reply, conch_bytes *out_bytes
     conch_bytes_append_string(out_bytes, "HTTP/1.1 200 OK");
   } else {
     conch_bytes_printf(out_bytes, "HTTP/1.1 %d %s", reply->status, reason_of(reply->status));
+    if (reply->status == 401) conch_bytes_append_string(out_bytes, "\r\nWWW-Authenticate: Bearer");
   }
   write_field("\r\nContent-Type: ", reply->content_type, out_bytes);
   write_field("\r\nAllow: ", reply->allow, out_bytes);

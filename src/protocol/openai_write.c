@@ -209,10 +209,13 @@ conch_status conch_openai_write_models(conch_engine *engine, conch_text name, co
 int conch_openai_write_error(conch_status error, conch_text culprit, conch_bytes *out) {
   conch_code code = conch_status_code(error);
   const char *message = conch_status_message(error), *name = NULL;
-  // OpenAI's clients try again after any status from 500 on, which cannot help here.
-  int http_status = code == CONCH_UNSUPPORTED ? 400 : conch_http_status_of(code);
+  int http_status = conch_http_status_of(code);
   if (code == CONCH_UNSUPPORTED) {
+    http_status = 400;  // OpenAI's clients try again after any from 500 on, which cannot help
     name = "unsupported_parameter";
+  } else if (code == CONCH_PERMISSION_DENIED) {
+    http_status = 401;
+    name = "invalid_api_key";
   } else if (code == CONCH_NOT_FOUND && conch_text_is(culprit, "model")) {
     name = "model_not_found";
   } else if (code == CONCH_INVALID_ARGUMENT && strstr(message, CONCH_LLM_PROMPT_LIMIT)) {

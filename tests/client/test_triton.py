@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -39,6 +40,10 @@ CONFIGS = {
     "fixed": probe_config(dims="2", data_type="TYPE_INT8"),
     "strings": probe_config(max_batch_size=4, data_type="TYPE_STRING"),
 }
+RESTRICTIONS = [
+    f"--{flag}=statistics:key=secret"
+    for flag in ("http-restricted-api", "grpc-restricted-protocol")
+]
 ECHO = """
 import triton_python_backend_utils as triton
 
@@ -84,8 +89,9 @@ def triton(tmp_path_factory):
     }
     command = [HOME / "bin" / "tritonserver", f"--backend-directory={HOME / 'backends'}"]
     command += [f"--model-repository={write_repository(folder / 'models', models)}"]
-    command += ["--allow-metrics=false", "--exit-timeout-secs=2"]
-    server = SimpleNamespace()
+    command += ["--allow-metrics=false", "--exit-timeout-secs=2", *RESTRICTIONS]
+    server = SimpleNamespace(traces=folder / "trace.json")
+    command.append(f"--trace-config=triton,file={server.traces}")
     with closed_port() as first, closed_port() as second:
         for protocol, holder in zip(PROTOCOLS, [first, second], strict=True):
             port = holder.getsockname()[1]
@@ -108,8 +114,11 @@ def triton(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def conch():
-    with Server(CONFIGS, program=CONCH_WITH_PROBE) as running:
+def conch(tmp_path_factory):
+    traces = tmp_path_factory.mktemp("conch") / "trace.json"
+    flags = [*RESTRICTIONS, f"--trace-config=triton,file={traces}"]
+    with Server(CONFIGS, *flags, program=CONCH_WITH_PROBE) as running:
+        running.traces = traces
         yield running
 
 
@@ -273,3 +282,68 @@ def test_both_servers_answer_alike(triton, conch, protocol, case):
     assert statuses == DIFFERENCES.get((protocol, case), (theirs[0],) * 2), (theirs, ours)
     if set(statuses) <= {0, 200}:
         assert ours[1] == theirs[1]
+
+
+def generation(model, route="generate"):
+    return f"/v2/models/{model}/{route}"
+
+
+# A path, a body or None to GET, and Triton's status and then conch's where they differ.
+CALLS = [
+    (generation("echo"), {"IN": 1, "id": "x", "other": 0.5}, None),
+    (generation("echo"), {"parameters": {"IN": [1, 2]}}, None),
+    (generation("echo"), {"IN": []}, None),
+    (generation("echo"), {}, None),
+    (generation("echo"), None, None),
+    (generation("echo"), {"IN": 1, "other": [1]}, None),
+    (generation("echo"), {"IN": 1, "other": None}, (400, 200)),
+    (generation("echo"), {"IN": "a"}, (500, 400)),
+    (generation("fixed"), {"IN": [1]}, None),
+    (generation("strings"), {"IN": ["é\n", ""]}, None),
+    (generation("absent"), {}, None),
+    (generation("echo", "generate_stream"), {"IN": [1, 2]}, None),
+    (generation("echo", "generate_stream"), {}, None),
+    ("/v2/models/stats", None, None),
+    ("/v2/logging", {"log_warning": True}, None),
+    ("/v2/logging", {"log_file": "x"}, None),
+    ("/v2/logging", {"log_format": "x"}, (503, 400)),
+    ("/v2/logging", {"x": 1}, (200, 400)),
+    ("/v2/trace/setting", None, None),
+    ("/v2/trace/setting", {"trace_file": "x"}, None),
+    ("/v2/trace/setting", {"trace_rate": "x"}, None),
+    ("/v2/trace/setting", {"x": "1"}, (200, 400)),
+    ("/v2/models/absent/trace/setting", None, (400, 404)),
+]
+
+
+def call(server, path, document):
+    verb, body = ("GET", None) if document is None else ("POST", json.dumps(document))
+    status, reply = fetch(server.http, verb, path, body)
+    return status, json.loads(reply.removeprefix(b"data: ").replace(bytes(server.traces), b""))
+
+
+@pytest.mark.parametrize(("path", "document", "difference"), CALLS)
+def test_generation_and_settings_are_alike(triton, conch, path, document, difference):
+    theirs, ours = (call(server, path, document) for server in (triton, conch))
+    assert (theirs[0], ours[0]) == (difference or (theirs[0],) * 2), (theirs, ours)
+    if theirs[0] == ours[0] in (200, 403):
+        assert ours == theirs
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_traces_have_the_same_records(triton, conch, protocol):
+    def records(server):
+        earlier = set(server.traces.parent.glob("trace.json.?"))
+        settings = {"trace_level": ["TIMESTAMPS", "TENSORS"], "trace_rate": "1", "trace_count": "1"}
+        assert call(server, "/v2/models/echo/trace/setting", settings)[0] == 200
+        (ask_grpc if protocol == "grpc" else ask_http)(server, *REQUESTS["with an id"])
+        found, deadline = [], time.monotonic() + 30
+        while not found:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+            for path in set(server.traces.parent.glob("trace.json.?")) - earlier:
+                with contextlib.suppress(ValueError):  # Triton's is seen half-written
+                    found = json.loads(path.read_text())
+        return sorted(re.sub(r'"(id|ns)": \d+', "", json.dumps(each)) for each in found)
+
+    assert records(conch) == records(triton)

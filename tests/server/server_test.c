@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "net/loopback.h"
+#include "protocol/trace_settings.h"
 #include "support/probe_backend.h"
 #include "support/scratch.h"
 #include "support/test.h"
@@ -20,6 +21,19 @@ static int write_repository(void **state) {
   scratch_write(repository, "m/config.pbtxt",
                 "backend: 'probe' input {name: 'IN' data_type: TYPE_STRING dims: 1}"
                 " output {name: 'OUT' data_type: TYPE_STRING dims: 1}");
+  // The probe, as a language model whose reply is its prompt and whose reason is its settings.
+  scratch_write(repository, "llm/1", NULL);
+  scratch_write(repository, "llm/config.pbtxt",
+                "backend: 'llm' input [{name: 'text_input' data_type: TYPE_STRING dims: 1},"
+                " {name: 'sampling_parameters' data_type: TYPE_STRING dims: 1}]"
+                " output [{name: 'text_output' data_type: TYPE_STRING dims: 1},"
+                " {name: 'finish_reason' data_type: TYPE_STRING dims: 1}]");
+  scratch_write(repository, "thrice/1", NULL);
+  scratch_write(repository, "thrice/config.pbtxt",
+                "backend: 'probe' input {name: 'IN' data_type: TYPE_STRING dims: 1}"
+                " output {name: 'OUT' data_type: TYPE_STRING dims: 1}"
+                " parameters {key: 'mode' value {string_value: 'stream'}}"
+                " model_transaction_policy {decoupled: true}");
   return 0;
 }
 
@@ -37,14 +51,21 @@ typedef struct fixture {
 static const conch_server_options server_options = {
     .endpoints = {{"127.0.0.1"}, {"127.0.0.1"}, {"127.0.0.1"}}, .threads = 2};
 
-static fixture start(void) {
-  static const conch_backend *const backends[] = {&conch_probe_backend, NULL};
+static fixture start_with(const conch_server_options *options) {
+  static conch_backend as_llm;
+  static const conch_backend *const backends[] = {&conch_probe_backend, &as_llm, NULL};
+  as_llm = conch_probe_backend;
+  as_llm.name = "llm";
   fixture self;
   assert_ok(conch_engine_create(&(conch_engine_options){backends, .threads = 1}, &self.engine));
   assert_ok(conch_engine_add_repository(self.engine, repository->folder));
   assert_ok(conch_engine_load_all(self.engine));
-  assert_ok(conch_server_start(&server_options, self.engine, &self.server));
+  assert_ok(conch_server_start(options, self.engine, &self.server));
   return self;
+}
+
+static fixture start(void) {
+  return start_with(&server_options);
 }
 
 static void stop(fixture self) {
@@ -180,20 +201,66 @@ TEST(serving_stops_going_to_the_heap) {
   stop(self);
 }
 
+static void fail_each_allocation(const conch_server *server, size_t way,
+                                 bool (*ask)(const conch_server *server, size_t way)) {
+  int64_t successes = 0;
+  // Threads interleave, so one run that meets no failure does not prove that the end is reached.
+  for (int clean_runs = 0; clean_runs < 10; successes++) {
+    conch_memory_fail_after(successes);
+    bool answered = ask(server, way);
+    bool failed = conch_memory_stop_failing();
+    clean_runs += !failed;
+    assert_true(failed || answered);
+    assert_true(ask(server, way));
+  }
+  assert_true(successes > 15);
+}
+
 TEST(any_allocation_may_fail_and_the_next_request_works) {
   fixture self = start();
   for (size_t way = 0; way < CONCH_COUNT_OF(ways); way++) {
-    int64_t successes = 0;
-    // Threads interleave, so one run that meets no failure does not prove that the end is reached.
-    for (int clean_runs = 0; clean_runs < 10; successes++) {
-      conch_memory_fail_after(successes);
-      bool answered = ask_once(self.server, way);
-      bool failed = conch_memory_stop_failing();
-      clean_runs += !failed;
-      assert_true(failed || answered);
-      assert_true(ask_once(self.server, way));
-    }
-    assert_true(successes > 15);
+    fail_each_allocation(self.server, way, ask_once);
+  }
+  stop(self);
+}
+
+#define COMPLETION "{\"model\":\"llm\",\"prompt\":[\"" WORD "\",\"" WORD "\"],\"n\":2"
+
+static const struct {
+  const char *path, *body, *word;
+  int count;
+} posts[] = {
+    {"/v2/models/m/generate", "{\"IN\":\"" WORD "\",\"other\":1}", WORD, 1},
+    {"/v2/models/thrice/generate_stream", "{\"IN\":\"" WORD "\"}", WORD, 3},
+    {"/v1/completions", COMPLETION "}", WORD, 4},
+    {"/v1/completions", COMPLETION ",\"stream\":true,\"echo\":true}", WORD, 8},
+    {"/v2/models/m/trace/setting", "{\"trace_level\":[\"TENSORS\"]}", "TENSORS", 1},
+};
+
+static bool post_once(const conch_server *server, size_t way) {
+  client self = connect_to(server, CONCH_PORT_HTTP);
+  char text[8192];
+  int size = sprintf(text, "POST %s HTTP/1.0\r\nContent-Length: %zu\r\n\r\n%s", posts[way].path,
+                     strlen(posts[way].body), posts[way].body);
+  bool sent = send_all(&self, text, (size_t)size);
+  ssize_t count = sent ? recv(self.socket, text, sizeof(text) - 1, MSG_WAITALL) : 0;
+  require(count >= 0 || errno == ECONNRESET);
+  text[CONCH_MAX(count, 0)] = '\0';
+  close(self.socket);
+  int words = 0;
+  for (const char *at = text; (at = strstr(at, posts[way].word)); at++) words++;
+  return words == posts[way].count;
+}
+
+TEST(the_same_holds_for_generation_and_traces) {
+  conch_server_options options = server_options;
+  options.trace.file = scratch_path(repository, "trace.json");
+  assert_ok(conch_trace_options_take(&options.trace, "level=TIMESTAMPS"));
+  assert_ok(conch_trace_options_take(&options.trace, "level=TENSORS"));
+  assert_ok(conch_trace_options_take(&options.trace, "rate=1"));
+  fixture self = start_with(&options);
+  for (size_t way = 0; way < CONCH_COUNT_OF(posts); way++) {
+    fail_each_allocation(self.server, way, post_once);
   }
   stop(self);
 }
@@ -224,6 +291,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(serving_stops_going_to_the_heap),
       cmocka_unit_test(any_allocation_may_fail_and_the_next_request_works),
+      cmocka_unit_test(the_same_holds_for_generation_and_traces),
       cmocka_unit_test(a_start_that_runs_out_of_memory_leaves_nothing),
       cmocka_unit_test(servers_in_one_process_are_independent),
   };

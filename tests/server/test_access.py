@@ -81,11 +81,12 @@ def test_only_its_own_key_opens_an_api(locked, api):
     wrong += [right[:-1], right * 2, right.upper(), ""]
     routes, methods = APIS[api]
     for route in routes:
-        assert status_of(locked, route) == 403
-        assert {status_of(locked, route, {"key": value}) for value in wrong} == {403}
-        assert status_of(locked, route, {"Authorization": f"Bearer {wrong[0]}"}) == 403
-        assert status_of(locked, route, {"KEY": right}) != 403
-        assert status_of(locked, route, {"Authorization": f"Bearer {right}"}) != 403
+        refusal = 401 if "/v1/" in route else 403
+        assert status_of(locked, route) == refusal
+        assert {status_of(locked, route, {"key": value}) for value in wrong} == {refusal}
+        assert status_of(locked, route, {"Authorization": f"Bearer {wrong[0]}"}) == refusal
+        assert status_of(locked, route, {"KEY": right}) != refusal
+        assert status_of(locked, route, {"Authorization": f"Bearer {right}"}) != refusal
     with Http2(locked) as client:
 
         def is_refused(method, headers):
@@ -123,7 +124,7 @@ def test_openais_client_passes_its_key(locked):
         )
 
     question = {"model": "none", "messages": [{"role": "user", "content": "Hello"}]}
-    with client("wrong") as stranger, pytest.raises(openai.PermissionDeniedError):
+    with client("wrong") as stranger, pytest.raises(openai.AuthenticationError):
         stranger.chat.completions.create(**question)
     with client(secret("inference")) as member, pytest.raises(openai.NotFoundError):
         member.chat.completions.create(**question)

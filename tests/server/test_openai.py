@@ -86,10 +86,11 @@ def test_models(server, client):
         assert caught.value.code == "model_not_found"
     with (
         connect(server, "wrong") as stranger,
-        pytest.raises(openai.PermissionDeniedError) as caught,
+        pytest.raises(openai.AuthenticationError) as caught,
     ):
         stranger.models.list()
-    assert "restricted" in caught.value.body["message"]
+    assert caught.value.code == "invalid_api_key"
+    assert caught.value.response.headers["WWW-Authenticate"] == "Bearer"
 
 
 def test_a_completion(server, client):
