@@ -9,6 +9,9 @@ import pytest
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from support.filter import Refusal, run_filter
 
+# Python grumbles about the code that Jinja makes of odd expressions.
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:invalid escape")
+
 VARIABLES = {
     "messages": [
         {"role": "system", "content": "  Be brief.\n"},
@@ -118,6 +121,7 @@ SUPPORTED = r"""
 {% set ns = namespace(a=1) %}{% for n in numbers %}{% set ns.a = ns.a + n %}{% endfor %}{{ ns.a }}
 {% set a, b = 1, 2 %}{% set c %} {{ a }}{{ b }} {% endset %}[{{ c }}]
 {% macro f(n, end='.') %}{{ n }}{{ f(n - 1, end=end) if n else end }}{% endmacro %}{{ f(3) }}
+{% for a in [1] %}[{{ zero }}{{ half }}]{% endfor %}{% set zero = 1 %}{% set half = half + 1 %}
 {% for a in [1, 2] %}{% for b in [3] %}{{ loop.index }}{% endfor %}{{ loop.index }}{% endfor %}
 """.strip().splitlines()  # noqa: E501
 
@@ -279,6 +283,10 @@ REFUSED = {
     "{% if zero %}": "expected 'endif', but the template ends",
     "{{ 'a }}": "this string is never closed",
     "{% break %}": "outside a loop",
+    "{{ {(1, words): 1} }}": "a list cannot be a key",
+    "{{ table.keys() == table.keys() }}": "comparing a",
+    "{{ words|select|last }}": "'last' does not work on generator",
+    "{% set g = words|select %}{{ g|first }}{{ g|list }}": "a second pass",
 }
 
 ENDLESS = {
@@ -297,6 +305,7 @@ ENDLESS = {
     "{{ " + "(" * 9999: "nested more than 100 deep",
     "{% if 1 %}" * 9999: "nested more than 100 deep",
     "{{ 1" + " + 1" * 99999 + " }}": "levels of nesting",
+    "".join(f"{{{{ a{i} }}}}" for i in range(9999)): "more than 1024 variables",
     "x" * (2**20 + 1): "the limit is 1048576",
 }
 

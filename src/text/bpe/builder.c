@@ -117,6 +117,12 @@ conch_status conch_tokenizer_match_whole(conch_tokenizer *tokenizer, conch_added
   size_t index = normalized ? tokenizer->normalized_step : 0;
   if (index > 1) {
     CONCH_TRY(conch_bpe_steps_rewrite(&tokenizer->steps, index, &tokenizer->arena, &token.content));
+    if (token.content.size > CONCH_BPE_MAX_TOKEN_SIZE) {
+      return conch_invalid("token %d has more than %d bytes once it is normalized", token.id,
+                           CONCH_BPE_MAX_TOKEN_SIZE);
+    }
+    entry->bytes = token.content.data;
+    entry->byte_count = (uint16_t)token.content.size;
   }
   if (token.content.size == 0) return CONCH_OK;
   conch_bpe_step *step = &tokenizer->steps.items[index];

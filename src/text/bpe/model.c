@@ -195,7 +195,9 @@ conch_status conch_bpe_finish(conch_bpe_model *model, conch_bpe_decoding decodin
     conch_bpe_token *token = &model->tokens[id];
     if (!token->in_vocabulary && !token->added) continue;
     char room[CONCH_BPE_MAX_TOKEN_SIZE];
-    conch_text spelling = conch_bpe_spelling(model, (int32_t)id), bytes = spelling;
+    conch_text spelling = token->bytes ? (conch_text){token->bytes, token->byte_count}
+                                       : conch_bpe_spelling(model, (int32_t)id);
+    conch_text bytes = spelling;
     if (!decoding.byte_level) bytes = read_piece(spelling, decoding, room);
     if (decoding.byte_level && !token->added) bytes = read_alphabet(spelling, room);
     token->bytes = conch_text_equal(bytes, spelling)

@@ -8,7 +8,7 @@ enum { CONCH_BPE_MAX_TOKENS = 1 << 21, CONCH_BPE_MAX_TOKEN_SIZE = 4096 };
 
 typedef struct conch_bpe_token {
   const char *spelling;  // NULL for an id that is not used
-  const char *bytes;     // what it decodes to
+  const char *bytes;     // what it decodes to; until the finish, its normalized spelling or NULL
   uint16_t spelling_size, byte_count;
   bool in_vocabulary;  // words may become it
   bool added;          // it is found whole in the text

@@ -25,8 +25,9 @@ conch_value conch_jinja_attribute(jinja_run *run, conch_value object, conch_text
   conch_value method = conch_jinja_method(run, object, name);
   if (method.kind != CONCH_VALUE_UNDEFINED) return method;
   if (object.kind == CONCH_VALUE_NAMESPACE) object = *(const conch_value *)object.object;
-  const conch_value *member =
-      object.kind == CONCH_VALUE_DICT ? conch_jinja_find(run, object, conch_string_value(name)) : NULL;
+  const conch_value *member = object.kind == CONCH_VALUE_DICT
+                                  ? conch_jinja_find(run, object, conch_string_value(name))
+                                  : NULL;
   return member ? *member : conch_undefined_value(name);
 }
 
@@ -49,7 +50,8 @@ static conch_text take_characters(conch_text *rest, int64_t count) {
 }
 
 conch_value conch_jinja_item(jinja_run *run, conch_value object, conch_value key) {
-  if (object.kind == CONCH_VALUE_UNDEFINED) return conch_jinja_misuse(run, CONCH_TEXT("[]"), object);
+  if (object.kind == CONCH_VALUE_UNDEFINED)
+    return conch_jinja_misuse(run, CONCH_TEXT("[]"), object);
   const conch_value *member =
       object.kind == CONCH_VALUE_DICT ? conch_jinja_find(run, object, key) : NULL;
   if (member) return *member;
@@ -98,7 +100,23 @@ conch_value conch_jinja_slice(jinja_run *run, conch_value object, const conch_va
   return is_string ? conch_jinja_take_string(run, mark) : chosen;
 }
 
+// Python would go on from wherever its last reader stopped, so a generator may be read only once.
+// An impossible first item marks one that has been.
+static conch_value drain(jinja_run *run, conch_value generator) {
+  conch_value list = conch_empty_value(CONCH_VALUE_LIST);
+  if (!generator.count) return list;
+  conch_value *first = generator.items;
+  if (first->kind == CONCH_VALUE_GENERATOR && first->count == SIZE_MAX) {
+    conch_jinja_refuse(run, "a second pass over a filter's result without", CONCH_TEXT("|list"));
+    return list;
+  }
+  for (size_t i = 0; i < generator.count; i++) conch_jinja_append(run, &list, generator.items[i]);
+  *first = (conch_value){.kind = CONCH_VALUE_GENERATOR, .count = SIZE_MAX};
+  return list;
+}
+
 conch_value conch_jinja_iterate(jinja_run *run, conch_value value) {
+  if (value.kind == CONCH_VALUE_GENERATOR) return drain(run, value);
   conch_value list = conch_empty_value(CONCH_VALUE_LIST);
   if (conch_value_has_items(value)) {
     list.items = value.items;

@@ -45,6 +45,9 @@ static conch_value or_default(jinja_run *run, const jinja_arguments *call) {
 // list, first, last and reverse.
 static conch_value from_items(jinja_run *run, const jinja_arguments *call) {
   conch_jinja_bind(run, call, "", 0, NULL);
+  if (call->subject.kind == CONCH_VALUE_GENERATOR && conch_text_is(call->name, "last")) {
+    return conch_jinja_misuse(run, call->name, call->subject);
+  }
   conch_value list = conch_jinja_iterate(run, call->subject);
   if (conch_text_is(call->name, "list")) return list;
   if (!conch_text_is(call->name, "reverse")) {
@@ -53,7 +56,8 @@ static conch_value from_items(jinja_run *run, const jinja_arguments *call) {
   }
   conch_value backwards[] = {JINJA_NONE, JINJA_NONE, conch_integer_value(-1)};
   conch_value_kind kind = call->subject.kind;
-  conch_value result = conch_jinja_slice(run, kind == CONCH_VALUE_STRING ? call->subject : list, backwards);
+  conch_value result =
+      conch_jinja_slice(run, kind == CONCH_VALUE_STRING ? call->subject : list, backwards);
   if (result.kind == CONCH_VALUE_LIST && kind != CONCH_VALUE_GENERATOR) {
     result.kind = CONCH_VALUE_GENERATOR;
   }
@@ -115,7 +119,8 @@ static conch_value items_to_sift(jinja_run *run, const jinja_arguments *call) {
 // select, reject, selectattr and rejectattr.
 static conch_value sift(jinja_run *run, const jinja_arguments *call) {
   size_t paths = conch_text_ends_with(call->name, "attr");
-  if (call->values.count < paths) return conch_jinja_fail(run, conch_invalid("expected an attribute"));
+  if (call->values.count < paths)
+    return conch_jinja_fail(run, conch_invalid("expected an attribute"));
   bool has_test = call->values.count > paths, wanted = conch_text_starts_with(call->name, "select");
   jinja_arguments test = has_test ? inner_call(run, call, paths) : *call;
   conch_value list = items_to_sift(run, call);
@@ -147,11 +152,12 @@ static conch_value map(jinja_run *run, const jinja_arguments *call) {
 }
 
 // A sorted copy. Strings compare in lower case unless `keeps_case`.
-static conch_value sort_by(jinja_run *run, conch_value list, conch_value path, conch_value keeps_case,
-                           conch_value reversed) {
+static conch_value sort_by(jinja_run *run, conch_value list, conch_value path,
+                           conch_value keeps_case, conch_value reversed) {
   conch_value sorted = conch_empty_value(CONCH_VALUE_LIST), keys = sorted;
   for (size_t i = 0; i < list.count && !run->status; i++) {
-    jinja_arguments key = {.name = CONCH_TEXT("lower"), .subject = follow(run, list.items[i], path)};
+    jinja_arguments key = {.name = CONCH_TEXT("lower"),
+                           .subject = follow(run, list.items[i], path)};
     bool lowers = key.subject.kind == CONCH_VALUE_STRING && !conch_value_is_true(keeps_case);
     conch_jinja_append(run, &keys, lowers ? conch_jinja_change_case(run, &key) : key.subject);
     conch_jinja_append(run, &sorted, list.items[i]);
@@ -176,22 +182,39 @@ static conch_value sort_dict(jinja_run *run, const jinja_arguments *call) {
   if (!by_value && !conch_value_is_string(given[1], "key")) {
     return conch_jinja_fail(run, conch_invalid("'by' should be 'key' or 'value'"));
   }
-  if (call->subject.kind != CONCH_VALUE_DICT) return conch_jinja_misuse(run, call->name, call->subject);
-  return sort_by(run, conch_jinja_pairs(run, call->subject), conch_integer_value(by_value), given[0],
-                 given[2]);
+  if (call->subject.kind != CONCH_VALUE_DICT)
+    return conch_jinja_misuse(run, call->name, call->subject);
+  return sort_by(run, conch_jinja_pairs(run, call->subject), conch_integer_value(by_value),
+                 given[0], given[2]);
 }
 
 conch_value conch_jinja_filter(jinja_run *run, const jinja_arguments *call) {
-  static const jinja_builtin filters[] = {
-      {"trim", apply_method},  {"length", length},        {"tojson", conch_jinja_to_json},
-      {"string", string},      {"safe", string},          {"count", length},
-      {"default", or_default}, {"d", or_default},         {"join", join},
-      {"list", from_items},    {"first", from_items},     {"last", from_items},
-      {"reverse", from_items}, {"items", items},          {"select", sift},
-      {"reject", sift},        {"selectattr", sift},      {"rejectattr", sift},
-      {"map", map},            {"sort", sort},            {"dictsort", sort_dict},
-      {"upper", apply_method}, {"lower", apply_method},   {"capitalize", apply_method},
-      {"replace", apply_method}, {0}};
+  static const jinja_builtin filters[] = {{"trim", apply_method},
+                                          {"length", length},
+                                          {"tojson", conch_jinja_to_json},
+                                          {"string", string},
+                                          {"safe", string},
+                                          {"count", length},
+                                          {"default", or_default},
+                                          {"d", or_default},
+                                          {"join", join},
+                                          {"list", from_items},
+                                          {"first", from_items},
+                                          {"last", from_items},
+                                          {"reverse", from_items},
+                                          {"items", items},
+                                          {"select", sift},
+                                          {"reject", sift},
+                                          {"selectattr", sift},
+                                          {"rejectattr", sift},
+                                          {"map", map},
+                                          {"sort", sort},
+                                          {"dictsort", sort_dict},
+                                          {"upper", apply_method},
+                                          {"lower", apply_method},
+                                          {"capitalize", apply_method},
+                                          {"replace", apply_method},
+                                          {0}};
   jinja_function *filter = conch_jinja_look_up(filters, call->name);
   return filter ? filter(run, call) : conch_jinja_refuse(run, "the filter", call->name);
 }

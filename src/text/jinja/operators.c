@@ -44,7 +44,11 @@ bool conch_jinja_equal(jinja_run *run, conch_value left, conch_value right) {
            conch_text_equal(left.text, right.text);
   }
   if (conch_value_is_nothing(left)) return true;
-  if (left.kind >= CONCH_VALUE_GENERATOR) return left.object == right.object;
+  if (left.kind == CONCH_VALUE_VIEW || left.kind == CONCH_VALUE_GENERATOR) {
+    conch_jinja_refuse(run, "comparing a", conch_text_of(conch_value_type_name(left)));
+    return false;
+  }
+  if (left.kind > CONCH_VALUE_GENERATOR) return left.object == right.object;
   if (left.count != right.count || !conch_jinja_enter(run)) return false;
   bool equal = left.kind == CONCH_VALUE_DICT ? equal_dicts(run, left, right)
                                              : count_equal_items(run, left, right) == left.count;
@@ -66,7 +70,8 @@ static bool is_list_or_tuple(conch_value value) {
 }
 
 int conch_jinja_order(jinja_run *run, conch_value left, conch_value right) {
-  if (conch_value_is_number(left) && conch_value_is_number(right)) return order_numbers(left, right);
+  if (conch_value_is_number(left) && conch_value_is_number(right))
+    return order_numbers(left, right);
   if (left.kind == CONCH_VALUE_STRING && right.kind == CONCH_VALUE_STRING) {
     if (!conch_jinja_spend_on_bytes(run, CONCH_MIN(left.text.size, right.text.size))) return 0;
     int order = conch_text_compare(left.text, right.text);

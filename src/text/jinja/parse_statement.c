@@ -178,5 +178,5 @@ conch_status conch_jinja_parse(conch_text source, conch_arena *arena, jinja_node
   conch_jinja_advance(&self.scanner);
   *out_body = parse_body(&self);
   if (self.scanner.token.kind != JINJA_TOKEN_END) conch_jinja_reject(&self, "a statement");
-  return self.scanner.status;
+  return self.scanner.status ? self.scanner.status : conch_jinja_settle_scopes(out_body, arena);
 }

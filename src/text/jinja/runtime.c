@@ -29,9 +29,9 @@ conch_value conch_jinja_misuse(jinja_run *run, conch_text what, conch_value valu
 }
 
 static bool exceed(jinja_run *run, int limit, const char *unit) {
-  conch_jinja_fail(run, conch_fail(CONCH_RESOURCE_EXHAUSTED,
-                                   "the template needs more than %d %s, and may never end", limit,
-                                   unit));
+  conch_jinja_fail(
+      run, conch_fail(CONCH_RESOURCE_EXHAUSTED,
+                      "the template needs more than %d %s, and may never end", limit, unit));
   return false;
 }
 
@@ -115,7 +115,19 @@ void conch_jinja_append(jinja_run *run, conch_value *list, conch_value item) {
   if (room) *room = item;
 }
 
+// Python's rule: nothing that can change.
+static void check_key(jinja_run *run, conch_value key) {
+  if (key.kind == CONCH_VALUE_LIST || key.kind == CONCH_VALUE_DICT ||
+      key.kind == CONCH_VALUE_VIEW) {
+    conch_jinja_fail(run, conch_invalid("a %s cannot be a key", conch_value_type_name(key)));
+  }
+  if (key.kind != CONCH_VALUE_TUPLE || !conch_jinja_enter(run)) return;
+  for (size_t i = 0; i < key.count && conch_jinja_spend(run, 1); i++) check_key(run, key.items[i]);
+  run->depth--;
+}
+
 conch_value *conch_jinja_find(jinja_run *run, conch_value dict, conch_value key) {
+  check_key(run, key);
   if (!conch_jinja_spend(run, dict.count / KEYS_PER_STEP)) return NULL;
   for (size_t i = dict.count; i-- > 0;) {
     if (conch_jinja_equal(run, dict.items[2 * i], key)) return &dict.items[2 * i + 1];

@@ -25,14 +25,14 @@ typedef enum jinja_node_kind {
   JINJA_OR,           // left, right
   JINJA_CONDITIONAL,  // condition, value, alternative
 
-  JINJA_PRINT,     // value
-  JINJA_IF,        // a list of JINJA_BRANCH
-  JINJA_BRANCH,    // condition or NULL, body
-  JINJA_FOR,       // JINJA_ITERATE, body, body for no items
-  JINJA_ITERATE,   // target, items, condition
-  JINJA_SET,       // target, value or NULL, body
-  JINJA_MACRO,     // parameters: names, whose a is their default; body
-  JINJA_SCOPE,     // body
+  JINJA_PRINT,    // value
+  JINJA_IF,       // a list of JINJA_BRANCH
+  JINJA_BRANCH,   // condition or NULL, body
+  JINJA_FOR,      // JINJA_ITERATE, body, body for no items
+  JINJA_ITERATE,  // target, items, condition
+  JINJA_SET,      // target, value or NULL, body
+  JINJA_MACRO,    // parameters: names, whose a is their default; body
+  JINJA_SCOPE,    // body
   JINJA_BREAK,
   JINJA_CONTINUE,
 } jinja_node_kind;
@@ -48,3 +48,5 @@ typedef struct jinja_node {
 
 // `source` is UTF-8, ends its lines with LF alone, and must outlive the tree.
 conch_status conch_jinja_parse(conch_text source, conch_arena *arena, jinja_node **out_body);
+// The last step of that, for a tree without errors.
+conch_status conch_jinja_settle_scopes(jinja_node **body, conch_arena *arena);
