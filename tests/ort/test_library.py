@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.llm_models import tiny_model
+from support.llm_onnx import write_onnx_folder
 from support.onnx_cases import assert_same, onnxruntime
 from support.onnx_graphs import IDENTITY, SLOW, Runner, ask, model, parameters, tensor
 from support.paths import BUILD, CONCH, CONCH_WITH_PROBE, ROOT
@@ -80,6 +82,10 @@ def test_every_declared_slot_is_called(run):
     with run.serve({"slow": model(SLOW)}) as server, pytest.raises(InferenceServerException):
         endless = {"x": np.ones(1, np.float32), "turns": np.array([1 << 60])}
         ask(server, "slow", endless, client_timeout=1)
+    decoder = write_onnx_folder(tiny_model(), run.folder / "decoder")
+    flags = ["--prompt=a", "--max-new-tokens=1", "--set=MAX_PROMPT_LEN=64", "--set=EXPORT_BLOB=YES"]
+    generate = [CONCH, "generate", decoder, *flags]
+    subprocess.run(generate, env=run.environment, stdout=subprocess.DEVNULL, check=True)
 
     assert {call.split()[0] for call in run.calls} - {"loaded"} == set(SLOTS)
     complaints = [call.split(" said ") for call in run.calls if " said " in call]

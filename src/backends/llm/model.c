@@ -5,7 +5,9 @@
 static conch_status choose_kind(const conch_llm_files *files, conch_llm_options *options) {
   if (options->kind == CONCH_LLM_BY_FILES) {
     bool only_graph = files->format == CONCH_LLM_NO_WEIGHTS && files->onnx_name;
-    bool stage_blobs = options->prefill.blob_path || options->generate.blob_path;
+    bool stage_blobs = options->prefill.blob_path || options->generate.blob_path ||
+                       (options->use_blobs && files->format == CONCH_LLM_NO_WEIGHTS &&
+                        conch_llm_store_has(&files->store, "generate.blob"));
     options->kind = only_graph || stage_blobs ? CONCH_LLM_STATELESS : CONCH_LLM_STATEFUL;
   }
   if (options->kind == CONCH_LLM_STATELESS && options->weights != CONCH_LLM_WEIGHTS_KEPT)
