@@ -17,6 +17,7 @@ import idle
 import load
 import numpy as np
 import overload
+import reloading
 import servers
 import xgboost
 from load import Rows, Run, print_row
@@ -143,6 +144,7 @@ def main() -> None:
         bench = Bench(stack)
         footprint = bench.measure_footprint()
         print_serving(bench.measure_serving())
+        reloading.measure(bench.model, bench.rows)
         bench.measure_pressure()
     goals = (("Start to ready", 50, "ms"), ("Idle memory", 15, "MB"), ("Stripped size", 2, "MB"))
     for value, (what, goal, unit) in zip(footprint, goals, strict=True):

@@ -12,6 +12,7 @@ static const struct {
   const char *summary;
 } commands[] = {
     {"serve", conch_cli_serve, "Serve a model repository over Triton's HTTP and gRPC protocols"},
+    {"check", conch_cli_check, "Say which models of a Triton repository will run, and why not"},
     {"run", conch_cli_run, "Run a file through a model"},
     {"compare", conch_cli_compare, "Compare two results, or a model's on two devices"},
     {"simulate", conch_cli_simulate, "Write simulated detector events with their truth"},

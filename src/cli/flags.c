@@ -75,21 +75,24 @@ static conch_status refuse_unknown(const conch_command_line *line, const char *w
 static const conch_flag *find_flag(const conch_command_line *line, const char *word,
                                    const char **out_value) {
   conch_text name = {word + 2, strcspn(word + 2, "=")};
+  *out_value = name.data[name.size] ? name.data + name.size + 1 : NULL;
+  const conch_flag *begun = NULL;
+  size_t begun_count = 0;
   for (const conch_flag *const *table = line->tables; *table; table++) {
     for (const conch_flag *flag = *table; flag->name; flag++) {
       if (word[1] == flag->letter) {
         *out_value = word[2] ? word + 2 + (word[2] == '=') : NULL;
         return flag;
       }
-      bool named =
-          conch_text_is(name, flag->name) || (flag->alias && conch_text_is(name, flag->alias));
-      if (word[1] == '-' && named) {
-        *out_value = name.data[name.size] ? name.data + name.size + 1 : NULL;
+      if (word[1] != '-') continue;
+      if (conch_text_is(name, flag->name) || (flag->alias && conch_text_is(name, flag->alias)))
         return flag;
-      }
+      if (strncmp(flag->name, name.data, name.size) != 0) continue;
+      begun = flag;
+      begun_count++;
     }
   }
-  return NULL;
+  return line->abbreviates && begun_count == 1 ? begun : NULL;
 }
 
 static conch_status set_choice(const conch_flag *flag, const char *value, conch_arena *arena) {

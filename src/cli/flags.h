@@ -46,6 +46,7 @@ typedef struct conch_command_line {
   const conch_flag *const *tables;  // ends with NULL
   const char *const *operands;      // the names of the required operands, ending with NULL; or NULL
   const bool *excuses_last;         // optional: once true, the last operand may be left out
+  bool abbreviates;  // as with getopt_long, the start of only one flag's name stands for it
 
   // Filled by the parse. The strings are argv's.
   const char *operand_values[4];

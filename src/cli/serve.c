@@ -12,7 +12,6 @@
 #include "base/thread.h"
 #include "cli/cli.h"
 #include "cli/serve_flags.h"
-#include "cli/serve_table.h"
 
 // Supervisors often signal a process and then its group: that is not a user's impatience.
 #define ECHO_TIME CONCH_SECOND
@@ -55,24 +54,6 @@ static void *watch_signals(void *context) {
             number ? "a second signal was received" : "a model did not stop when asked");
   conch_serve_log_flush(run->log);
   _exit(number ? EXIT_FAILED : 0);
-}
-
-static conch_status load_models(serving *run, conch_engine *engine) {
-  const conch_words *repositories = &run->options.repositories;
-  for (size_t i = 0; i < repositories->count; i++) {
-    CONCH_TRY(conch_engine_add_repository(engine, repositories->items[i]));
-  }
-  // The engine has logged each failure.
-  conch_status failure = conch_engine_load_all(engine);
-  bool fatal = failure && run->options.exit_on_error;
-  conch_status_free(failure);
-
-  conch_bytes table = {0};
-  conch_status status = conch_serve_write_table(engine, &table);
-  if (!status) run->logger.write(run->log, CONCH_LOG_INFO, "serve.c", __LINE__, table.data);
-  conch_bytes_clear(&table);
-  if (status || !fatal) return status ? status : conch_engine_check_modifiers(engine);
-  return conch_invalid("failed to load all models; --exit-on-error=false serves the others");
 }
 
 static conch_status show_configs(conch_engine *engine) {
@@ -121,11 +102,12 @@ static conch_status run_engine(serving *run) {
   const char *id = run->options.id;
   CONCH_LOG(&run->logger, INFO, "conch " CONCH_VERSION "%s%s", id ? ", server id " : "",
             id ? id : "");
+  conch_triton_flags_note(&run->options.triton, &run->logger);
   conch_engine_options options = run->options.common.engine;
   options.logger = run->logger;
   conch_engine *engine;
   CONCH_TRY(conch_engine_create(&options, &engine));
-  conch_status status = load_models(run, engine);
+  conch_status status = conch_serve_models_load(&run->options.models, engine);
   if (!status)
     status =
         run->options.common.show_config ? show_configs(engine) : serve_until_signalled(run, engine);

@@ -19,7 +19,6 @@ typedef struct flag_values {
   int64_t exit_timeout;
   conch_guard_flags guards;
   conch_monitor_flags monitor;
-  int control_mode;
   bool shares_memory, sharing_given;
 } flag_values;
 
@@ -44,22 +43,15 @@ static conch_status parse_backend_config(void *context, const char *value) {
   return CONCH_OK;
 }
 
+static bool is_named_triton(char **argv) {
+  return conch_text_is(conch_path_name(argv[0]), "tritonserver");
+}
+
 static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values *values,
                           conch_serve_options *options) {
-  conch_engine_options *engine = &options->common.engine;
-  const conch_flag models[] = {
-      {"model-repository", "DIR", "A folder of models to serve. Repeatable.",
-       .words = &options->repositories, .alias = "model-store"},
-      {"model-config-name", "NAME", "Prefer a model's configs/NAME.pbtxt to its config.pbtxt.",
-       .text = &engine->config_name},
-      {"disable-auto-complete-config", NULL, "Fail a model that has no config file.",
-       .boolean = &engine->require_config, .alias = "strict-model-config"},
-      {"model-control-mode", "MODE", NULL, .choice = &values->control_mode,
-       .choices = (const char *const[]){"none", NULL}},
+  const conch_flag general[] = {
       {"backend-config", "[BACKEND,]KEY=VALUE", "A setting for a back end, or for all. Repeatable.",
        .parse = parse_backend_config, .context = &options->common},
-      {"exit-on-error", NULL, "Exit if a model fails to load. Default true.",
-       .boolean = &options->exit_on_error},
       {"strict-readiness", NULL, "Be ready only while every model is. Default true.",
        .boolean = &options->server.strict_readiness},
       {"exit-timeout-secs", "N", "How long to wait for requests at shutdown. Default 30.",
@@ -95,9 +87,11 @@ static conch_status parse(int argc, char **argv, conch_arena *arena, flag_values
   conch_command_line line = {
       .usage = "conch serve --model-repository DIR",
       .summary = "Serves models over Triton's HTTP and gRPC protocols, until SIGINT or SIGTERM.",
-      .tables = (const conch_flag *const[]){models, options->common.flags, ports, guards->tls,
-                                            guards->access, guards->limits, guards->keepalive,
-                                            values->monitor.table, NULL}};
+      .tables = (const conch_flag *const[]){options->models.flags, general, options->common.flags,
+                                            ports, guards->tls, guards->access, guards->limits,
+                                            guards->keepalive, values->monitor.table,
+                                            options->triton.flags, NULL},
+      .abbreviates = is_named_triton(argv)};
   conch_status status = conch_flags_parse(&line, argc, argv, arena);
   options->help_shown = line.help_shown;
   return status;
@@ -123,19 +117,19 @@ static void apply(flag_values *values, conch_serve_options *options) {
 
 conch_status conch_serve_parse_flags(int argc, char **argv, const conch_backend *const *backends,
                                      conch_arena *arena, conch_serve_options *out_options) {
-  *out_options = (conch_serve_options){.server.strict_readiness = true, .exit_on_error = true};
+  *out_options = (conch_serve_options){.server.strict_readiness = true};
   conch_common_options_init(&out_options->common, backends, arena);
-  bool as_triton = conch_text_is(conch_path_name(argv[0]), "tritonserver");
-  const char *address = as_triton ? "0.0.0.0" : "127.0.0.1";
+  conch_serve_models_init(&out_options->models, &out_options->common.engine);
+  conch_triton_flags_init(&out_options->triton);
+  const char *address = is_named_triton(argv) ? "0.0.0.0" : "127.0.0.1";
   flag_values values = {.http = {.allowed = true, .number = 8000, .address = address},
                         .grpc = {.allowed = true, .number = 8001, .address = address},
                         .metrics = {.allowed = true, .number = 8002},
                         .exit_timeout = 30};
   CONCH_TRY(parse(argc, argv, arena, &values, out_options));
   if (out_options->help_shown) return CONCH_OK;
-  if (!out_options->repositories.count) {
-    return conch_invalid("--model-repository must name a folder of models");
-  }
+  CONCH_TRY(conch_serve_models_apply(&out_options->models));
+  CONCH_TRY(conch_triton_flags_check(&out_options->triton));
   if (!values.http.allowed && !values.grpc.allowed) {
     return conch_invalid("--allow-http and --allow-grpc cannot both be false");
   }

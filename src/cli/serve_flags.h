@@ -3,15 +3,17 @@
 
 #include "cli/options.h"
 #include "cli/serve_log.h"
+#include "cli/serve_models.h"
+#include "cli/triton_flags.h"
 #include "server/server.h"
 
 typedef struct conch_serve_options {
   conch_common_options common;
   conch_server_options server;
   conch_log_settings log;
-  conch_words repositories;
+  conch_serve_models models;
+  conch_triton_flags triton;
   const char *id;
-  bool exit_on_error;
   int64_t exit_timeout;  // in nanoseconds
   bool help_shown;
 } conch_serve_options;

@@ -44,6 +44,11 @@ static conch_status write_table(conch_engine *engine, conch_arena *arena, conch_
   conch_index_entry *entries;
   size_t count;
   CONCH_TRY(conch_engine_index(engine, (conch_text){0}, arena, &entries, &count));
+  size_t tried = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (entries[i].state != CONCH_MODEL_LISTED) entries[tried++] = entries[i];
+  }
+  count = tried;
   table_row *rows = CONCH_ARENA_NEW(arena, table_row, count + 1);
   if (!rows) return conch_out_of_memory();
   size_t widths[COLUMNS] = {0};

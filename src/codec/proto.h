@@ -127,6 +127,11 @@ conch_status conch_proto_parse_text(const conch_proto_message *message, conch_te
 void conch_proto_write_json(const conch_proto_message *message, const void *value,
                             conch_json_writer *writer);
 
+// Reads that, and protobuf's own dialect: names in lowerCamelCase, numbers as strings, enums as
+// numbers, and null for a field that is not given. Strings are copies that end in NUL.
+conch_status conch_proto_parse_json(const conch_proto_message *message, conch_text text,
+                                    conch_arena *arena, void *out_value);
+
 // The copy shares nothing with `value`, and its strings end in NUL.
 conch_status conch_proto_copy(const conch_proto_message *message, const void *value,
                               conch_arena *arena, void *out_value);

@@ -38,6 +38,9 @@ CONCH_MUST_USE void *conch_proto_place(const conch_proto_message *message,
 const conch_proto_field *conch_proto_rival(const conch_proto_message *message,
                                            const conch_proto_field *field, const void *value);
 
+// The field that `typed` most likely misspells, or NULL.
+const char *conch_proto_nearest_name(const conch_proto_message *message, conch_text typed);
+
 // The last step of reading: makes every map's keys unique, and gives it the values that it lacks.
 conch_status conch_proto_settle_maps(const conch_proto_message *message, void *value,
                                      conch_arena *arena);

@@ -41,6 +41,25 @@ static conch_status reshape(conch_text name, dims from, dims to, size_t batch_ra
   return CONCH_OK;
 }
 
+conch_status conch_reshape_input(const conch_model_config *config, size_t input, conch_arena *arena,
+                                 conch_column *column) {
+  const conch_config_input *declared = &config->input[input];
+  // A ragged input reaches the model flat, so no other shape would mean anything.
+  if (!declared->reshape || declared->allow_ragged_batch || !column->type) return CONCH_OK;
+  return reshape(declared->name, (dims){declared->dims, declared->dims_count},
+                 (dims){declared->reshape->shape, declared->reshape->shape_count},
+                 config->max_batch_size > 0, arena, column);
+}
+
+conch_status conch_reshape_output(const conch_model_config *config, size_t output,
+                                  conch_arena *arena, conch_column *column) {
+  const conch_config_output *declared = &config->output[output];
+  if (!declared->reshape) return CONCH_OK;
+  return reshape(declared->name, (dims){declared->reshape->shape, declared->reshape->shape_count},
+                 (dims){declared->dims, declared->dims_count}, config->max_batch_size > 0, arena,
+                 column);
+}
+
 size_t conch_count_model_inputs(const conch_model_config *config) {
   size_t count = config->input_count;
   for (size_t i = 0; i < config->batch_input_count; i++) {
@@ -61,8 +80,12 @@ static int64_t count_elements(const int64_t *shape, size_t rank) {
 
 // Triton counts by request. A ragged request stands for one request per entry, so it counts so.
 static size_t count_by_request(const conch_work *work, size_t input, int64_t *out_counts) {
+  const conch_column *joined = &work->inputs[input];
   size_t parts = 0;
   for (size_t i = 0; i < work->item_count; i++) {
+    int64_t row = i ? work->items[i - 1].first_entry + work->items[i - 1].entries : 0;
+    for (; row < work->items[i].first_entry; row++)  // the slots of idle sequences
+      out_counts[parts++] = count_elements(conch_column_entry_shape(joined, row), joined->rank - 1);
     const conch_column *own = work->items[i].request->ticket->inputs[input];
     if (!conch_column_is_ragged(own)) {
       out_counts[parts++] = count_elements(own->shape, own->rank);
@@ -148,14 +171,8 @@ static conch_status make_batch_input(const conch_model_config *config,
 
 conch_status conch_adapt_inputs(const conch_model_config *config, conch_work *work,
                                 conch_column *inputs) {
-  for (size_t i = 0; i < config->input_count; i++) {
-    const conch_config_input *declared = &config->input[i];
-    // A ragged input reaches the model flat, so no other shape would mean anything.
-    if (!declared->reshape || declared->allow_ragged_batch || !inputs[i].type) continue;
-    CONCH_TRY(reshape(declared->name, (dims){declared->dims, declared->dims_count},
-                      (dims){declared->reshape->shape, declared->reshape->shape_count},
-                      config->max_batch_size > 0, &work->arena, &inputs[i]));
-  }
+  for (size_t i = 0; i < config->input_count; i++)
+    CONCH_TRY(conch_reshape_input(config, i, &work->arena, &inputs[i]));
   conch_column *made = inputs + config->input_count;
   for (size_t i = 0; i < config->batch_input_count; i++) {
     const conch_config_batch_input *declared = &config->batch_input[i];
@@ -247,7 +264,5 @@ conch_status conch_adapt_output(const conch_model_config *config, conch_work *wo
   size_t batch_rank = config->max_batch_size > 0;
   const conch_column *source = scatter_source(config, work, declared->name);
   if (source) return scatter(declared, source, batch_rank, &work->arena, column);
-  if (!declared->reshape) return CONCH_OK;
-  return reshape(declared->name, (dims){declared->reshape->shape, declared->reshape->shape_count},
-                 (dims){declared->dims, declared->dims_count}, batch_rank, &work->arena, column);
+  return conch_reshape_output(config, output, &work->arena, column);
 }

@@ -15,3 +15,9 @@ conch_status conch_adapt_inputs(const conch_model_config *config, conch_work *wo
 // Gives a model's output the layout that the config promises. Its values stay as they lie.
 conch_status conch_adapt_output(const conch_model_config *config, conch_work *work, size_t output,
                                 conch_column *column);
+
+// Only the `reshape` of the two above, for an ensemble.
+conch_status conch_reshape_input(const conch_model_config *config, size_t input, conch_arena *arena,
+                                 conch_column *column);
+conch_status conch_reshape_output(const conch_model_config *config, size_t output,
+                                  conch_arena *arena, conch_column *column);

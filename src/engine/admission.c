@@ -61,10 +61,11 @@ conch_status conch_admit_values(const conch_ticket *ticket, const conch_column *
 static conch_status admit_inputs(conch_ticket *ticket) {
   const conch_model_config *config = ticket->model->config;
   const conch_request *request = ticket->request;
+  const bool *hidden = ticket->warms_up ? NULL : ticket->model->hidden_inputs;
   for (size_t i = 0; i < request->input_count; i++) {
     const conch_column *input = &request->inputs[i];
     const conch_config_input *declared = conch_config_find_input(config, input->name);
-    if (!declared) {
+    if (!declared || (hidden && hidden[declared - config->input])) {
       return conch_invalid("unexpected inference input '%.*s' for model '%.*s'",
                            CONCH_SHOW(input->name), MODEL_NAME(ticket));
     }
@@ -82,10 +83,11 @@ static conch_status admit_inputs(conch_ticket *ticket) {
     ticket->bytes += input->size;
   }
   for (size_t index = 0; index < config->input_count; index++) {
-    if (ticket->inputs[index] || config->input[index].optional) continue;
+    if (ticket->inputs[index] || config->input[index].optional || (hidden && hidden[index]))
+      continue;
     return conch_invalid(
         "expected %zu inputs but got %zu inputs for model '%.*s': '%.*s' is missing",
-        config->input_count, request->input_count, MODEL_NAME(ticket),
+        ticket->model->shown_config->input_count, request->input_count, MODEL_NAME(ticket),
         CONCH_SHOW(config->input[index].name));
   }
   return CONCH_OK;
@@ -128,12 +130,13 @@ static conch_status check_repeat(const conch_request *request, const conch_wante
 static conch_status admit_outputs(conch_ticket *ticket) {
   const conch_model_config *config = ticket->model->config;
   const conch_request *request = ticket->request;
+  const bool *hidden = ticket->model->hidden_outputs;
   size_t *positions = ticket->output_positions, next = 0;
   for (size_t index = 0; index < config->output_count; index++) positions[index] = SIZE_MAX;
   for (size_t i = 0; i < request->output_count; i++) {
     conch_text name = request->outputs[i].name;
     const conch_config_output *declared = conch_config_find_output(config, name);
-    if (!declared) {
+    if (!declared || (hidden && hidden[declared - config->output])) {
       return conch_invalid("unexpected inference output '%.*s' for model '%.*s'", CONCH_SHOW(name),
                            MODEL_NAME(ticket));
     }

@@ -1,5 +1,7 @@
 #include "engine/config_defaults.h"
 
+enum { USUAL_IDLE_MICROSECONDS = 1000000 };
+
 static bool limits_rates(const conch_model_config *config) {
   for (size_t i = 0; i < config->instance_group_count; i++) {
     if (config->instance_group[i].rate_limiter) return true;
@@ -7,34 +9,24 @@ static bool limits_rates(const conch_model_config *config) {
   return false;
 }
 
-conch_status conch_config_check_support(const conch_model_config *config,
-                                        const conch_backend *backend, const conch_logger *logger) {
+void conch_config_warn_of_unsupported(const conch_model_config *config,
+                                      const conch_backend *backend, const conch_logger *logger) {
   bool tuned = backend && backend->reads_optimization;
   const struct {
     const char *name;
-    bool present, essential;
+    bool present;
   } fields[] = {
-      {"ensemble_scheduling", config->ensemble_scheduling, true},
-      {"sequence_batching", config->sequence_batching, true},
       {"rate_limiter", limits_rates(config)},
-      {"preserve_ordering",
-       config->dynamic_batching && config->dynamic_batching->preserve_ordering},
       {"optimization", config->optimization && !tuned},
       {"cc_model_filenames", config->cc_model_filenames_count},
-      {"model_warmup", config->model_warmup_count},
       {"model_operations", config->model_operations && !tuned},
-      {"response_cache", config->response_cache && config->response_cache->enable},
       {"runtime", config->runtime.size},
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(fields); i++) {
     if (!fields[i].present) continue;
-    if (fields[i].essential) {
-      return conch_fail(CONCH_UNSUPPORTED, "conch does not support %s", fields[i].name);
-    }
     CONCH_LOG(logger, WARNING, "model '%.*s': %s is not supported, and has no effect",
               CONCH_SHOW(config->name), fields[i].name);
   }
-  return CONCH_OK;
 }
 
 conch_status conch_config_fill_defaults(conch_model_config *config, conch_arena *arena) {
@@ -48,6 +40,9 @@ conch_status conch_config_fill_defaults(conch_model_config *config, conch_arena 
     if (!policy->latest) return conch_out_of_memory();
     policy->latest->num_versions = 1;
   }
+  conch_config_sequence_batching *sequences = config->sequence_batching;
+  if (sequences && !sequences->max_sequence_idle_microseconds)
+    sequences->max_sequence_idle_microseconds = USUAL_IDLE_MICROSECONDS;
   conch_config_dynamic_batching *batching = config->dynamic_batching;
   if (batching && !batching->preferred_batch_size_count && config->max_batch_size > 0) {
     batching->preferred_batch_size =

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "engine/loaded_model.h"
+#include "engine/confinement.h"
+#include "engine/register.h"
 
 enum { DEEPEST_NESTING = 4 };
 
@@ -31,12 +32,9 @@ static const char *cut_to_model(char *path) {
 
 static conch_status find_folder(const conch_model *dependent, conch_text name, conch_arena *arena,
                                 const char **out_folder) {
-  if (!name.size || name.size > NAME_MAX || name.data[0] == '.' ||
-      memchr(name.data, '/', name.size) || memchr(name.data, '\0', name.size)) {
-    return conch_invalid("'%.*s' is not a model's name", CONCH_SHOW(name));
-  }
-  *out_folder = conch_engine_folder_of(dependent->runtime->engine, name, arena);
-  if (*out_folder && conch_path_is_folder(*out_folder)) return CONCH_OK;
+  conch_status status = conch_register_locate(dependent->runtime->engine, name, arena, out_folder);
+  if (conch_status_code(status) != CONCH_NOT_FOUND) return status;
+  conch_status_free(status);
   // The path as the user gave it comes first, since the folder may be a link into another place.
   const conch_model_files *files = dependent->files;
   const char *own = files->folder ? files->folder : files->versions->file;
@@ -61,12 +59,18 @@ static conch_status read_local(conch_demand demand, conch_arena *arena, conch_mo
   const conch_dependency_spec *spec = demand.spec;
   const char *folder = NULL;
   CONCH_TRY(refuse_cycles(demand.dependent, spec->name));
-  CONCH_TRY(find_folder(demand.dependent, spec->name, arena, &folder));
+  conch_status search = find_folder(demand.dependent, spec->name, arena, &folder);
+  conch_status status =
+      demand.needs ? conch_needs_add(demand.needs, spec->name, search ? NULL : folder) : CONCH_OK;
+  if (search) conch_status_free(status);
+  CONCH_TRY(search ? search : status);
   if (spec->version) folder = conch_arena_printf(arena, "%s/%" PRId64, folder, spec->version);
   if (!folder) return conch_out_of_memory();
   CONCH_TRY(conch_repository_read_path(folder, &demand.dependent->runtime->options, arena, files));
   *out_version = files->versions[0];
-  return CONCH_OK;
+  if (!files->config->ensemble_scheduling) return CONCH_OK;
+  return conch_fail(CONCH_UNSUPPORTED, "model '%.*s' is an ensemble, which cannot be a producer",
+                    CONCH_SHOW(spec->name));
 }
 
 static conch_status describe_remote(conch_demand demand, conch_arena *arena,
@@ -83,7 +87,8 @@ static conch_status describe_remote(conch_demand demand, conch_arena *arena,
 conch_status conch_load_dependency(const conch_model_source *source,
                                    const conch_dependency_spec *spec,
                                    const conch_dependency **out_dependency) {
-  conch_demand demand = {source->model, spec};
+  if (source->model->files->uploaded) CONCH_TRY(conch_confine_dependency(spec));
+  conch_demand demand = {source->model, spec, source->model->demand.needs};
   conch_arena arena = {0};
   conch_model_files files = {0};
   conch_version_files version = {0};
@@ -98,7 +103,7 @@ conch_status conch_load_dependency(const conch_model_source *source,
   if (!model) return status;
   model->older_sibling = source->model->newest_dependency;
   source->model->newest_dependency = model;
-  model->as_dependency = (conch_dependency){model->config, &model->traits, &model->origin,
+  model->as_dependency = (conch_dependency){model->shown_config, &model->traits, &model->origin,
                                             model->instances[0].device, model};
   *out_dependency = &model->as_dependency;
   return CONCH_OK;

@@ -14,6 +14,13 @@
 
 typedef struct conch_engine conch_engine;
 
+// What may change the models after their first load: see control.h.
+typedef enum conch_control_mode {
+  CONCH_CONTROL_NONE,
+  CONCH_CONTROL_POLL,
+  CONCH_CONTROL_EXPLICIT,
+} conch_control_mode;
+
 // What these point to must outlive the engine. Zero means the default.
 typedef struct conch_engine_options {
   const conch_backend *const *backends;  // ends with NULL
@@ -30,6 +37,8 @@ typedef struct conch_engine_options {
   size_t modifier_count;
   const char *config_name;  // prefers configs/NAME.pbtxt to config.pbtxt
   bool require_config;      // a model without a config file fails
+  conch_control_mode control;
+  size_t load_threads;  // models that may load at once: `threads`, but at least 4
   // For models that run on their callers' threads, in conch_model_infer: no request waits for a
   // batch, and each model has this many instances, whatever its config says.
   size_t callers;
@@ -40,6 +49,7 @@ typedef struct conch_engine_options {
   size_t max_queued_requests;  // 65,536
   size_t max_queued_bytes;     // 1 GiB of inputs
   bool keeps_latencies;        // for histograms and summaries
+  size_t cache_bytes;          // for the response cache; there is none without
 } conch_engine_options;
 
 conch_status conch_engine_create(const conch_engine_options *options, conch_engine **out_engine);
@@ -53,10 +63,12 @@ const conch_logger *conch_engine_logger(const conch_engine *engine);
 
 // Lists the models of a repository, without loading them.
 conch_status conch_engine_add_repository(conch_engine *engine, const char *folder);
-// Loads the versions that a listed model's policy picks. Those that fail are logged and indexed
-// as unavailable, the others serve, and the first failure is returned.
+// Loads the versions that a listed model's policy picks, after the steps of an ensemble. Those that
+// fail are logged and indexed as unavailable, the others serve, and the first failure is returned.
+// A second call only recalls the outcome.
 conch_status conch_engine_load(conch_engine *engine, conch_text name);
-// The same for every listed model, in parallel.
+// The same for several models, or for all that are listed, in parallel.
+conch_status conch_engine_load_each(conch_engine *engine, const conch_text *names, size_t count);
 conch_status conch_engine_load_all(conch_engine *engine);
 // Loads a model's folder, one of its version folders or a bare model file, and gives the latest
 // version, to be released.
@@ -75,6 +87,8 @@ typedef enum conch_model_state {
   CONCH_MODEL_LISTED,  // no load has been tried; its version is 0
   CONCH_MODEL_READY,
   CONCH_MODEL_UNAVAILABLE,  // its version is 0 if it failed before any was picked
+  CONCH_MODEL_LOADING,      // a version that is being reloaded stays ready
+  CONCH_MODEL_UNLOADING,    // its last requests are finishing
 } conch_model_state;
 
 typedef struct conch_index_entry {
@@ -84,8 +98,9 @@ typedef struct conch_index_entry {
   conch_text reason;
 } conch_index_entry;
 
-// A snapshot in `arena`, by name and rising version; of one model if `name` is not empty.
+// A snapshot in `arena`, by name and rising version; of one model if `name` is not empty. A version
+// that it calls ready may be gone by the time that it is looked for.
 conch_status conch_engine_index(conch_engine *engine, conch_text name, conch_arena *arena,
                                 conch_index_entry **out_entries, size_t *out_count);
-// Whether no model is unavailable.
+// Whether no model is unavailable for having failed to load.
 bool conch_engine_all_ready(conch_engine *engine);

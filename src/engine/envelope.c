@@ -1,6 +1,8 @@
 #include "engine/envelope.h"
 
+#include "engine/cache_lookup.h"
 #include "engine/loaded_model.h"
+#include "engine/sequence_tensors.h"
 
 conch_envelope *conch_envelope_create(conch_ticket *ticket) {
   conch_envelope *envelope = conch_arena_create_owner(sizeof(*envelope));
@@ -35,7 +37,7 @@ static conch_status measure_output(const conch_column *column, size_t *out_size)
   return CONCH_OK;
 }
 
-static bool copy_layout(conch_column *column, conch_arena *arena) {
+bool conch_output_copy_layout(conch_column *column, conch_arena *arena) {
   if (conch_column_is_ragged(column)) {
     size_t entries = (size_t)column->shape[0];
     column->offsets = conch_arena_copy(arena, column->offsets, (entries + 1) * sizeof(int64_t));
@@ -64,7 +66,7 @@ static conch_status adopt(conch_column *column, conch_arena *arena, conch_column
   conch_buffer_release(place->buffer);
   *place = (conch_column){0};
   CONCH_TRY(measure_output(column, &column->size));
-  if (!copy_layout(column, arena)) return conch_out_of_memory();
+  if (!conch_output_copy_layout(column, arena)) return conch_out_of_memory();
   if (column->buffer) return use_own_buffer(column);
   column->start = 0;
   return CONCH_OK;
@@ -151,9 +153,11 @@ conch_status conch_envelope_add(conch_envelope *envelope, size_t output, conch_c
   conch_response *response = &envelope->response;
   conch_column *place = &response->outputs[response->request->ticket->output_positions[output]];
   CONCH_TRY(adopt(column, &response->arena, place));
-  if (writer && !column->buffer) CONCH_TRY(place_on_device(response->request, writer, column));
+  bool direct = !response->request->ticket->keeps_outputs;
+  if (direct && writer && !column->buffer)
+    CONCH_TRY(place_on_device(response->request, writer, column));
   if (!column->buffer) {
-    column->data = direct_destination(response->request, column);
+    column->data = direct ? direct_destination(response->request, column) : NULL;
     if (!column->data) column->data = conch_arena_alloc(&response->arena, column->size);
     if (!column->data) return conch_out_of_memory();
   }
@@ -250,8 +254,25 @@ static conch_status move_closer(conch_envelope *envelope, conch_column *output,
   return copy ? move_output(envelope, output, copy) : conch_out_of_memory();
 }
 
+// For the cache or the sequence. It may set `fence`, and is then called again.
+static conch_status keep_outputs(conch_envelope *envelope) {
+  conch_response *response = &envelope->response;
+  for (size_t i = 0; i < response->output_count && !envelope->fence; i++) {
+    conch_column *output = &response->outputs[i];
+    if (!conch_column_on_host(output)) CONCH_TRY(move_closer(envelope, output, NULL));
+  }
+  if (envelope->fence) return CONCH_OK;
+  envelope->kept = true;
+  conch_sequence_step *step = response->request->ticket->step;
+  if (step) return conch_sequence_tensors_keep(step, response);
+  conch_cache_keep(response);
+  return CONCH_OK;
+}
+
 conch_status conch_envelope_fetch_next(conch_envelope *envelope) {
   conch_response *response = &envelope->response;
+  if (response->request->ticket->keeps_outputs && !envelope->kept && !response->status)
+    CONCH_TRY(keep_outputs(envelope));
   for (size_t i = 0; i < response->output_count && !envelope->fence; i++) {
     conch_column *output = &response->outputs[i];
     const conch_wanted_output *wanted = destined(response->request, output->name);
@@ -270,6 +291,31 @@ void conch_envelope_end_wait(conch_envelope *envelope) {
   conch_buffer_release(envelope->source);
   envelope->fence = NULL;
   envelope->source = NULL;
+}
+
+// False if it now waits for a fence.
+static bool go_on_delivering(conch_envelope *envelope) {
+  for (;;) {
+    conch_envelope_fail(envelope, conch_envelope_fetch_next(envelope));
+    if (!envelope->fence) return true;
+    conch_status status;
+    if (!conch_fence_passed(envelope->fence, &envelope->waiter, &status)) return false;
+    conch_envelope_end_wait(envelope);
+    conch_envelope_fail(envelope, status);
+  }
+}
+
+static void copy_ended(conch_fence_waiter *waiter, conch_status status) {
+  conch_envelope *envelope = CONCH_CONTAINER_OF(waiter, conch_envelope, waiter);
+  conch_envelope_end_wait(envelope);
+  conch_envelope_fail(envelope, status);
+  if (go_on_delivering(envelope)) envelope->delivered(envelope);
+}
+
+bool conch_envelope_deliver(conch_envelope *envelope, void (*delivered)(conch_envelope *envelope)) {
+  envelope->delivered = delivered;
+  envelope->waiter.reached = copy_ended;
+  return go_on_delivering(envelope);
 }
 
 void conch_envelope_fail(conch_envelope *envelope, conch_status status) {

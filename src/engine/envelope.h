@@ -13,8 +13,15 @@ typedef struct conch_envelope {
   conch_fence *fence;    // what it waits for now
   conch_buffer *source;  // of the copy in flight
   conch_status verdict;  // the back end's error; outputs are kept until the fence all the same
-  bool sealed;
+  bool sealed, kept;
+  // For conch_envelope_deliver.
+  conch_fence_waiter waiter;
+  void (*delivered)(struct conch_envelope *envelope);
 } conch_envelope;
+
+static inline conch_envelope *conch_envelope_of(conch_response *response) {
+  return CONCH_CONTAINER_OF(response, conch_envelope, response);
+}
 
 // NULL without memory.
 conch_envelope *conch_envelope_create(conch_ticket *ticket);
@@ -25,6 +32,8 @@ conch_envelope *conch_envelope_create(conch_ticket *ticket);
 conch_status conch_envelope_add(conch_envelope *envelope, size_t output, conch_column *column,
                                 const conch_device *writer);
 conch_status conch_output_share(conch_column *column, conch_arena *arena, conch_column *out_kept);
+// Copies a column's shape and offsets into `arena`. False without memory.
+CONCH_MUST_USE bool conch_output_copy_layout(conch_column *column, conch_arena *arena);
 
 // Leaves just the wanted outputs, taking those it lacks from the item's share of `batch_outputs`,
 // which may be NULL. The values must be ready.
@@ -36,6 +45,9 @@ conch_status conch_envelope_seal(conch_envelope *envelope, const conch_column *b
 conch_status conch_envelope_fetch_next(conch_envelope *envelope);
 // Once `fence` has passed.
 void conch_envelope_end_wait(conch_envelope *envelope);
+// All of that, for a sealed response that no back end made. True if it is done; if not, `delivered`
+// is called when it is, from any thread. An error is left in the response.
+bool conch_envelope_deliver(conch_envelope *envelope, void (*delivered)(conch_envelope *envelope));
 
 // Takes `status`. The first error stands, and replaces the outputs.
 void conch_envelope_fail(conch_envelope *envelope, conch_status status);

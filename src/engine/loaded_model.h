@@ -8,6 +8,7 @@
 #include "base/timer.h"
 #include "engine/engine.h"
 #include "engine/labels.h"
+#include "engine/needs.h"
 #include "engine/repository.h"
 #include "engine/scheduler.h"
 #include "model/dependency.h"
@@ -18,6 +19,7 @@ typedef struct conch_runtime {
   conch_engine_options options;  // with the defaults filled in
   conch_host host;
   conch_timers *timers;
+  struct conch_cache *cache;  // NULL if there is none
   atomic_bool has_director;
   pthread_mutex_t release_mutex;
   pthread_cond_t model_released;
@@ -27,6 +29,7 @@ typedef struct conch_runtime {
 typedef struct conch_demand {
   conch_model *dependent;
   const conch_dependency_spec *spec;
+  conch_needs *needs;  // for its dependencies to be noted in; or NULL
 } conch_demand;
 
 struct conch_model {
@@ -42,8 +45,10 @@ struct conch_model {
   void *state;  // the back end's
   bool loaded;
   conch_model_config *config;
+  const conch_model_config *shown_config;  // to clients: without the hidden tensors below
   conch_model_traits traits;
-  bool has_config_file, decoupled;
+  bool has_config_file, decoupled, cached, ordered;
+  bool takes_sequences;  // itself, or in a step
   conch_hash hash;
   conch_origin origin;
   conch_labels *labels;                           // per output
@@ -51,6 +56,14 @@ struct conch_model {
   conch_device *group_devices;                    // the first of each instance group
   conch_instance *instances;
   size_t instance_count;
+
+  struct conch_ensemble *ensemble;  // then there is no back end, and no instance
+  struct conch_sequences *sequences;
+  struct conch_sequence_tensors *sequence_tensors;
+  bool *hidden_inputs, *hidden_outputs;  // those that the engine supplies and takes; or NULL
+  // See succession.h.
+  _Atomic(conch_model *) predecessor;
+  conch_model *successor;
 
   atomic_int references;
   bool released;  // by all; guarded by the runtime's mutex
@@ -61,10 +74,11 @@ struct conch_model {
 conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *files,
                               const conch_version_files *version, conch_demand demand,
                               conch_model **out_model);
-// The folder of a listed model, in `arena`; NULL if there is none.
-const char *conch_engine_folder_of(conch_engine *engine, conch_text name, conch_arena *arena);
 // Refuses new requests, and ends those that are queued or running, in its dependencies too.
 void conch_model_stop(conch_model *model);
 // Takes the engine's reference, waits for all others to be released, and frees the model. So a back
 // end is never unloaded by an I/O thread, or from within one of its own calls.
 void conch_model_retire(conch_model *model);
+// Its two halves: the wait, and the freeing.
+void conch_model_drain(conch_model *model);
+void conch_model_free(conch_model *model);

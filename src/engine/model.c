@@ -3,10 +3,16 @@
 #include "base/float_mode.h"
 #include "engine/agents.h"
 #include "engine/backend_choice.h"
+#include "engine/cache.h"
 #include "engine/config_defaults.h"
 #include "engine/dependencies.h"
+#include "engine/ensemble.h"
 #include "engine/loaded_model.h"
 #include "engine/placement.h"
+#include "engine/sequence_tensors.h"
+#include "engine/sequences.h"
+#include "engine/succession.h"
+#include "engine/warmup.h"
 #include "model/feature_names.h"
 #include "model/output_choice.h"
 
@@ -25,7 +31,7 @@ void conch_model_release(conch_model *model) {
 }
 
 const conch_model_config *conch_model_get_config(const conch_model *model) {
-  return model->config;
+  return model->shown_config;
 }
 
 const conch_model_traits *conch_model_get_traits(const conch_model *model) {
@@ -34,6 +40,14 @@ const conch_model_traits *conch_model_get_traits(const conch_model *model) {
 
 const conch_origin *conch_model_get_origin(const conch_model *model) {
   return &model->origin;
+}
+
+bool conch_model_keeps_order(const conch_model *model) {
+  return model->ordered || model->takes_sequences;
+}
+
+const conch_model *conch_model_of_response(const conch_response *response) {
+  return response->request->ticket->model;
 }
 
 conch_text conch_model_get_label(const conch_model *model, size_t output, size_t index) {
@@ -81,12 +95,13 @@ static conch_status prepare(conch_model *model, const conch_model_source *source
     CONCH_TRY(conch_config_set_parameter(model->config, &model->arena, settings[i].key,
                                          settings[i].value));
   }
-  // An ensemble has no back end, so its refusal has to come from its fields.
   if (!model->config->ensemble_scheduling) {
     CONCH_TRY(conch_choose_backend(options->backends, source, &model->backend));
   }
   if (model->backend && model->backend->directs) atomic_store(&model->runtime->has_director, true);
-  CONCH_TRY(conch_config_check_support(model->config, model->backend, model->runtime->host.logger));
+  conch_config_warn_of_unsupported(model->config, model->backend, model->runtime->host.logger);
+  if (!model->backend) return CONCH_OK;
+  if (model->config->sequence_batching) CONCH_TRY(conch_sequence_tensors_declare(model));
   return conch_place_instances(model);
 }
 
@@ -123,6 +138,60 @@ static void init_queue(conch_model *model) {
                    bounded ? options->max_queued_bytes : SIZE_MAX);
 }
 
+static conch_status choose_default_outputs(conch_model *model) {
+  size_t count;
+  CONCH_TRY(
+      conch_outputs_choose(model->config, NULL, &model->arena, &model->default_outputs, &count));
+  for (size_t i = 0; i < count; i++) {
+    size_t output = model->default_outputs[i];
+    if (model->hidden_outputs && model->hidden_outputs[output]) continue;
+    model->default_outputs[model->default_output_count++] = output;
+  }
+  return CONCH_OK;
+}
+
+static conch_status complete_config(conch_model *model) {
+  conch_model_config *config = model->config;
+  CONCH_TRY(conch_feature_names_publish(&model->traits, config, &model->arena));
+  CONCH_TRY(conch_config_fill_defaults(config, &model->arena));
+  conch_status status = conch_config_validate(config);
+  if (!status && config->sequence_batching)
+    status = conch_status_wrap(conch_sequence_tensors_bind(model), "sequence_batching");
+  const char *path = model->files->config_path;
+  if (status) return path ? conch_status_wrap(status, "%s", path) : status;
+  if (model->runtime->options.callers) config->dynamic_batching = NULL;
+  return choose_default_outputs(model);
+}
+
+static bool preserves_ordering(const conch_model_config *config) {
+  const conch_config_sequence_batching *sequences = config->sequence_batching;
+  if (sequences) return sequences->oldest && sequences->oldest->preserve_ordering;
+  return config->dynamic_batching && config->dynamic_batching->preserve_ordering;
+}
+
+static conch_status open_for_requests(conch_model *model) {
+  const conch_model_config *config = model->config;
+  conch_runtime *runtime = model->runtime;
+  init_queue(model);
+  if (config->ensemble_scheduling) {
+    model->origin.device = conch_device_kind_name(CONCH_DEVICE_CPU);
+    CONCH_TRY(conch_status_wrap(conch_ensemble_load(model), "ensemble_scheduling"));
+  } else {
+    CONCH_TRY(conch_open_instances(model));
+  }
+  if (config->sequence_batching) CONCH_TRY(conch_sequences_create(model));
+  model->takes_sequences |= model->sequences != NULL;
+  model->decoupled = conch_config_is_decoupled(config);
+  model->ordered = preserves_ordering(config);
+  model->cached = conch_config_is_cached(config) && runtime->cache;
+  if (conch_config_is_cached(config) && !runtime->cache) {
+    CONCH_LOG(runtime->host.logger, WARNING,
+              "model '%.*s': response_cache has no effect without --cache-config local,size=BYTES",
+              CONCH_SHOW(config->name));
+  }
+  return conch_warm_up(model);
+}
+
 static conch_status load(conch_model *model, const conch_model_files *files,
                          const conch_version_files *version) {
   conch_runtime *runtime = model->runtime;
@@ -132,30 +201,24 @@ static conch_status load(conch_model *model, const conch_model_files *files,
                       files->config_path);
   }
   CONCH_TRY(conch_config_copy(files->config, &model->arena, &model->config));
+  model->shown_config = model->config;
   model->has_config_file = files->config_path != NULL;
   conch_model_source source = describe_source(model, version);
   CONCH_TRY(prepare(model, &source));
   CONCH_TRY(conch_run_repository_agents(files, &model->arena));
-  CONCH_TRY(model->backend->load(&source, &runtime->host, &model->traits, &model->state));
-  model->loaded = true;
+  if (model->backend) {
+    CONCH_TRY(model->backend->load(&source, &runtime->host, &model->traits, &model->state));
+    model->loaded = true;
+  }
   if (!model->traits.works_in_flight) model->traits.works_in_flight = 1;
-
-  CONCH_TRY(conch_feature_names_publish(&model->traits, model->config, &model->arena));
-  CONCH_TRY(conch_config_fill_defaults(model->config, &model->arena));
-  conch_status status = conch_config_validate(model->config);
-  if (status)
-    return files->config_path ? conch_status_wrap(status, "%s", files->config_path) : status;
-  CONCH_TRY(conch_outputs_choose(model->config, NULL, &model->arena, &model->default_outputs,
-                                 &model->default_output_count));
-  model->decoupled = conch_config_is_decoupled(model->config);
-  if (runtime->options.callers) model->config->dynamic_batching = NULL;
+  CONCH_TRY(complete_config(model));
   CONCH_TRY(conch_status_wrap(read_labels(model, files), "label_filename"));
 
   const char *paths[] = {version->file ? version->file : version->folder, files->config_path};
-  if (!remote) CONCH_TRY(conch_hash_paths(paths, files->config_path ? 2 : 1, &model->hash));
+  size_t path_count = files->config_path && !files->overridden ? 2 : 1;
+  if (!remote) CONCH_TRY(conch_hash_paths(paths, path_count, &model->hash));
   model->origin = (conch_origin){model->config->name, version->number, model->hash.hex};
-  init_queue(model);
-  return conch_open_instances(model);
+  return open_for_requests(model);
 }
 
 conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *files,
@@ -173,8 +236,10 @@ conch_status conch_model_load(conch_runtime *runtime, const conch_model_files *f
   conch_status status = load(model, files, version);
   conch_float_mode_leave(mode);
   if (!status) {
+    pthread_mutex_lock(&model->scheduler.mutex);
     status = conch_tally_open(&model->scheduler.tally, model->config,
                               runtime->options.keeps_latencies, start);
+    pthread_mutex_unlock(&model->scheduler.mutex);
   }
   model->demand = (conch_demand){0};
   model->files = NULL;
@@ -193,13 +258,24 @@ void conch_model_stop(conch_model *model) {
 }
 
 void conch_model_retire(conch_model *model) {
+  conch_model_drain(model);
+  conch_model_free(model);
+}
+
+void conch_model_drain(conch_model *model) {
   conch_runtime *runtime = model->runtime;
+  conch_scheduler_wind_down(model);
   conch_model_release(model);
   pthread_mutex_lock(&runtime->release_mutex);
   while (!model->released) pthread_cond_wait(&runtime->model_released, &runtime->release_mutex);
   pthread_mutex_unlock(&runtime->release_mutex);
+}
 
+void conch_model_free(conch_model *model) {
+  conch_succession_leave(model);
   conch_scheduler_destroy(model);
+  if (model->ensemble) conch_ensemble_destroy(model);
+  if (model->cached) conch_cache_forget(model->runtime->cache, model);
   for (size_t i = 0; i < model->instance_count; i++)
     model->backend->close(model->instances[i].state);
   if (model->loaded) model->backend->unload(model->state);

@@ -20,6 +20,12 @@ const conch_model_config *conch_model_get_config(const conch_model *model);
 const conch_model_traits *conch_model_get_traits(const conch_model *model);
 const conch_origin *conch_model_get_origin(const conch_model *model);
 
+// Whether the order of its responses matters also between requests.
+bool conch_model_keeps_order(const conch_model *model);
+
+// The one that was asked, or for a sequence that began before a reload, an older copy of it.
+const conch_model *conch_model_of_response(const conch_response *response);
+
 // Line `index` of the label file of the config's output number `output`; empty if there is none.
 conch_text conch_model_get_label(const conch_model *model, size_t output, size_t index);
 

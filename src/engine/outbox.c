@@ -67,9 +67,11 @@ static void send_final(conch_outbox *outbox) {
       (outbox->ready_at - work->times.started) / work->work.entries * outbox->item->entries;
   // Counted first, so that a client that has its answer finds it in the statistics.
   count_response(outbox, response);
-  conch_scheduler_conclude(work, outbox->ticket, conch_status_code(response->status),
-                           outbox->ready_at, outbox->waited ? conch_now() : outbox->ready_at);
-  response->request->respond(response);
+  conch_code code = conch_status_code(response->status);
+  conch_scheduler_conclude(work, outbox->ticket, code, outbox->ready_at,
+                           outbox->waited ? conch_now() : outbox->ready_at);
+  conch_respond(response);
+  if (outbox->ticket->step) conch_scheduler_pass_on(outbox->ticket, code == CONCH_CODE_OK);
   conch_running_work_release(work);
 }
 
@@ -78,7 +80,7 @@ static void send_partial(conch_outbox *outbox) {
   conch_response *response = &outbox->current->response;
   if (!response->status && !outbox->broken) {
     count_response(outbox, response);
-    response->request->respond(response);
+    conch_respond(response);
     return;
   }
   keep_first(&outbox->broken, response->status);

@@ -123,12 +123,11 @@ static conch_status open_group(conch_model *model, const conch_config_instance_g
     device.automatic = first->automatic;
     device.pool = model->runtime->host.pool;
     conch_instance *instance = &model->instances[model->instance_count];
-    *instance = (conch_instance){.model = model, .device = device};
+    *instance = (conch_instance){.model = model, .device = device, .passive = group->passive};
     CONCH_TRY(model->backend->open(model->state, &instance->device, &instance->state));
     model->instance_count++;
-    if (group->passive) continue;
     conch_scheduler_add_instance(instance);
-    model->origin.device = conch_device_kind_name(device.kind);
+    if (!group->passive) model->origin.device = conch_device_kind_name(device.kind);
   }
   return CONCH_OK;
 }

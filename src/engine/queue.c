@@ -27,6 +27,9 @@ void conch_queue_init(conch_queue *queue, const conch_model_config *config, size
     queue->largest_preferred = CONCH_MAX(queue->largest_preferred, size);
   }
   if (!queue->largest_preferred) queue->largest_preferred = config->max_batch_size;
+  // A stream that waits for its turn must not keep an earlier request from the instance.
+  bool in_turn = batching && batching->preserve_ordering && conch_config_is_decoupled(config);
+  queue->most_passed_over = in_turn ? 0 : MOST_PASSED_OVER;
 }
 
 void conch_queue_destroy(conch_queue *queue) {
@@ -65,8 +68,8 @@ static conch_queue_level *find_level(conch_queue *queue, uint64_t priority) {
   return level;
 }
 
-// Whether two requests may share a batch.
-static bool compatible(const conch_queue *queue, const conch_ticket *a, const conch_ticket *b) {
+bool conch_queue_compatible(const conch_queue *queue, const conch_ticket *a,
+                            const conch_ticket *b) {
   for (size_t i = 0; i < queue->config->input_count; i++) {
     const conch_column *x = a->inputs[i], *y = b->inputs[i];
     if (!x || !y) {
@@ -94,23 +97,19 @@ static void enter(conch_queue *queue, conch_ticket *ticket, conch_queue_level *l
   queue->next_expiry = CONCH_MIN(queue->next_expiry, expiry_of(ticket));
 }
 
-static conch_status queue_full(void) {
-  return conch_fail(CONCH_UNAVAILABLE, "Exceeds maximum queue size");
-}
-
 conch_status conch_queue_push(conch_queue *queue, conch_ticket *ticket) {
   if (queue->count) {
     if (queue->count >= queue->most_requests || queue->bytes + ticket->bytes > queue->most_bytes) {
-      return queue_full();
+      return conch_queue_full();
     }
-    queue->mixed = queue->mixed || !compatible(queue, conch_queue_first(queue), ticket);
+    queue->mixed = queue->mixed || !conch_queue_compatible(queue, conch_queue_first(queue), ticket);
   }
   conch_queue_level *level = find_level(queue, ticket->request->priority);
   if (!level) return conch_out_of_memory();
   const conch_config_queue_policy *policy = &level->policy;
   if (policy->max_queue_size &&
       level->waiting.count + level->delayed.count >= policy->max_queue_size) {
-    return queue_full();
+    return conch_queue_full();
   }
   // A request's own timeout always counts, but cannot lengthen the model's.
   uint64_t timeout = policy->default_timeout_microseconds, own = ticket->request->timeout_us;
@@ -244,8 +243,8 @@ size_t conch_queue_plan(conch_queue *queue, int64_t now, conch_list *out_expired
   int64_t entries = 0;
   conch_ticket *ticket = first, *last = NULL;
   for (; ticket; ticket = unexpired_after(queue, ticket, now, out_expired)) {
-    if (last && queue->mixed && !compatible(queue, first, ticket)) {
-      if (++passed_over > MOST_PASSED_OVER) break;
+    if (last && queue->mixed && !conch_queue_compatible(queue, first, ticket)) {
+      if (++passed_over > queue->most_passed_over) break;
       continue;
     }
     if (last && entries + ticket->entries > most) break;

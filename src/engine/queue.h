@@ -22,6 +22,7 @@ typedef struct conch_queue {
   const conch_model_config *config;
   size_t most_requests, most_bytes;
   int64_t smallest_preferred, largest_preferred;
+  size_t most_passed_over;
 
   // Only levels that hold requests exist, since `priority_levels` may be any number.
   conch_list levels, spare_levels;
@@ -38,6 +39,9 @@ typedef struct conch_queue {
 void conch_queue_init(conch_queue *queue, const conch_model_config *config, size_t most_requests,
                       size_t most_bytes);
 void conch_queue_destroy(conch_queue *queue);
+
+// Whether two requests may share a batch.
+bool conch_queue_compatible(const conch_queue *queue, const conch_ticket *a, const conch_ticket *b);
 
 // The ticket's `arrived` is set. Fails if the queue is full.
 conch_status conch_queue_push(conch_queue *queue, conch_ticket *ticket);

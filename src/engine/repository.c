@@ -9,8 +9,30 @@
 
 enum { LARGEST_CONFIG = 16 << 20 };
 
-// 0 unless the name is a number without a leading zero; Triton ignores such folders too.
-static int64_t version_of(conch_text name) {
+conch_status conch_repository_check_local(const char *repository) {
+  static const struct {
+    const char *scheme, *mounter, *copier;
+  } stores[] = {{"s3://", "mount-s3", "aws s3 sync"},
+                {"gs://", "gcsfuse", "gcloud storage rsync"},
+                {"as://", "blobfuse2", "azcopy sync"}};
+  for (size_t i = 0; i < CONCH_COUNT_OF(stores); i++) {
+    if (!conch_text_starts_with(conch_text_of(repository), stores[i].scheme)) continue;
+    return conch_fail(CONCH_UNSUPPORTED,
+                      "%s: conch reads only local folders. Mount the bucket with `%s`, or copy it "
+                      "with `%s`, and give that folder; --model-control-mode=poll follows later "
+                      "copies",
+                      repository, stores[i].mounter, stores[i].copier);
+  }
+  return CONCH_OK;
+}
+
+conch_status conch_repository_check_name(conch_text name) {
+  bool fits = name.size <= NAME_MAX && conch_path_stays_inside(name);
+  if (fits && name.data[0] != '.' && !memchr(name.data, '/', name.size)) return CONCH_OK;
+  return conch_invalid("'%.*s' is not a model's name", CONCH_SHOW(name));
+}
+
+int64_t conch_repository_version_of(conch_text name) {
   if (!name.size || name.size > 18 || name.data[0] == '0') return 0;
   int64_t number = 0;
   for (size_t i = 0; i < name.size; i++) {
@@ -44,6 +66,14 @@ static conch_status name_if_unnamed(conch_model_config *config, conch_text name,
   return config->name.data ? CONCH_OK : conch_out_of_memory();
 }
 
+// Back ends join this name to the version's folder.
+static conch_status check_file_name(const conch_model_config *config) {
+  conch_text name = config->default_model_filename;
+  if (!name.size || conch_path_stays_inside(name)) return CONCH_OK;
+  return conch_invalid("default_model_filename: '%.*s' is not in the version's folder",
+                       CONCH_SHOW(name));
+}
+
 static conch_status read_config(const char *folder, const conch_engine_options *options,
                                 conch_arena *arena, conch_model_files *files) {
   files->folder = folder;
@@ -53,6 +83,7 @@ static conch_status read_config(const char *folder, const conch_engine_options *
   CONCH_TRY(conch_file_read(files->config_path, LARGEST_CONFIG, &content));
   conch_status status = conch_config_parse(content, arena, &files->config);
   conch_file_free(content);
+  if (!status) status = check_file_name(files->config);
   return conch_status_wrap(status, "%s", files->config_path);
 }
 
@@ -75,7 +106,7 @@ static conch_status list_versions(const char *folder, conch_arena *arena,
   size_t count;
   CONCH_TRY(conch_folder_list(folder, arena, &names, &count));
   for (size_t i = 0; i < count; i++) {
-    int64_t number = version_of(names[i]);
+    int64_t number = conch_repository_version_of(names[i]);
     if (!number) continue;
     const char *path = conch_arena_printf(arena, "%s/%s", folder, names[i].data);
     if (!path) return conch_out_of_memory();
@@ -133,18 +164,35 @@ static conch_status pick_versions(const char *folder, conch_arena *arena,
   return conch_invalid("%s: version_policy picks no version", files->config_path);
 }
 
+static conch_status fit_to_folder(conch_arena *arena, conch_model_files *files) {
+  conch_text name = conch_path_name(files->folder);
+  CONCH_TRY(name_if_unnamed(files->config, name, arena));
+  if (!conch_text_equal(files->config->name, name)) {
+    return conch_invalid("%s: name is '%.*s', but must equal the folder's name '%.*s'",
+                         files->config_path, CONCH_SHOW(files->config->name), CONCH_SHOW(name));
+  }
+  return pick_versions(files->folder, arena, files);
+}
+
 conch_status conch_repository_read_model(const char *folder, const conch_engine_options *options,
                                          conch_arena *arena, conch_model_files *out_files) {
   *out_files = (conch_model_files){0};
-  conch_text name = conch_path_name(folder);
   CONCH_TRY(read_config(folder, options, arena, out_files));
-  CONCH_TRY(name_if_unnamed(out_files->config, name, arena));
-  if (!conch_text_equal(out_files->config->name, name)) {
-    return conch_invalid("%s: name is '%.*s', but must equal the folder's name '%.*s'",
-                         out_files->config_path, CONCH_SHOW(out_files->config->name),
-                         CONCH_SHOW(name));
-  }
-  return pick_versions(folder, arena, out_files);
+  return fit_to_folder(arena, out_files);
+}
+
+conch_status conch_repository_read_override(const char *folder, conch_text json, conch_arena *arena,
+                                            conch_model_files *out_files) {
+  *out_files =
+      (conch_model_files){folder, .config_path = "the config override", .overridden = true};
+  CONCH_TRY(make_empty_config(arena, out_files));
+  conch_status status =
+      json.size > LARGEST_CONFIG
+          ? conch_invalid("has %zu bytes, and the limit is %d", json.size, LARGEST_CONFIG)
+          : conch_proto_parse_json(&conch_model_config_message, json, arena, out_files->config);
+  if (!status) status = check_file_name(out_files->config);
+  CONCH_TRY(conch_status_wrap(status, "%s", out_files->config_path));
+  return fit_to_folder(arena, out_files);
 }
 
 static const char *parent_of(const char *path, conch_arena *arena) {
@@ -173,7 +221,7 @@ conch_status conch_repository_read_path(const char *path, const conch_engine_opt
   if (!realpath(path, real)) return conch_fail_errno(errno, "%s", path);
   conch_model_files inside = {0};
   CONCH_TRY(list_versions(path, arena, &inside));
-  int64_t number = inside.version_count ? 0 : version_of(conch_path_name(real));
+  int64_t number = inside.version_count ? 0 : conch_repository_version_of(conch_path_name(real));
   const char *folder = number ? parent_of(real, arena) : path;
   if (!folder) return conch_out_of_memory();
   CONCH_TRY(read_config(folder, options, arena, out_files));

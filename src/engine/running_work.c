@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "engine/adapt.h"
 #include "engine/loaded_model.h"
+#include "engine/sequence_tensors.h"
 #include "engine/staging.h"
 
 static conch_running_work *running(const conch_work *work) {
@@ -40,7 +41,7 @@ static conch_status keep_output(conch_running_work *self, size_t request, size_t
                                 conch_column *column, const conch_device *writer) {
   conch_work *work = &self->work;
   const conch_model_config *config = self->instance->model->config;
-  if (request != CONCH_WHOLE_BATCH || work->item_count == 1) {
+  if (request != CONCH_WHOLE_BATCH || conch_running_work_is_lone(self)) {
     conch_envelope *draft =
         conch_outbox_draft(&self->outboxes[request == CONCH_WHOLE_BATCH ? 0 : request]);
     return draft ? conch_envelope_add(draft, output, column, writer) : conch_out_of_memory();
@@ -171,7 +172,8 @@ static conch_flow flow(const conch_work *work, size_t index) {
   const conch_ticket *ticket = running(work)->outboxes[index].ticket;
   int64_t end = wanted_until(ticket);
   if (end != CONCH_NEVER && end <= conch_now()) return CONCH_FLOW_CANCELLED;
-  return atomic_load(&ticket->request->paused) ? CONCH_FLOW_PAUSED : CONCH_FLOW_GO;
+  bool held_back = ticket->turn && atomic_load(&ticket->turn->held_back);
+  return held_back || atomic_load(&ticket->request->paused) ? CONCH_FLOW_PAUSED : CONCH_FLOW_GO;
 }
 
 static conch_status submit(conch_work *work, size_t request, conch_text model, int64_t version,
@@ -210,8 +212,9 @@ conch_running_work *conch_running_work_create(conch_instance *instance, size_t c
   return self;
 }
 
-void conch_running_work_add(conch_running_work *work, conch_ticket *ticket) {
+void conch_running_work_add(conch_running_work *work, conch_ticket *ticket, int64_t row) {
   size_t index = work->work.item_count++;
+  work->work.entries = CONCH_MAX(work->work.entries, row);
   work->items[index] = (conch_work_item){ticket->request, work->work.entries, ticket->entries};
   work->work.entries += ticket->entries;
   conch_outbox *outbox = &work->outboxes[index];
@@ -223,11 +226,23 @@ void conch_running_work_add(conch_running_work *work, conch_ticket *ticket) {
 
 static conch_status join_input(conch_running_work *self, size_t input, conch_column *out_joined) {
   conch_work *work = &self->work;
+  const conch_model *model = self->instance->model;
+  size_t count = 0, most = model->sequences ? (size_t)work->entries : 0;
   const conch_column **parts =
-      CONCH_ARENA_NEW(&work->arena, const conch_column *, work->item_count);
+      CONCH_ARENA_NEW(&work->arena, const conch_column *, CONCH_MAX(most, work->item_count));
   if (!parts) return conch_out_of_memory();
-  for (size_t i = 0; i < work->item_count; i++) parts[i] = self->outboxes[i].inputs[input];
-  return conch_column_join(parts, work->item_count, &work->arena, out_joined);
+  const conch_column *filler = NULL;
+  int64_t row = 0;
+  for (size_t i = 0; i < work->item_count; i++) {
+    const conch_column *own = self->outboxes[i].inputs[input];
+    for (; row < work->items[i].first_entry; row++) {  // the slots of idle sequences
+      if (!filler) CONCH_TRY(conch_sequence_tensors_fill(model, input, own, &work->arena, &filler));
+      parts[count++] = filler;
+    }
+    parts[count++] = own;
+    row += work->items[i].entries;
+  }
+  return conch_column_join(parts, count, &work->arena, out_joined);
 }
 
 static conch_status gather_inputs(conch_running_work *self) {
@@ -242,7 +257,7 @@ static conch_status gather_inputs(conch_running_work *self) {
     const conch_column *first = self->outboxes[0].inputs[i];
     if (!first) {
       inputs[i] = (conch_column){0};
-    } else if (work->item_count == 1 &&
+    } else if (conch_running_work_is_lone(self) &&
                !((uintptr_t)first->data & (conch_dtype_size(first->type) - 1))) {
       inputs[i] = *first;
     } else {

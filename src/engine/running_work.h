@@ -30,8 +30,14 @@ struct conch_running_work {
 
 // With room for `count` requests; NULL without memory.
 conch_running_work *conch_running_work_create(conch_instance *instance, size_t count, int64_t now);
-// Takes over the engine's reference to the request.
-void conch_running_work_add(conch_running_work *work, conch_ticket *ticket);
+// Takes over the engine's reference to the request. Its entries start no sooner than `row`.
+void conch_running_work_add(conch_running_work *work, conch_ticket *ticket, int64_t row);
+
+// Whether all of it is one request's, whose memory can then be used in place.
+static inline bool conch_running_work_is_lone(const conch_running_work *work) {
+  return work->items[0].entries == work->work.entries;
+}
+
 // These two call the back end, so only the instance's driver may call them.
 void conch_running_work_start(conch_running_work *work);
 void conch_running_work_continue(conch_running_work *work);

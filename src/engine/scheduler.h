@@ -9,6 +9,7 @@
 #include "base/pool.h"
 #include "base/timer.h"
 #include "device/device.h"
+#include "engine/ordering.h"
 #include "engine/queue.h"
 #include "engine/tally.h"
 #include "engine/ticket.h"
@@ -24,7 +25,9 @@ typedef struct conch_instance {
   conch_link link;  // among the available instances, or those about to be handed to the pool
   bool driven;      // a thread is in it, or on its way
   bool available;   // not driven, and has room for a work
+  bool passive;     // it is loaded, but given no requests
   bool round_due;
+  conch_ticket *trial;  // a warm-up request, to be started
   size_t works, starts_since_round;
   conch_running_work *interruptible;  // held while its start() runs
   conch_list tickets;                 // of its works, until they conclude
@@ -35,6 +38,7 @@ typedef struct conch_scheduler {
   pthread_mutex_t mutex;
   conch_queue queue;
   conch_tally tally;
+  conch_order order;
   conch_list available;  // the one used last comes first, since its memory is warm
   size_t on_their_way;   // instances that wait for a thread of the pool
   conch_timer timer;
@@ -48,10 +52,14 @@ void conch_scheduler_init(conch_model *model);
 void conch_scheduler_add_instance(conch_instance *instance);
 // Refuses new requests, and ends those that are queued or running.
 void conch_scheduler_stop(conch_model *model);
+// For a model that has left the register: no request should wait for a sequence that cannot go on.
+void conch_scheduler_wind_down(conch_model *model);
 void conch_scheduler_destroy(conch_model *model);
 
 // Takes the ticket and `admission`; if that is an error, it is the answer.
 void conch_scheduler_submit(conch_ticket *ticket, conch_status admission);
+// During the load: runs an admitted ticket on that instance, which has no other work.
+void conch_scheduler_try_out(conch_instance *instance, conch_ticket *ticket);
 void conch_scheduler_flow_changed(conch_ticket *ticket);
 
 // What a running work reports: its conch_work_then has fallen due,
@@ -59,5 +67,7 @@ void conch_scheduler_continue(conch_running_work *work);
 // one of its requests is about to get its final response,
 void conch_scheduler_conclude(conch_running_work *work, conch_ticket *ticket, conch_code code,
                               int64_t finished, int64_t now);
+// that response has gone, so the next request of its sequence cannot overtake it,
+void conch_scheduler_pass_on(conch_ticket *ticket, bool succeeded);
 // or it failed as a whole, and its requests are to run again one by one.
 void conch_scheduler_retry(conch_running_work *work);

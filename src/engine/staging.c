@@ -7,7 +7,7 @@
 static bool can_stay(const conch_running_work *work, const conch_column *input, size_t index) {
   const conch_instance *instance = work->instance;
   return conch_column_on_host(input) ||
-         (index < instance->model->traits.device_input_count && work->work.item_count == 1 &&
+         (index < instance->model->traits.device_input_count && conch_running_work_is_lone(work) &&
           input->buffer->ops == conch_device_memory(&instance->device) &&
           input->type != CONCH_TYPE_BYTES && input->start % conch_dtype_size(input->type) == 0);
 }

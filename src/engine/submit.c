@@ -4,13 +4,17 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "engine/admission.h"
+#include "engine/cache_lookup.h"
+#include "engine/ensemble.h"
 #include "engine/envelope.h"
 #include "engine/loaded_model.h"
+#include "engine/sequences.h"
+#include "engine/succession.h"
 #include "engine/ticket.h"
 
 static void flow_changed(conch_request *request) {
   conch_ticket *ticket = request->ticket;
-  conch_scheduler_flow_changed(ticket);
+  (ticket->model->ensemble ? conch_ensemble_flow_changed : conch_scheduler_flow_changed)(ticket);
   if (!atomic_load(&request->cancelled)) return;
   for (conch_ticket *child = atomic_load(&ticket->newest_child); child;
        child = child->older_sibling) {
@@ -30,7 +34,7 @@ static void request_destroyed(conch_request *request) {
 
 static const conch_request_holder holder = {flow_changed, request_destroyed};
 
-static conch_status issue_ticket(conch_model *model, conch_request *request) {
+conch_status conch_ticket_issue(conch_model *model, conch_request *request) {
   conch_ticket *ticket = CONCH_ARENA_NEW(&request->arena, conch_ticket, 1);
   if (!ticket) return conch_out_of_memory();
   ticket->request = request;
@@ -44,9 +48,47 @@ static conch_status issue_ticket(conch_model *model, conch_request *request) {
   return CONCH_OK;
 }
 
+// For the model, or for the older copy of it that has the request's sequence.
+static conch_status issue_ticket(conch_model *model, conch_request *request) {
+  if (CONCH_LIKELY(!atomic_load(&model->predecessor))) return conch_ticket_issue(model, request);
+  conch_model *routed = conch_succession_route(model, request);
+  conch_status status = conch_ticket_issue(routed ? routed : model, request);
+  conch_model_release(routed);
+  return status;
+}
+
+void conch_ticket_schedule(conch_ticket *ticket, conch_status admission) {
+  if (ticket->model->ensemble && !admission) {
+    conch_ensemble_submit(ticket);
+  } else {
+    conch_scheduler_submit(ticket, admission);
+  }
+}
+
+static conch_status admit(conch_ticket *ticket) {
+  CONCH_TRY(conch_admit(ticket));
+  if (ticket->model->sequences) CONCH_TRY(conch_sequences_admit(ticket));
+  if (!ticket->model->ordered) return CONCH_OK;
+  ticket->turn = CONCH_ARENA_NEW(&ticket->request->arena, conch_turn, 1);
+  return ticket->turn ? CONCH_OK : conch_out_of_memory();
+}
+
+// The request is held meanwhile, since it may be all that keeps an older copy of a model alive.
+static void send_on(conch_ticket *ticket) {
+  const conch_model *model = ticket->model;
+  conch_request *held = model->sequences ? conch_request_retain(ticket->request) : NULL;
+  conch_status admission = admit(ticket);
+  if (model->cached && !admission) {
+    conch_cache_submit(ticket);
+  } else {
+    conch_ticket_schedule(ticket, admission);
+  }
+  conch_request_release(held);
+}
+
 conch_status conch_model_submit(conch_model *model, conch_request *request) {
   CONCH_TRY(issue_ticket(model, request));
-  conch_scheduler_submit(request->ticket, conch_admit(request->ticket));
+  send_on(request->ticket);
   return CONCH_OK;
 }
 
@@ -65,22 +107,30 @@ static conch_status list_callers(const conch_ticket *parent, const conch_model *
   return CONCH_OK;
 }
 
-conch_status conch_ticket_submit_to(conch_ticket *parent, conch_model *model,
-                                    conch_request *request) {
+conch_status conch_ticket_submit_step(conch_ticket *parent, conch_model *model,
+                                      conch_request *request, bool kept) {
   const conch_model **callers = NULL;
   CONCH_TRY(list_callers(parent, model, &request->arena, &callers));
   CONCH_TRY(issue_ticket(model, request));
-  conch_ticket *child = conch_request_retain(request)->ticket;
+  conch_ticket *child = request->ticket;
   child->callers = callers;
   child->caller_count = parent->caller_count + 1;
-  child->older_sibling = atomic_load(&parent->newest_child);
   request->deadline = CONCH_MIN(request->deadline, parent->request->deadline);
   if (!request->priority) request->priority = parent->request->priority;
-  if (request->lending == CONCH_LEND_FREELY) request->lending = CONCH_LEND_BRIEFLY;
-  atomic_store(&parent->newest_child, child);
+  if (kept) {
+    conch_request_retain(request);
+    child->older_sibling = atomic_load(&parent->newest_child);
+    atomic_store(&parent->newest_child, child);
+  }
   if (atomic_load(&parent->request->cancelled)) conch_request_cancel(request);
-  conch_scheduler_submit(child, conch_admit(child));
+  send_on(child);
   return CONCH_OK;
+}
+
+conch_status conch_ticket_submit_to(conch_ticket *parent, conch_model *model,
+                                    conch_request *request) {
+  if (request->lending == CONCH_LEND_FREELY) request->lending = CONCH_LEND_BRIEFLY;
+  return conch_ticket_submit_step(parent, model, request, true);
 }
 
 conch_status conch_ticket_submit_child(conch_ticket *parent, conch_text name, int64_t version,
@@ -128,7 +178,7 @@ conch_status conch_model_infer(conch_model *model, conch_request *request,
   conch_status status = conch_model_submit(model, request);
   if (!status && !caller.answered_here) {
     pthread_mutex_lock(&caller.mutex);
-    if (model->group_devices->accelerator &&
+    if (model->group_devices && model->group_devices->accelerator &&
         model->runtime->options.threads >= CONCH_CORES_FOR_SPINNING) {
       conch_spin_for(&caller.has_response, &caller.mutex);
     }

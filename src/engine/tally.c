@@ -15,6 +15,8 @@ static void add(conch_duration *duration, int64_t start, int64_t end) {
 
 conch_status conch_tally_open(conch_tally *tally, const conch_model_config *config,
                               bool keeps_latencies, int64_t start) {
+  conch_tally_destroy(tally);
+  *tally = (conch_tally){0};
   tally->totals.load_ns = between(start, conch_now());
   tally->totals.loaded_at = conch_unix_time() / CONCH_SECOND;
   return keeps_latencies ? conch_latencies_create(config, &tally->totals.latencies) : CONCH_OK;

@@ -29,7 +29,7 @@ typedef struct conch_tally {
   int64_t last_arrival;
 } conch_tally;
 
-// At the end of a load that began at `start`. Warm-up is over, and no request has come.
+// At the end of a load that began at `start`. What warm-up counted is forgotten.
 conch_status conch_tally_open(conch_tally *tally, const conch_model_config *config,
                               bool keeps_latencies, int64_t start);
 

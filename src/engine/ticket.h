@@ -24,6 +24,15 @@ struct conch_ticket {
   int64_t entries;
   size_t bytes;
   bool has_device_inputs;
+  bool warms_up;  // it is no client's, and gives a sequence model's own inputs too
+
+  // NULL unless the model's config calls for them.
+  struct conch_turn *turn;
+  struct conch_sequence_step *step;
+  struct conch_cache_lookup *lookup;
+  _Atomic(struct conch_ensemble_run *) run;
+  // The cache or a sequence reads its outputs, on the host, before they reach the client's memory.
+  bool keeps_outputs;
 
   // Guarded by the scheduler's mutex.
   int64_t arrived, times_out;
@@ -53,6 +62,24 @@ static inline conch_status conch_shutting_down(void) {
   return conch_fail(CONCH_UNAVAILABLE, "the model is shutting down");
 }
 
+static inline conch_status conch_queue_full(void) {
+  return conch_fail(CONCH_UNAVAILABLE, "Exceeds maximum queue size");
+}
+
+// For a request that began to run and ended with this error.
+static inline conch_failure_reason conch_failure_reason_of(conch_code code) {
+  bool cancelled = code == CONCH_CANCELLED || code == CONCH_DEADLINE_EXCEEDED;
+  return cancelled ? CONCH_FAILED_CANCELED : CONCH_FAILED_BACKEND;
+}
+
+// Sets `request->ticket`. From then on the engine owes the request a response.
+conch_status conch_ticket_issue(conch_model *model, conch_request *request);
+// Hands it to its model's scheduler or ensemble. Takes `admission`; an error is the answer.
+void conch_ticket_schedule(conch_ticket *ticket, conch_status admission);
+
+// For an ensemble. Unless it is `kept` as a child, the parent's cancellation does not reach it.
+conch_status conch_ticket_submit_step(conch_ticket *parent, conch_model *model,
+                                      conch_request *request, bool kept);
 // conch_work_ask and conch_work_submit, for the request of `parent`.
 conch_status conch_ticket_submit_to(conch_ticket *parent, conch_model *model,
                                     conch_request *request);

@@ -460,6 +460,10 @@ const conch_config_input *conch_config_find_input(const conch_model_config *conf
 const conch_config_output *conch_config_find_output(const conch_model_config *config,
                                                     conch_text name);
 
+static inline bool conch_config_is_cached(const conch_model_config *config) {
+  return config->response_cache && config->response_cache->enable;
+}
+
 static inline bool conch_config_is_decoupled(const conch_model_config *config) {
   return config->model_transaction_policy && config->model_transaction_policy->decoupled;
 }

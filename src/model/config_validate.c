@@ -323,8 +323,8 @@ conch_status conch_config_validate(const conch_model_config *config) {
     const conch_config_instance_group *group = &config->instance_group[i];
     CONCH_TRY(in_item(check_instance_group(config, group), "instance_group", group->name, i));
   }
-  bool cached = config->response_cache && config->response_cache->enable;
-  if (cached && (config->sequence_batching || conch_config_is_decoupled(config))) {
+  if (conch_config_is_cached(config) &&
+      (config->sequence_batching || conch_config_is_decoupled(config))) {
     return conch_invalid("response_cache is not for decoupled models or sequence_batching");
   }
   return CONCH_OK;

@@ -136,6 +136,8 @@ typedef const char *const *OrtStrings;
 // Those that are NULL before release 1.24.
 enum { ORT_LATE_API_VERSION = 24 };
 #define CONCH_ORT_LATE_SLOTS(X) \
+  X(279, OrtStatus *, AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, OrtStrings, \
+    char *const *, const size_t *, size_t) \
   X(390, bool, TensorTypeAndShape_HasShape, const OrtTensorInfo *)
 // clang-format on
 

@@ -1,5 +1,6 @@
 #include "ort/session.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "ort/large_blocks.h"
 
@@ -123,13 +124,39 @@ static conch_status add_weight(const conch_ort *ort, const conch_ort_weight *wei
   return status;
 }
 
-// From `image`, or else from `path`.
-static conch_status load_with(conch_ort_session *session, const char *path,
-                              const conch_ort_image *image, OrtSessionOptions *target) {
+static conch_status add_data_file(const conch_ort *ort, const char *path, const char *name,
+                                  conch_arena *arena, OrtSessionOptions *target,
+                                  conch_text *out_content) {
+  const char *file =
+      conch_arena_printf(arena, "%.*s%s", (int)(conch_path_name(path).data - path), path, name);
+  if (!file) return conch_out_of_memory();
+  CONCH_TRY(conch_file_read(file, PTRDIFF_MAX, out_content));
+  char *data = (char *)out_content->data;
+  return CONCH_ORT_CALL(ort, AddExternalInitializersFromFilesInMemory, target, &name, &data,
+                        &out_content->size, 1);
+}
+
+static conch_status load_file(conch_ort_session *session, const char *path,
+                              const conch_ort_options *options, OrtSessionOptions *target) {
   const conch_ort *ort = session->ort;
-  if (!image) {
-    return CONCH_ORT_CALL(ort, CreateSession, ort->environment, path, target, &session->handle);
-  }
+  // Releases without this function follow every link themselves.
+  size_t count = ort->api.AddExternalInitializersFromFilesInMemory ? options->data_file_count : 0;
+  conch_arena arena = {0};
+  conch_text *contents = CONCH_ARENA_NEW(&arena, conch_text, count);
+  if (!contents) return conch_out_of_memory();
+  conch_status status = CONCH_OK;
+  for (size_t i = 0; i < count && !status; i++)
+    status = add_data_file(ort, path, options->data_files[i], &arena, target, &contents[i]);
+  if (!status)
+    status = CONCH_ORT_CALL(ort, CreateSession, ort->environment, path, target, &session->handle);
+  for (size_t i = 0; i < count; i++) conch_file_free(contents[i]);
+  conch_arena_clear(&arena);
+  return status;
+}
+
+static conch_status load_image(conch_ort_session *session, const conch_ort_image *image,
+                               OrtSessionOptions *target) {
+  const conch_ort *ort = session->ort;
   for (size_t i = 0; i < image->weight_count; i++) {
     const conch_ort_weight *weight = &image->weights[i];
     CONCH_TRY(conch_status_wrap(add_weight(ort, weight, target), "tensor '%.256s'", weight->name));
@@ -143,7 +170,8 @@ static conch_status load(conch_ort_session *session, const char *path, const con
   OrtSessionOptions *target;
   CONCH_ORT_TRY(session->ort, CreateSessionOptions, &target);
   conch_status status = configure(session, options, target);
-  if (!status) status = load_with(session, path, image, target);
+  if (!status)
+    status = image ? load_image(session, image, target) : load_file(session, path, options, target);
   session->ort->api.ReleaseSessionOptions(target);
   return status;
 }

@@ -46,6 +46,9 @@ typedef struct conch_ort_options {
   const char *const *operator_libraries;
   size_t operator_library_count;
   const char *optimized_path;  // where the graph is saved once it is optimised, or NULL
+  // All the files of external data, if conch is to read them: the runtime refuses some links.
+  const char *const *data_files;
+  size_t data_file_count;
 } conch_ort_options;
 
 typedef struct conch_ort_session {

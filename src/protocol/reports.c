@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "engine/control.h"
 #include "model/generation_terms.h"
 #include "protocol/call.h"
 
@@ -99,9 +100,13 @@ conch_status conch_report_index(conch_engine *engine, bool only_ready, conch_are
                                 conch_repository_index *out_index) {
   static const char *const states[] = {[CONCH_MODEL_LISTED] = "",
                                        [CONCH_MODEL_READY] = "READY",
-                                       [CONCH_MODEL_UNAVAILABLE] = "UNAVAILABLE"};
+                                       [CONCH_MODEL_UNAVAILABLE] = "UNAVAILABLE",
+                                       [CONCH_MODEL_LOADING] = "LOADING",
+                                       [CONCH_MODEL_UNLOADING] = "UNLOADING"};
   conch_index_entry *entries;
   size_t count;
+  // A repository that cannot be read is shown as it last was.
+  if (!only_ready) conch_status_free(conch_engine_rescan(engine));
   CONCH_TRY(conch_engine_index(engine, CONCH_TEXT(""), arena, &entries, &count));
   *out_index = (conch_repository_index){CONCH_ARENA_NEW(arena, conch_model_listing, count)};
   if (!out_index->models) return conch_out_of_memory();
@@ -119,7 +124,7 @@ static conch_status report_version(conch_model *model, conch_arena *arena,
                                    conch_version_report *report) {
   const conch_model_config *config = conch_model_get_config(model);
   report->is_language_model = conch_config_is_language_model(config);
-  report->has_cache = config->response_cache && config->response_cache->enable;
+  report->has_cache = conch_config_is_cached(config);
   report->metric_tags = CONCH_ARENA_NEW(arena, conch_config_pair, config->metric_tags_count);
   if (!report->metric_tags) return conch_out_of_memory();
   for (size_t i = 0; i < config->metric_tags_count; i++) {

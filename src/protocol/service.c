@@ -2,6 +2,7 @@
 // the same for both.
 #include "protocol/service.h"
 
+#include "protocol/control.h"
 #include "protocol/grpc.h"
 #include "protocol/json_values.h"
 #include "protocol/log_settings.h"
@@ -16,6 +17,7 @@ typedef struct exchange {
   conch_text name;
   int64_t version;
   bool only_ready;
+  conch_control_request control;
   conch_region_facts region;
   conch_log_message log_changes;
   conch_trace_message trace_changes;
@@ -117,8 +119,7 @@ static conch_status answer(const conch_service *service, exchange *asked) {
                               &asked->answer.index);
   case CONCH_REPOSITORY_LOAD:
   case CONCH_REPOSITORY_UNLOAD:
-    return conch_fail(CONCH_UNAVAILABLE,
-                      "explicit model load / unload is not allowed in model control mode 'none'");
+    return conch_control_carry_out(service->engine, asked->method, &asked->control);
   // Clients list and unregister regions as a matter of course, even where they can have none.
   case CONCH_SYSTEM_MEMORY_STATUS:
   case CONCH_CUDA_MEMORY_STATUS: return list_regions(service->regions, asked);
@@ -235,9 +236,13 @@ static conch_status read_question_json(conch_text body, exchange *asked) {
       asked->method == CONCH_CUDA_MEMORY_REGISTER) {
     return read_region_json(body, asked);
   }
+  asked->control.model = asked->name;
   if (!conch_text_trim(body).size) return CONCH_OK;
   switch (asked->method) {
   case CONCH_REPOSITORY_INDEX: return read_index_json(body, asked);
+  case CONCH_REPOSITORY_LOAD:
+  case CONCH_REPOSITORY_UNLOAD:
+    return conch_control_read_http(body, &asked->arena, &asked->control);
   case CONCH_LOG_SETTINGS:
     return conch_log_settings_read_json(body, &asked->arena, &asked->log_changes);
   case CONCH_TRACE_SETTINGS:
@@ -295,6 +300,8 @@ static conch_status read_index_query(conch_text message, exchange *asked) {
 
 static conch_status read_question(conch_text message, exchange *asked) {
   if (asked->method == CONCH_REPOSITORY_INDEX) return read_index_query(message, asked);
+  if (conch_method_changes_models(asked->method))
+    return conch_control_read_grpc(message, &asked->arena, &asked->control);
   if (asked->method == CONCH_SYSTEM_MEMORY_REGISTER) {
     return conch_proto_decode(&conch_region_message, message, &asked->arena, &asked->region);
   }

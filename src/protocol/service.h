@@ -1,5 +1,5 @@
-// Every call but inference, answered from the engine at once. Thread-safe; nothing here waits for a
-// model, so an I/O thread may call it.
+// Every call but inference, answered from the engine at once. Thread-safe. An I/O thread may call
+// it, except to load, unload or list models, which reads their files.
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,7 @@
 #include "server/exchange.h"
 
 #include "base/clock.h"
+#include "protocol/control.h"
 #include "server/generation.h"
 #include "server/tracing.h"
 #include "server/translate.h"
@@ -159,7 +160,10 @@ static void leave_for_pool(conch_exchange *exchange, void (*run)(conch_task *tas
   exchange->away = true;
   exchange->task.run = run;
   exchange->homecoming.deliver = come_home;
-  conch_pool_submit(conch_engine_pool(exchange->thread->server->engine), &exchange->task);
+  conch_engine *engine = exchange->thread->server->engine;
+  bool loads = conch_method_changes_models(exchange->call.method);
+  conch_pool_submit((loads ? conch_engine_control_pool : conch_engine_pool)(engine),
+                    &exchange->task);
 }
 
 static void come_home(conch_letter *letter, void (*go_on)(conch_exchange *exchange)) {

@@ -111,6 +111,11 @@ static inline size_t conch_exchange_place_of(const conch_exchange *exchange,
   return place;
 }
 
+// Whether it has a reply, or is about to, that no later response of its model may overtake.
+static inline bool conch_exchange_keeps_turn(const conch_exchange *exchange) {
+  return (exchange->has_reply || exchange->away) && conch_model_keeps_order(exchange->model);
+}
+
 static inline conch_status conch_exchange_find_model(conch_exchange *exchange) {
   return conch_engine_find(exchange->thread->server->engine, exchange->call.name,
                            exchange->call.version, &exchange->model);

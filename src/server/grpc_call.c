@@ -87,7 +87,8 @@ static void file_exchange(conch_grpc_call *call, conch_exchange *exchange) {
   if (exchange->done) {
     dismiss(call, exchange);
   } else if (exchange->decoupled) {
-    conch_list *queue = exchange->has_reply ? &call->ready : &call->unordered;
+    bool due = exchange->has_reply || conch_exchange_keeps_turn(exchange);
+    conch_list *queue = due ? &call->ready : &call->unordered;
     if (queue != exchange->queue) move_to(exchange, queue);
   }
   while ((exchange = first_of(&call->in_order)) && exchange->has_reply) {
@@ -98,7 +99,7 @@ static void file_exchange(conch_grpc_call *call, conch_exchange *exchange) {
 // The reply whose turn it is. If that is an error which ends the call, it does so instead.
 static conch_reply *next_reply(conch_grpc_call *call) {
   conch_exchange *exchange = first_of(&call->ready);
-  if (!exchange) return NULL;
+  if (!exchange || !exchange->has_reply) return NULL;
   conch_reply *reply = &exchange->reply;
   if (CONCH_LIKELY(!reply->error) || (reply->left && !call->errors_end_call)) return reply;
   abort_call(call, conch_status_copy(reply->error));
@@ -148,7 +149,8 @@ void conch_grpc_call_write_data(conch_grpc_call *call, size_t size, conch_bytes 
         conch_session_extend_stall(&call->connection->base, call->stalls_at, size, conch_now());
   }
   if (exchange->reply.left) return;
-  if (exchange->decoupled) move_to(exchange, &call->unordered);  // to the back, for fairness
+  if (exchange->decoupled && !conch_exchange_keeps_turn(exchange))
+    move_to(exchange, &call->unordered);  // to the back, for fairness
   conch_exchange_advance(exchange);
   file_exchange(call, exchange);
   if (conch_inbox_size(&call->inbox)) {

@@ -1,7 +1,7 @@
 // One gRPC call, which is one HTTP/2 stream: its messages in, its replies out and its status.
 //
 // Each message becomes an exchange. On ModelStreamInfer, ordinary models' replies keep the order of
-// the requests, and decoupled models' take turns:
+// the requests, and decoupled models' take turns, unless the model keeps an order of its own:
 //
 //   incoming -> in_order ----------> ready -> DATA frames ... trailers
 //                  +---> unordered <--^

@@ -1,5 +1,6 @@
 #include "server/translate.h"
 
+#include "protocol/control.h"
 #include "protocol/grpc.h"
 #include "protocol/service.h"
 #include "server/generation.h"
@@ -34,6 +35,8 @@ static size_t json_size_of(const conch_exchange *exchange, size_t size) {
 bool conch_translate_request_is_brief(const conch_exchange *exchange) {
   if (exchange->refusal) return true;
   if (conch_method_is_about_cuda(exchange->call.method)) return false;  // the driver may block
+  if (conch_method_changes_models(exchange->call.method)) return false;
+  if (exchange->call.method == CONCH_REPOSITORY_INDEX) return false;  // it lists folders
   if (!exchange->received) return true;
   if (exchange->body_encoding) return false;
   if (exchange->wire == CONCH_WIRE_GRPC) return exchange->received <= BRIEF_PROTOBUF;
@@ -239,7 +242,7 @@ static conch_status write_http(conch_exchange *exchange, const conch_response *r
 
 void conch_translate_response(conch_exchange *exchange, conch_response *response) {
   if (exchange->form.spans.count || exchange->form.classifies) {
-    conch_infer_complete(exchange->model, &exchange->form, response);
+    conch_infer_complete(conch_model_of_response(response), &exchange->form, response);
   }
   conch_status status = conch_status_copy(response->status);
   if (is_stream(exchange)) {

@@ -112,7 +112,7 @@ def test_ambiguity_stops_and_a_flag_settles_it(conch, width, content, problem, f
         (3, ",a,b\n0,1,2\n", "there are 2 columns"),
         (1, "x\n1\n\n2\n", "line 3 is blank"),
         (2, "```\n1,2\n```\n", "Markdown fence"),
-        (2, gzip.compress(b"1,2\n" * 100)[:-9], "cut short"),
+        (2, gzip.compress(b"1,2\n" * 100, mtime=0)[:-9], "cut short"),
         (2, "1,2\n3,\x1b[31m\n", r"'\x1b[31m' is not a number"),
     ],
 )

@@ -87,15 +87,6 @@ TEST(a_stateful_batch_is_not_run_again) {
   expect_error(bad, CONCH_INTERNAL, "batch");
 }
 
-static void expect_stream(call *c, size_t count) {
-  const conch_response *last = call_await(c);
-  assert_ok(last->status);
-  assert_int_equal(last->output_count, 0);
-  assert_int_equal(c->response_count, count + 1);
-  for (size_t i = 0; i < count; i++) assert_holds(&c->responses[i]->outputs[0], c, (int32_t)i);
-  call_free(c);
-}
-
 TEST(streams_arrive_whole_and_in_order) {
   harness *h = harness_serve(state, ROWS_CONFIG STREAMING IN_FOURS);
   call *calls[4];

@@ -1,5 +1,6 @@
 #include "engine/harness.h"
 
+#include "base/memory.h"
 #include "base/thread.h"
 #include "support/probe_backend.h"
 
@@ -51,7 +52,10 @@ harness *harness_serve(void **state, const char *config) {
 }
 
 bool harness_logged(harness *self, const char *text) {
-  return self->log.size && memmem(self->log.data, self->log.size, text, strlen(text));
+  pthread_mutex_lock(&self->log_mutex);
+  bool found = self->log.size && memmem(self->log.data, self->log.size, text, strlen(text));
+  pthread_mutex_unlock(&self->log_mutex);
+  return found;
 }
 
 conch_statistics harness_statistics(harness *self, const char *name) {
@@ -112,6 +116,16 @@ call *call_with_text(call *self, const char *key, const char *value) {
   self->parameters[self->request->parameter_count++] =
       (conch_parameter){conch_text_of(key), CONCH_PARAMETER_STRING, .string = conch_text_of(value)};
   return self;
+}
+
+call *call_in_sequence(call *self, int64_t id, int flags) {
+  conch_parameter *next = &self->parameters[self->request->parameter_count];
+  next[0] = (conch_parameter){CONCH_TEXT("sequence_start"), CONCH_PARAMETER_BOOL,
+                              .boolean = flags & STARTS};
+  next[1] =
+      (conch_parameter){CONCH_TEXT("sequence_end"), CONCH_PARAMETER_BOOL, .boolean = flags & ENDS};
+  self->request->parameter_count += 2;
+  return call_with_number(self, "sequence_id", id);
 }
 
 conch_status call_try_submit(call *self, harness *owner, const char *model) {
@@ -184,4 +198,41 @@ void expect_error(call *self, conch_code code, const char *message_part) {
   call_free(self);
   assert_fails(status, code, message_part);
   assert_int_equal(output_count, 0);
+}
+
+void expect_stream(call *self, size_t count) {
+  const conch_response *last = call_await(self);
+  assert_ok(last->status);
+  assert_int_equal(last->output_count, 0);
+  assert_int_equal(self->response_count, count + 1);
+  for (size_t i = 0; i < count; i++)
+    assert_holds(&self->responses[i]->outputs[0], self, (int32_t)i);
+  call_free(self);
+}
+
+void expect_cancellation(call *self) {
+  conch_request_cancel(self->request);
+  expect_error(self, CONCH_CANCELLED, "cancelled");
+}
+
+void fail_each_allocation(harness *self, const char *model, call *(*make)(int32_t round),
+                          void (*check)(call *succeeded)) {
+  int32_t round = 0;
+  for (bool reached = true; reached; round++) {
+    call *attempt = make(round);
+    conch_memory_fail_after(round);
+    conch_status status = call_try_submit(attempt, self, model);
+    if (!status) call_await(attempt);
+    reached = conch_memory_stop_failing();
+    if (status) {
+      assert_fails(status, CONCH_RESOURCE_EXHAUSTED, "memory");
+      call_free(attempt);
+    } else if (call_await(attempt)->status) {
+      assert_true(reached);
+      expect_error(attempt, CONCH_RESOURCE_EXHAUSTED, "memory");
+    } else {
+      check(attempt);
+    }
+  }
+  assert_true(round > 1);
 }

@@ -60,8 +60,7 @@ TEST(a_bad_model_names_its_cause_and_the_others_serve) {
   static const char *const cases[][2] = {
       {"backend: 'python'", "conch has no 'python' back end"},
       {"platform: 'tensorrt_plan'", "conch has no 'tensorrt' back end"},
-      {"platform: 'ensemble' ensemble_scheduling {}", "does not support ensemble_scheduling"},
-      {ROWS_CONFIG "sequence_batching {}", "does not support sequence_batching"},
+      {"platform: 'ensemble' ensemble_scheduling {}", "step must be given"},
       {"", "bad/1: holds no model file"},
       {ROWS_CONFIG "  colour: 3", "bad/config.pbtxt: line 4, column 3"},
       {ROWS_CONFIG "name: 'other'", "must equal the folder's name 'bad'"},
@@ -125,7 +124,7 @@ TEST(the_config_is_completed_and_unused_fields_are_named) {
   assert_int_equal(config->instance_group->kind, CONCH_KIND_CPU);
   assert_int_equal(config->instance_group->count, 1);
   conch_model_release(model);
-  assert_true(harness_logged(h, "response_cache is not supported"));
+  assert_true(harness_logged(h, "response_cache has no effect without --cache-config"));
   assert_true(harness_logged(h, "successfully loaded 'm'"));
 }
 

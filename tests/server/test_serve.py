@@ -123,7 +123,7 @@ def test_without_exit_on_error_the_others_serve(strict):
         (["--model-repository=/no/such/folder"], "/no/such/folder"),
         (["--allow-http=false", "--allow-grpc=false"], "both"),
         (["--log-file=/no/such/folder/log"], "/no/such/folder/log"),
-        (["--model-control-mode=poll"], "none"),
+        (["--model-control-mode=watch"], "none, poll, explicit"),
         (["--model-repository=/no/such/folder", "--log-error=false"], "/no/such/folder"),
     ],
 )

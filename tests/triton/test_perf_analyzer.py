@@ -17,9 +17,20 @@ FOLDER = ROOT / "build" / "perf-analyzer"
 PROGRAM = FOLDER / "bin" / "perf_analyzer"
 ENVIRONMENT = os.environ | {"LD_LIBRARY_PATH": str(FOLDER / "nvidia" / "cuda_runtime" / "lib")}
 IRIS = ROOT / "examples" / "models" / "iris"
+SEQUENCES = """sequence_batching { max_sequence_idle_microseconds: 60000000
+  state { input_name: "STATE" output_name: "OUT" data_type: TYPE_INT32 dims: 3 } }"""
+CHAIN = """platform: "ensemble" max_batch_size: 8
+input { name: "x" data_type: TYPE_FP32 dims: 4 }
+output { name: "y" data_type: TYPE_FP32 dims: 3 }
+ensemble_scheduling { step { model_name: "forest" model_version: -1
+  input_map { key: "input__0" value: "x" } output_map { key: "output__0" value: "y" } } }"""
+FLAGS = ["--cache-config=local,size=1048576"]
 MODELS = {
     "forest": {name: IRIS / name for name in ("config.pbtxt", "1/xgboost.json")},
     "strings": probe_config(data_type="TYPE_STRING", dims="3", max_batch_size=8),
+    "sequence": probe_config(dims="3", max_batch_size=8, extra=SEQUENCES),
+    "chain": CHAIN,
+    "cached": probe_config(dims="3", max_batch_size=8, extra="response_cache { enable: true }"),
     "decoupled": probe_config(dims="3", max_batch_size=8, mode="stream"),
 }
 
@@ -71,6 +82,10 @@ def measure(folder, model, protocol, url, *options):
         ("grpc", "forest", "--async -b 4 --grpc-compression-algorithm gzip"),
         ("grpc", "forest", "--async --streaming"),
         ("grpc", "decoupled", "--async --streaming"),
+        ("http", "sequence", "--sync --sequence-length 5"),
+        ("grpc", "sequence", "--async --streaming"),
+        ("http", "chain", ""),
+        ("grpc", "cached", ""),
     ],
 )
 def test_completes(server, grpc_client, tmp_path, protocol, model, options):

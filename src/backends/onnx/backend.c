@@ -1,6 +1,7 @@
 #include "backends/onnx/backend.h"
 
 #include "backends/onnx/complete.h"
+#include "backends/onnx/external_data.h"
 #include "backends/onnx/infer.h"
 #include "backends/onnx/model_file.h"
 #include "backends/onnx/providers.h"
@@ -103,6 +104,8 @@ static conch_status prepare(const conch_model_source *source, const conch_host *
   CONCH_TRY(conch_onnx_find_file(source, &model->file));
   CONCH_TRY(conch_onnx_read_settings(source, host, model->file.bytes, &model->settings));
   CONCH_TRY(conch_ort_open(host, &model->ort));
+  CONCH_TRY(
+      conch_onnx_check_external_data(model->file.path, &model->arena, &model->settings.session));
   conch_device device = first_device(config);
   conch_ort_session *session = NULL;
   CONCH_TRY(get_session(model, &device, &session));

@@ -177,7 +177,7 @@ def test_completion_keeps_what_a_config_says():
         (b"", "the file is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull"),
         (b"<!DOCTYPE html><html></html>", "parsing failed"),
-        (b'{"learner": {}}', "onnx runtime error"),
+        (b'{"learner": {}}', "parsing failed"),
         (b"PK\x03\x04" + bytes(5000), "parsing failed"),
     ],
     ids=["empty", "pointer", "html", "json", "zip"],
