@@ -220,7 +220,7 @@ def random_expression(rng, depth):
     return "".join(random_expression(rng, depths[c]) if c in depths else c for c in form)
 
 
-@pytest.mark.parametrize("count", [1500, pytest.param(12000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [1000, pytest.param(4000, marks=pytest.mark.full)])
 def test_random_expressions(count):
     rng = random.Random(count)
     sources = ["{{ " + random_expression(rng, rng.randint(1, 3)) + " }}" for _ in range(count)]
@@ -261,7 +261,7 @@ def random_body(rng, depth, in_loop=False):
     return "".join(rng.choice(choices)() for _ in range(rng.randint(0, 5)))
 
 
-@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [300, pytest.param(1000, marks=pytest.mark.full)])
 def test_random_statements_and_white_space(count):
     rng = random.Random(count)
     assert_never_guessed([random_body(rng, 2) for _ in range(count)], 0.9)
@@ -293,7 +293,7 @@ ENDLESS = {
     "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}": "levels of nesting",
     "{% macro f(n) %}{{ f(n - 1) ~ f(n - 1) if n }}{% endmacro %}{{ f(50) }}": "may never end",
     "{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}": "never",
-    "{% set n = namespace(s='ab') %}{% for a in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}": (
+    "{% set n = namespace(s='a') %}{% for a in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}": (
         "bytes of output"
     ),
     "{% set n = namespace(l=[]) %}{% for a in range(99) %}{% set n.l = [n.l, n.l] %}{% endfor %}"

@@ -174,6 +174,7 @@ static conch_status load(loader *self) {
   for (conch_stage_kind kind = 0; kind < CONCH_STAGE_KINDS; kind++) {
     CONCH_TRY(conch_stage_read_settings(setup, kind, &self->arena, &self->options[kind]));
   }
+  self->stages->prefills_on_provider = self->options[CONCH_PREFILL].provider_count > 0;
   CONCH_TRY(conch_ort_open(setup->host, &self->stages->ort));
   CONCH_TRY(conch_stage_blobs_init(&self->blobs, setup, self->stages->ort, self->options));
   bool imports = self->blobs.paths[0] && !setup->options->export_blob;

@@ -10,6 +10,7 @@ typedef struct conch_stages {
   const conch_ort *ort;
   conch_stage_plan plan;
   size_t vocabulary;
+  bool prefills_on_provider;
   conch_stage stage[CONCH_STAGE_KINDS];
 } conch_stages;
 

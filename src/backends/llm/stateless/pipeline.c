@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "ort/value.h"
 
-// A padded prefill takes about as long as generating this share of its width, token by token.
+// On a CPU, a token takes about this many times as long in the generate model as in prefill.
 enum { PREFILL_ADVANTAGE = 16 };
 
 typedef struct slot {
@@ -20,6 +20,7 @@ typedef struct stateless {
   conch_kv_cache prefill_past;
   slot *slots;
   int32_t pad_token;
+  size_t few_tokens;  // up to this many go one by one, rather than through a padded prefill
 } stateless;
 
 // Runs the slot's tokens from `first` to `end`, and adds to its cache those that it lacks.
@@ -48,8 +49,7 @@ static conch_status take_feed(stateless *self, conch_llm_feed *feed) {
   conch_kv_cache_cut(&into->cache, feed->position);
   memcpy(into->tokens + feed->position, feed->tokens, feed->count * sizeof(*feed->tokens));
   feed->logits = feed->wants_logits ? into->logits : NULL;
-  size_t few = feed->position ? self->pipeline.sizes.chunk / PREFILL_ADVANTAGE : 0;
-  if (feed->count > CONCH_MAX(few, (size_t)1)) return prefill(self, into, end);
+  if (feed->count > self->few_tokens) return prefill(self, into, end);
   for (size_t at = feed->position; at < end; at++) {
     CONCH_TRY(run(self, CONCH_GENERATE, &into->cache, into, at, at + 1));
   }
@@ -93,6 +93,9 @@ static conch_status open_stateless(stateless *self, const conch_llm_setup *setup
   pipeline->sizes = stages->plan.sizes;
   pipeline->vocabulary = stages->vocabulary;
   pipeline->step_tokens = pipeline->least_piece = pipeline->sizes.chunk;
+  bool always_prefills = setup->options->static_prefill || stages->prefills_on_provider;
+  self->few_tokens =
+      always_prefills ? 1 : CONCH_MAX(pipeline->sizes.chunk / PREFILL_ADVANTAGE, (size_t)1);
   self->slots = conch_calloc(pipeline->slots, sizeof(slot));
   if (!self->slots) return conch_out_of_memory();
   for (size_t i = 0; i < pipeline->slots; i++) CONCH_TRY(plan_slot(stages, &self->slots[i]));

@@ -1,5 +1,7 @@
 """The pinned, padded and chunked models give what the graph gives when it is run as it is."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ from support.generator import ConchError, Generator
 from support.llm_logits import in_pieces, logits_of, run_steps
 from support.llm_models import TOKENS, tiny_model
 from support.llm_onnx import decoder_graph, plain_logits, write_onnx_folder
+from support.paths import BUILD
 
 IDS = np.random.default_rng(0).integers(len(TOKENS), size=192).tolist()
 SIZES = ["MAX_PROMPT_LEN=128", "MIN_RESPONSE_LEN=64"]
@@ -48,7 +51,7 @@ def test_both_pipelines_agree_up_to_the_last_position(architecture, tmp_path):
 )
 def test_prompts_on_either_side_of_every_boundary(llama_folder, options):
     generator = Generator(llama_folder, **SMALL, **options)
-    for length in 1, 2, 31, 32, 33, 63, 64, 65, 95, 96, 97, 127, 128:
+    for length in 1, 2, 3, 8, 9, 31, 32, 33, 63, 64, 65, 95, 96, 97, 127, 128:
         prompt = [length, *IDS[1:length]]  # so that none is in the cache
         reply = generator(prompt, max_new_tokens=3)
         logits = plain_logits(llama_folder, prompt + reply.ids[:-1])[length - 1 :]
@@ -205,3 +208,14 @@ def test_initializers_that_are_inputs_or_unused(tmp_path, expected):
         graph.graph.input.append(port)
     graph.ir_version = 3
     assert_runs_like(write_onnx_folder(tiny_model(), tmp_path, graph), expected)
+
+
+def test_each_allocation_may_fail_and_warm_steps_make_none(tmp_path):
+    folder = write_onnx_folder(tiny_model(num_hidden_layers=1), tmp_path / "model")
+    for name in "tokenizer.json", "tokenizer_config.json":
+        (folder / name).unlink()
+    for options in [*SIZES, "EXPORT_BLOB=YES"], ["USE_BLOBS=YES"]:
+        tool = [BUILD / "tests/stateless_memory_tool", folder, *options]
+        failures, warm_allocations = map(int, subprocess.check_output(tool).split())
+        assert (failures > 20, warm_allocations) == (True, 0)
+    assert len(list(folder.glob("*.blob*"))) == 2

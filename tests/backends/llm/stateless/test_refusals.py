@@ -36,7 +36,6 @@ GRAPHS = {
     "as the generate model: onnx runtime error.*Nonsense": {LOGITS: "logits = Nonsense"},
     "its logits are not .batch, tokens, vocabulary.": {LOGITS: "logits = Flatten<axis = 2>"},
     "as the generate model: .*conch.new.3": {
-        '16] "present.1.value")': '16] "present.1.value" )',
         '"present.1.value" = Concat': '"present.1.value" = Transpose(kept) kept = Concat',
         'Cast<to = 1>("present.1.value")': "Cast<to = 1>(kept)",
     },

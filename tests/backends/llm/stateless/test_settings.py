@@ -69,3 +69,11 @@ def test_steps_only_run_what_was_bound_at_the_load(spy):
     ends = [64, 68, 73, 74]  # a chunk, few enough for the generate model, one more, and a token
     later = spy("MAX_PROMPT_LEN=128", "PREFILL_CHUNK_SIZE=64", ends=ends)[2]
     assert [call for call in later if not call.startswith("Release")] == ["Run"] * (1 + 4 + 1 + 1)
+
+
+@pytest.mark.parametrize(
+    "option, runs",
+    [("PREFILL_HINT=DYNAMIC", 4), ("PREFILL_HINT=STATIC", 1), ("EXECUTION_PROVIDER=CUDA", 1)],
+)
+def test_a_short_prompt_avoids_padding_only_on_the_cpu(spy, option, runs):
+    assert spy("MAX_PROMPT_LEN=64", option, ends=[4])[2].count("Run") == runs

@@ -1,0 +1,2 @@
+add_executable(stateless_memory_tool ${CMAKE_CURRENT_LIST_DIR}/memory_tool.c)
+target_link_libraries(stateless_memory_tool PRIVATE conch_llm)
