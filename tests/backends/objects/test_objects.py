@@ -194,8 +194,10 @@ def test_jets_are_fastjets(hits, radius):
         towers(rng.lognormal(0, 1.5, n), rng.uniform(-6, 6, n), rng.uniform(-np.pi, np.pi, n))
         for n in (1, 2, 40, 900)
     ]
-    events += run_events(MODELS / "calo_towers", hits[:6])
-    events = [{name: event[name] for name in events[0]} for event in events]
+    for event in run_events(MODELS / "calo_towers", hits[:6]):
+        # On their grid towers tie, and then FastJet's own answer hangs on the last bit.
+        et, eta, phi = (event[f"CaloTower_{name}"] for name in ["et", "eta", "phi"])
+        events.append(towers(et, *(x + rng.normal(0, 1e-3, len(x)) for x in (eta, phi))))
     for event, result in zip(
         events, run_events(MODELS / "jets", events, radius=radius, min_pt=0.1), strict=True
     ):
