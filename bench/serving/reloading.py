@@ -47,11 +47,7 @@ def measure(model: Path, rows: Rows) -> None:
         flags = ["--model-control-mode=explicit", f"--load-model={MODEL}"]
         with servers.conch(folder, model, *flags) as server:
             report("HTTP", server, load.wrk(server, rows, True, folder), rows[0])
-            body = folder / "request"
-            body.write_bytes(load.framed(load.grpc_request(rows[0])))
-            url = f"http://127.0.0.1:{server.grpc}{load.GRPC_INFER}"
-            size = len(load.ask_grpc(server, rows[0])[1])
-            report("gRPC", server, load.h2load(server, url, body, size, 150_000), rows[0])
+            report("gRPC", server, load.h2load_grpc(server, rows[0], folder, 150_000), rows[0])
 
 
 if __name__ == "__main__":

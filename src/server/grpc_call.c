@@ -404,13 +404,22 @@ static bool hoards_replies(conch_grpc_call *call, int64_t now) {
   return now >= call->unread_until;
 }
 
+// A status cannot follow half a message, nor pass what flow control holds up.
+static bool bars_a_status(const conch_grpc_call *call) {
+  if (!call->responding || call->deferred) return false;
+  const conch_exchange *next = first_of(&call->ready);
+  nghttp2_session *http2 = call->connection->http2;
+  return (next && next->has_reply && (next->reply.piece || next->reply.offset)) ||
+         nghttp2_session_get_remote_window_size(http2) <= 0 ||
+         nghttp2_session_get_stream_remote_window_size(http2, call->id) <= 0;
+}
+
 void conch_grpc_call_review(conch_grpc_call *call, int64_t now) {
   if (call->ended) return;
   bool expired = now >= call->deadline, stalled = now >= call->stalls_at;
-  bool reply_is_stuck = expired ? call->responding && !call->deferred
-                                : stalled && call->ready.count && !is_stream(call);
+  bool reply_is_stuck =
+      expired ? bars_a_status(call) : stalled && call->ready.count && !is_stream(call);
   if (reply_is_stuck || hoards_replies(call, now)) {
-    // A status cannot pass what flow control holds up, nor follow half a message.
     reset(call);
   } else if (expired) {
     abort_call(call, conch_fail(CONCH_DEADLINE_EXCEEDED, "the call's deadline has passed"));

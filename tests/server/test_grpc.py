@@ -145,9 +145,8 @@ def test_deadlines_of_a_microsecond_under_load(server):
                 ids[id] = i, timeout
             for id, (i, timeout) in ids.items():
                 call = client.finish(id)
-                status = 4 if call.reset_code == ErrorCodes.CANCEL else call.status
-                statuses[timeout, status] += 1
-                assert status == 4 or call.values == [i]
+                statuses[timeout, call.status] += 1
+                assert call.status == 4 or call.values == [i]
     assert statuses["1M", 0] == 500
     assert statuses["1u", 4] > 500
     wait_until_nothing_in_flight(server)
@@ -213,3 +212,14 @@ def test_a_reply_that_is_never_taken_is_dropped(server):
         client.reading = False
         assert client.call(frame(message("echo", range(MIB)))).reset_code == ErrorCodes.CANCEL
         assert metric(server, "conch_bytes_in_flight") == 0
+
+
+def test_a_deadline_that_meets_its_reply_ends_with_a_status(server):
+    """After a reset, gRPC's clients say CANCELLED unless their own clock has got there too."""
+    request = frame(message("late", [1], delay_us=1000))
+    with Http2(server) as client:
+        for _ in range(10):
+            ids = [client.open(headers={"grpc-timeout": f"{500 + 50 * i}u"}) for i in range(50)]
+            for id in ids:
+                client.h2.send_data(id, request, end_stream=True)
+            assert {client.finish(id).headers.get("grpc-status") for id in ids} <= {"0", "4"}
