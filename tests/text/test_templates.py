@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from datetime import datetime
 
 import jinja2
@@ -88,6 +89,16 @@ def test_public_templates(shared_data):
         for case, text in zip(cases, render_each(given), strict=True):
             assert isinstance(text, Refusal) == ("error" in case), (case["template"], text)
             assert text == case.get("output", case.get("error")), (case["template"], case["case"])
+
+
+def test_damaged_public_templates(shared_data):
+    rng, sources = random.Random(0), []
+    for path in sorted((shared_data / "llm" / "templates").glob("*.jinja")):
+        words = re.findall(r"\w+|\W", path.read_text())
+        for _ in range(8):
+            at = rng.randrange(len(words))
+            sources.append("".join([*words[:at], rng.choice(words), *words[at + 1 :]]))
+    assert_never_guessed(sources, 0.9)
 
 
 SUPPORTED = r"""

@@ -5,6 +5,7 @@ import json
 import random
 import unicodedata
 
+import gguf
 import numpy as np
 import pytest
 from support.filter import Refusal, run_filter
@@ -221,6 +222,25 @@ def test_sentencepiece_cases(shared_data):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_text(tmp_path, family):
     assert_agrees(write_folder(tmp_path, tokenizer_json=trained(family)), random_texts(1, 500))
+
+
+@pytest.mark.parametrize(
+    "family, pre",
+    [("gpt2", "gpt-2"), ("smollm", "smollm"), ("llama3", "llama-bpe"), ("qwen", "qwen2")],
+)
+def test_gguf_names_each_way_to_split(tmp_path, family, pre):
+    document = json.loads(trained(family)) | {"added_tokens": [], "post_processor": None}
+    vocabulary = document["model"]["vocab"]
+    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(pre)
+    writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
+    writer.add_token_merges([" ".join(pair) for pair in document["model"]["merges"]])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    peer, texts = Tokenizer.from_str(json.dumps(document)), random_texts(3, 500)
+    assert encode(tmp_path / "model.gguf", texts) == [peer.encode(text).ids for text in texts]
 
 
 @pytest.mark.full

@@ -30,6 +30,6 @@ typedef struct jinja_scanner {
   size_t open_brackets;
 } jinja_scanner;
 
-void conch_jinja_advance(jinja_scanner *scanner);
+void conch_jinja_advance(jinja_scanner *self);
 // Takes `status`, and places it at the current token.
-void conch_jinja_stop_scanning(jinja_scanner *scanner, conch_status status);
+void conch_jinja_stop_scanning(jinja_scanner *self, conch_status status);
