@@ -29,6 +29,7 @@ conch_status conch_engine_create(const conch_engine_options *options, conch_engi
                                .on_callers_threads = options->callers > 0};
   pthread_mutex_init(&runtime->release_mutex, NULL);
   pthread_cond_init(&runtime->model_released, NULL);
+  conch_lanes_init(&runtime->lanes);
   pthread_rwlock_init(&engine->lock, NULL);
   pthread_mutex_init(&engine->mutex, NULL);
   conch_condition_init(&engine->changed);
@@ -74,6 +75,7 @@ void conch_engine_destroy(conch_engine *engine) {
   conch_pool_destroy(engine->runtime.host.pool);
   conch_timers_destroy(engine->runtime.timers);
   conch_cache_destroy(engine->runtime.cache);
+  conch_lanes_destroy(&engine->runtime.lanes);
   pthread_rwlock_destroy(&engine->lock);
   pthread_cond_destroy(&engine->runtime.model_released);
   pthread_mutex_destroy(&engine->runtime.release_mutex);

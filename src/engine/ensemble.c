@@ -11,52 +11,12 @@
 // A borrowed thread has other things to do, so after this many turns the pool takes over.
 enum { MOST_TURNS = 64 };
 
-typedef struct lane {
-  conch_arena arena;
-  conch_table_entry entry;
-  conch_gate gate;
-} lane;
-
 conch_status conch_ensemble_load(conch_model *model) {
   conch_ensemble *self = model->ensemble = CONCH_ARENA_NEW(&model->arena, conch_ensemble, 1);
   if (!self) return conch_out_of_memory();
   CONCH_TRY(conch_ensemble_plan_make(model, &self->plan));
   self->gates = CONCH_ARENA_NEW(&model->arena, conch_gate, self->plan.step_count);
   return self->gates ? CONCH_OK : conch_out_of_memory();
-}
-
-void conch_ensemble_destroy(conch_model *model) {
-  conch_table_destroy(&model->ensemble->lanes);
-}
-
-// Lanes, under the scheduler's mutex. Without them, a request could overtake an earlier one of its
-// sequence in the steps before the one that keeps state.
-
-static conch_status enter_lane(conch_ensemble_run *run, conch_table_key key) {
-  conch_table_entry *entry = conch_table_find(&run->ensemble->lanes, key);
-  lane *self =
-      entry ? CONCH_CONTAINER_OF(entry, lane, entry) : conch_arena_create_owner(sizeof(*self));
-  if (!self) return conch_out_of_memory();
-  if (!entry) {
-    self->entry.key = (conch_table_key){conch_arena_copy_text(&self->arena, key.bytes), key.hash};
-    if (!self->entry.key.bytes.data || !conch_table_add(&run->ensemble->lanes, &self->entry)) {
-      conch_arena_destroy_owner(self);
-      return conch_out_of_memory();
-    }
-  }
-  run->lane = self;
-  run->waits = !conch_gate_enter(&self->gate, 1, &run->party.at_gate);
-  return CONCH_OK;
-}
-
-// Returns the task of the sequence's next request, or NULL.
-static conch_task *leave_lane(conch_ensemble_run *run) {
-  conch_task *next = run->lane ? conch_gate_leave(&run->lane->gate) : NULL;
-  if (run->lane && !next) {
-    conch_table_remove(&run->ensemble->lanes, &run->lane->entry);
-    conch_arena_destroy_owner(run->lane);
-  }
-  return next;
 }
 
 // The end of a run.
@@ -107,9 +67,9 @@ static void finish(conch_ensemble_run *run) {
   count(run, conch_status_code(response->status));
   run->ensemble->runs--;
   run->ensemble->bytes -= ticket->bytes;
-  conch_task *next = leave_lane(run);
   pthread_mutex_unlock(&model->scheduler.mutex);
   send(run, response);
+  conch_task *next = run->lane ? conch_lanes_leave(&model->runtime->lanes, run->lane) : NULL;
   if (next) conch_pool_submit(model->runtime->host.pool, next);
   conch_request_release(ticket->request);
 }
@@ -276,13 +236,18 @@ static conch_ensemble_run *create_run(conch_ticket *ticket) {
 // The engine's bounds on a queue hold for all the requests in an ensemble.
 static conch_status let_in(conch_ensemble_run *run, conch_table_key sequence) {
   conch_ensemble *ensemble = run->ensemble;
-  const conch_engine_options *options = &run->ticket->model->runtime->options;
+  const conch_model *model = run->ticket->model;
+  const conch_engine_options *options = &model->runtime->options;
   size_t bytes = ensemble->bytes + run->ticket->bytes;
   if (ensemble->runs &&
       (ensemble->runs >= options->max_queued_requests || bytes > options->max_queued_bytes)) {
     return conch_queue_full();
   }
-  if (sequence.bytes.size) CONCH_TRY(enter_lane(run, sequence));
+  if (sequence.bytes.size) {
+    CONCH_TRY(conch_lanes_enter(&model->runtime->lanes, model->origin.model, sequence.bytes,
+                                &run->ticket->request->arena, &run->party.at_gate, &run->lane,
+                                &run->waits));
+  }
   ensemble->runs++;
   ensemble->bytes = bytes;
   return CONCH_OK;

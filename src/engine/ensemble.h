@@ -6,7 +6,6 @@
 #include "engine/ticket.h"
 
 conch_status conch_ensemble_load(conch_model *model);
-void conch_ensemble_destroy(conch_model *model);
 
 // Takes an admitted ticket.
 void conch_ensemble_submit(conch_ticket *ticket);

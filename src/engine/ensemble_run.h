@@ -5,13 +5,11 @@
 #include "engine/ensemble_plan.h"
 #include "engine/envelope.h"
 #include "engine/gate.h"
-#include "engine/table.h"
 
 // What its requests share, guarded by the scheduler's mutex.
 typedef struct conch_ensemble {
   conch_ensemble_plan plan;
   conch_gate *gates;  // by step, for `max_inflight_requests`
-  conch_table lanes;  // a gate for each sequence, whose requests go through one at a time
   size_t runs, bytes;
 } conch_ensemble;
 
@@ -35,7 +33,7 @@ typedef struct conch_ensemble_run {
   // The rest is that thread's.
   conch_lending lending;
   conch_ensemble_party party;
-  struct lane *lane;
+  conch_lane *lane;
   bool waits, delivering, finished;
   conch_status status;  // the first error
   int64_t started, busy;

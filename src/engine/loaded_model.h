@@ -8,6 +8,7 @@
 #include "base/timer.h"
 #include "engine/engine.h"
 #include "engine/labels.h"
+#include "engine/lanes.h"
 #include "engine/needs.h"
 #include "engine/repository.h"
 #include "engine/scheduler.h"
@@ -20,6 +21,7 @@ typedef struct conch_runtime {
   conch_host host;
   conch_timers *timers;
   struct conch_cache *cache;  // NULL if there is none
+  conch_lanes lanes;
   atomic_bool has_director;
   pthread_mutex_t release_mutex;
   pthread_cond_t model_released;

@@ -274,7 +274,6 @@ void conch_model_drain(conch_model *model) {
 void conch_model_free(conch_model *model) {
   conch_succession_leave(model);
   conch_scheduler_destroy(model);
-  if (model->ensemble) conch_ensemble_destroy(model);
   if (model->cached) conch_cache_forget(model->runtime->cache, model);
   for (size_t i = 0; i < model->instance_count; i++)
     model->backend->close(model->instances[i].state);

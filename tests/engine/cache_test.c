@@ -92,15 +92,11 @@ static call *make_known(int32_t round) {
   return variant(0);
 }
 
-static void check_echo(call *succeeded) {
-  expect_echo(succeeded);
-}
-
 TEST(every_allocation_may_fail_in_a_miss_and_in_a_hit) {
   harness *h = serve(state, 1 << 20, ROWS_CONFIG CACHED PARAMETER("mode", "device"));
-  fail_each_allocation(h, "m", make_new, check_echo);
+  fail_each_allocation(h, "m", make_new, 0);
   assert_false(hits(h, variant(0)));
-  fail_each_allocation(h, "m", make_known, check_echo);
+  fail_each_allocation(h, "m", make_known, 0);
 }
 
 int main(void) {

@@ -209,19 +209,11 @@ static call *make_call(int32_t round) {
   return call_create(2, 2, round);
 }
 
-static void check_echo(call *succeeded) {
-  expect_echo(succeeded);
-}
-
-static void check_stream(call *succeeded) {
-  expect_stream(succeeded, 3);
-}
-
 TEST(every_allocation_may_fail_in_a_request) {
   harness_add(*state, "streams", ENSEMBLE(STEP("stream", "IN", "s") STEP("device", "s", "OUT")));
   harness *h = serve(state, ENSEMBLE(DIAMOND("device", "echo") "max_inflight_requests: 1"));
-  fail_each_allocation(h, "m", make_call, check_echo);
-  fail_each_allocation(h, "streams", make_call, check_stream);
+  fail_each_allocation(h, "m", make_call, 0);
+  fail_each_allocation(h, "streams", make_call, 3);
 }
 
 int main(void) {

@@ -216,7 +216,7 @@ void expect_cancellation(call *self) {
 }
 
 void fail_each_allocation(harness *self, const char *model, call *(*make)(int32_t round),
-                          void (*check)(call *succeeded)) {
+                          size_t streamed) {
   int32_t round = 0;
   for (bool reached = true; reached; round++) {
     call *attempt = make(round);
@@ -230,8 +230,10 @@ void fail_each_allocation(harness *self, const char *model, call *(*make)(int32_
     } else if (call_await(attempt)->status) {
       assert_true(reached);
       expect_error(attempt, CONCH_RESOURCE_EXHAUSTED, "memory");
+    } else if (streamed) {
+      expect_stream(attempt, streamed);
     } else {
-      check(attempt);
+      expect_echo(attempt);
     }
   }
   assert_true(round > 1);

@@ -91,7 +91,7 @@ void expect_error(call *self, conch_code code, const char *message_part);
 // Cancels it first.
 void expect_cancellation(call *self);
 
-// Submits what `make` gives, with each allocation failing in turn until none does. `check` takes
-// the calls that succeed, and the others must say that memory ran out.
+// Submits what `make` gives, with each allocation failing in turn until none does. Each call must
+// say that memory ran out, or give its echo: as that many `streamed` responses, unless that is 0.
 void fail_each_allocation(harness *self, const char *model, call *(*make)(int32_t round),
-                          void (*check)(call *succeeded));
+                          size_t streamed);

@@ -263,17 +263,18 @@ TEST(stopping_ends_sequences_in_every_place) {
   expect_error(waiting, CONCH_UNAVAILABLE, "shutting down");
 }
 
-TEST(an_ensemble_keeps_a_sequences_requests_in_order) {
+TEST(an_ensemble_keeps_a_sequences_requests_in_order_through_a_reload) {
   harness *h = *state;
   harness_add(h, "late", ROWS_CONFIG PARAMETER("mode", "late") "instance_group { count: 4 }");
   harness_add(h, "memory", REMEMBERING("8", LASTING));
-  harness_serve(state, ENSEMBLE(STEP("late", "IN", "a") STEP_WITH(
-                           "memory", MAP("input", "IN", "a") MAP("output", "OUT", "OUT") MAP(
-                                         "output", "PREVIOUS", "PREVIOUS"))) OUTPUT("PREVIOUS"));
+  serve_explicitly(state, ENSEMBLE(STEP("late", "IN", "a") STEP_WITH(
+                              "memory", MAP("input", "IN", "a") MAP("output", "OUT", "OUT") MAP(
+                                            "output", "PREVIOUS", "PREVIOUS"))) OUTPUT("PREVIOUS"));
   call *calls[10];
   for (int32_t i = 0; i < 10; i++) {
+    if (i == 5) reload(h, "m/2");
     calls[i] = call_in_sequence(call_create(1, 1, i + 1), 1, i ? GOES_ON : STARTS);
-    call_submit(call_with_number(calls[i], "delay_us", i % 2 ? 0 : 500), h, "m");
+    call_submit(call_with_number(calls[i], "delay_us", i % 2 ? 0 : 2000), h, "m");
   }
   for (int32_t i = 0; i < 10; i++) expect_second(calls[i], i);
 }
@@ -290,15 +291,11 @@ static call *make_call(int32_t round) {
   return call_in_sequence(call_create(1, 2, round), 100 + round, STARTS | ENDS);
 }
 
-static void check_first_step(call *succeeded) {
-  expect_echo(succeeded);
-}
-
 TEST(every_allocation_may_fail_in_a_step) {
   harness *h =
       harness_serve(state, REMEMBERING("2", LASTING FLAG("READY")) PARAMETER("mode", "device"));
   expect_echo(step(h, 1, STARTS, 0));
-  fail_each_allocation(h, "m", make_call, check_first_step);
+  fail_each_allocation(h, "m", make_call, 0);
 }
 
 int main(void) {
@@ -315,7 +312,7 @@ int main(void) {
       ENGINE_TEST(an_unload_ends_open_sequences_and_answers_those_that_wait),
       ENGINE_TEST(a_sequence_goes_on_in_the_version_that_began_it),
       ENGINE_TEST(stopping_ends_sequences_in_every_place),
-      ENGINE_TEST(an_ensemble_keeps_a_sequences_requests_in_order),
+      ENGINE_TEST(an_ensemble_keeps_a_sequences_requests_in_order_through_a_reload),
       ENGINE_TEST(an_iterative_request_needs_no_id),
       ENGINE_TEST(every_allocation_may_fail_in_a_step),
   };

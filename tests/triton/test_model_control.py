@@ -195,6 +195,14 @@ def test_external_data_stays_in_the_models_folder(server, grpc_client, tmp_path,
     assert factor_of(server, "external") == 6
 
 
+def test_external_data_is_checked_whatever_the_files_ending(grpc_client):
+    parameters = {"session.load_model_format": {"string_value": "ONNX"}}
+    config = {"backend": "onnxruntime", "default_model_filename": "m.ort", "parameters": parameters}
+    files = {"file:1/m.ort": with_external_weights("../w").SerializeToString()}
+    with pytest.raises(InferenceServerException, match="is not in the model's folder"):
+        grpc_client.load_model("renamed", config=json.dumps(config), files=files)
+
+
 def test_links_that_the_operator_placed_are_followed(server, grpc_client, tmp_path):
     (tmp_path / "weights").write_bytes(np.float32([6, 6]).tobytes())
     (tmp_path / "labels").write_text("first\nsecond\n")

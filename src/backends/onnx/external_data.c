@@ -110,10 +110,18 @@ static conch_status find_distant_link(const char *path, const locations *found, 
   return CONCH_OK;
 }
 
+// As ONNX Runtime decides it.
+static bool is_in_runtimes_format(const char *path, const conch_ort_pairs *entries) {
+  for (size_t i = 0; i < entries->count; i++) {
+    if (!strcmp(entries->keys[i], "session.load_model_format") && *entries->values[i])
+      return !strcmp(entries->values[i], "ORT");
+  }
+  return conch_text_ends_with(conch_text_of(path), ".ort");
+}
+
 conch_status conch_onnx_check_external_data(const char *path, conch_arena *arena,
                                             conch_ort_options *options) {
-  // ONNX Runtime goes by this ending too, and its own format names no other files.
-  if (conch_text_ends_with(conch_text_of(path), ".ort")) return CONCH_OK;
+  if (is_in_runtimes_format(path, &options->entries)) return CONCH_OK;  // it names no other files
   conch_text model;
   CONCH_TRY(conch_file_read(path, INT32_MAX, &model));
   locations found = {arena};
