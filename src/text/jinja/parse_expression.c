@@ -29,7 +29,7 @@ static jinja_node *parse_name(jinja_parser *self) {
 
 static jinja_node *parse_collection(jinja_parser *self, jinja_node_kind kind, const char *closing) {
   jinja_node *node = conch_jinja_node(self, kind), **end = &node->a;
-  while (conch_jinja_next_in_list(self, !node->a, closing)) {
+  while (conch_jinja_next_in_list(self, end == &node->a, closing)) {
     end = conch_jinja_link(end, conch_jinja_parse_expression(self));
     if (kind != JINJA_DICT) continue;
     conch_jinja_expect(self, ":");

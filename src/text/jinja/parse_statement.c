@@ -96,7 +96,7 @@ static void parse_set(jinja_parser *self, jinja_node *node) {
 static void parse_macro(jinja_parser *self, jinja_node *node) {
   node->name = conch_jinja_expect_name(self);
   conch_jinja_expect(self, "(");
-  for (jinja_node **end = &node->a; conch_jinja_next_in_list(self, !node->a, ")");) {
+  for (jinja_node **end = &node->a; conch_jinja_next_in_list(self, end == &node->a, ")");) {
     jinja_node *parameter = parse_variable(self);
     if (conch_jinja_accept(self, "=")) parameter->a = conch_jinja_parse_expression(self);
     end = conch_jinja_link(end, parameter);

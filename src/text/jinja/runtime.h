@@ -128,7 +128,7 @@ jinja_function conch_jinja_strip, conch_jinja_replace, conch_jinja_change_case;
 
 // The tree (evaluate.c, execute.c).
 
-conch_value conch_jinja_evaluate(jinja_run *run, const jinja_node *expression);
+conch_value conch_jinja_evaluate(jinja_run *run, const jinja_node *node);
 conch_value conch_jinja_call_macro(jinja_run *run, const jinja_callable *macro,
                                    const jinja_arguments *call);
 void conch_jinja_execute(jinja_run *run, const jinja_node *body);

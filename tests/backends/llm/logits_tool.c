@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "backends/llm/model.h"
+#include "backends/llm/option_words.h"
 #include "base/float_mode.h"
 
 static size_t next_number(void) {
@@ -33,12 +34,8 @@ static conch_status run_steps(conch_llm_model *model, conch_arena *arena) {
 }
 
 static conch_status run(char **words, conch_host *host, conch_arena *arena) {
-  conch_llm_options options = conch_llm_options_default();
-  for (char **word = words + 2; *word; word++) {
-    conch_setting setting = {.value = conch_text_of(*word)};
-    setting.key = conch_text_cut(&setting.value, '=');
-    CONCH_TRY(conch_llm_options_parse(&setting, 1, arena, &options));
-  }
+  conch_llm_options options;
+  CONCH_TRY(parse_option_words(words + 2, arena, &options));
   CONCH_TRY(conch_pool_create(strtoul(words[0], NULL, 10), &host->pool));
   conch_llm_model *model;
   CONCH_TRY(conch_llm_model_open(&(conch_llm_source){words[1]}, &options, host, &model));

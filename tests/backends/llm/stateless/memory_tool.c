@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "backends/llm/model.h"
+#include "backends/llm/option_words.h"
 #include "base/memory.h"
 
 enum { PROMPT = 50, ROUNDS = 4 };
@@ -30,12 +31,8 @@ static conch_status run_warm(conch_llm_pipeline *pipeline, int64_t failures) {
 }
 
 static conch_status run(char **words, conch_host *host, conch_arena *arena) {
-  conch_llm_options options = conch_llm_options_default();
-  for (char **word = words + 1; *word; word++) {
-    conch_setting setting = {.value = conch_text_of(*word)};
-    setting.key = conch_text_cut(&setting.value, '=');
-    CONCH_TRY(conch_llm_options_parse(&setting, 1, arena, &options));
-  }
+  conch_llm_options options;
+  CONCH_TRY(parse_option_words(words + 1, arena, &options));
   CONCH_TRY(conch_pool_create(1, &host->pool));
   for (int64_t successes = 0;; successes++) {
     conch_llm_model *model = NULL;
