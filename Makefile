@@ -6,6 +6,7 @@ WERROR ?= OFF
 
 WITH := scripts/with-packages.sh
 INSTALL := $(WITH) scripts/install-packages.sh
+PYTEST := $(WITH) $(VENV)/bin/pytest -q -n auto --maxprocesses 8 --dist loadfile
 CONFIGURE := $(WITH) cmake -S . -G Ninja --log-level=WARNING -DCONCH_WERROR=$(WERROR)
 
 .PHONY: all run test test-full test-gpu gpu-kit lint bench clean libraries onnxruntime test-tools
@@ -21,7 +22,7 @@ run: all
 test: test-tools
 	@$(WITH) cmake --build $(BUILD)
 	@$(WITH) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
-	@$(WITH) $(VENV)/bin/pytest -q
+	@$(PYTEST)
 
 test-full: test-tools
 	@$(INSTALL) oclgrind
@@ -29,13 +30,15 @@ test-full: test-tools
 	@$(INSTALL) clang libclang-rt-dev
 	@$(CONFIGURE) -B $(BUILD)/fuzz -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=clang -DCONCH_PTX=OFF \
 	  -DCONCH_WERROR=OFF -DCONCH_SANITIZE=address,fuzzer-no-link
-	@$(WITH) cmake --build $(BUILD)/fuzz --target pixel-fuzz
-	@$(WITH) $(VENV)/bin/pytest -q -m full
+	@$(WITH) cmake --build $(BUILD)/fuzz --target conch-fuzz
+	@$(WITH) scripts/make-venv.sh $(VENV) tests/full-requirements.txt
+	@$(PYTEST) -m full
 	@$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Debug -DCONCH_SANITIZE=address,undefined
 	@ln -sfn ../onnxruntime $(SANITIZED)/onnxruntime
 	@$(WITH) cmake --build $(SANITIZED)
 	@$(WITH) ctest --test-dir $(SANITIZED) --output-on-failure --no-tests=error --parallel 2
-	@CONCH_BUILD=$(SANITIZED) $(WITH) $(VENV)/bin/pytest -q tests/server tests/triton tests/client \
+	@CONCH_BUILD=$(SANITIZED) $(PYTEST) tests/server tests/triton tests/client tests/text \
+	  tests/cli/test_generate.py tests/backends/llm/test_files.py tests/backends/llm/test_stateful.py \
 	  tests/backends/trigger/test_expressions.py tests/backends/trigger/test_paths.py
 
 test-gpu: gpu-kit

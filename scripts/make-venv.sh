@@ -3,7 +3,8 @@
 # Run it through with-packages.sh.
 set -euo pipefail
 venv=$1 requirements=$2
-cmp -s "$requirements" "$venv/requirements.txt" && exit 0
+installed=$venv/$(basename "$requirements")
+cmp -s "$requirements" "$installed" && exit 0
 
 install=$(dirname "$0")/install-packages.sh
 "$install" python3
@@ -23,5 +24,5 @@ else # Debian's python3-venv could only be unpacked, but its pip runs from the w
   [[ -e ${wheels[0]} ]] || wheels=("${wheels[-1]}")
   "$venv/bin/python" "${wheels[0]}/pip" install --quiet "${wheels[0]}"
 fi
-"$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
-cp "$requirements" "$venv/requirements.txt"
+"$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile -r "$requirements"
+cp "$requirements" "$installed"

@@ -1,6 +1,4 @@
-"""What transformers computes. Importing it takes seconds, so tests that use this are marked `full`
-and share one process: give them `pytest.mark.xdist_group("transformers")`.
-"""
+"""What transformers computes. Only `make test-full` installs it, so mark its users `full`."""
 
 import functools
 

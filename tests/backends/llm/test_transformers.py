@@ -7,7 +7,7 @@ from support.llm_logits import logits_of
 from support.llm_models import DISTILGPT2, SMOLLM2, TOKENS, hub_model, tiny_model
 from support.llm_oracle import reference_choices, reference_logits
 
-pytestmark = [pytest.mark.full, pytest.mark.xdist_group("transformers")]
+pytestmark = pytest.mark.full
 
 IDS = np.random.default_rng(0).integers(len(TOKENS), size=200).tolist()
 ORIGINAL = {"factor": 4.0, "original_max_position_embeddings": 512}

@@ -6,7 +6,7 @@ from support.llm_models import DISTILGPT2, SMOLLM2, hub_model
 from support.llm_onnx import convert_folder
 from support.llm_oracle import reference_choices
 
-pytestmark = [pytest.mark.full, pytest.mark.xdist_group("transformers")]
+pytestmark = pytest.mark.full
 
 SIZES = {"MAX_PROMPT_LEN": 128, "MIN_RESPONSE_LEN": 64, "PREFILL_CHUNK_SIZE": 32}
 

@@ -1,17 +1,6 @@
-// A libFuzzer target: any bytes, as one event through the whole chain. It runs in the project's
-// root.
-#include <stdio.h>
-#include <stdlib.h>
-
+// Any bytes, as one event of pixel raw data through the whole chain.
 #include "backends/pixel/rig.h"
-
-#define CHECK(condition)                                \
-  do {                                                  \
-    if (!(condition)) {                                 \
-      (void)fprintf(stderr, "false: %s\n", #condition); \
-      abort();                                          \
-    }                                                   \
-  } while (0)
+#include "fuzz/targets.h"
 
 enum { MODULE, COLUMN, ROW, CHARGE, HIT, HIT_CHARGE, TRACK_HITS, REPEATS };
 static const char *const outputs[] = {
@@ -46,14 +35,12 @@ static void check_hits(const conch_column *columns) {
     CHECK(track_hits[i] >= -1 && track_hits[i] < count);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *event, size_t size);
-int LLVMFuzzerTestOneInput(const uint8_t *event, size_t size) {
+void fuzz_pixel(conch_text input) {
   static rig pixel;
   if (!pixel.model) CHECK(rig_open(&pixel) == CONCH_OK);
   conch_response *response;
-  CHECK(rig_run(&pixel, event, size, outputs, &response) == CONCH_OK);
-  check_digis(response->outputs, size);
+  CHECK(rig_run(&pixel, input.data, input.size, outputs, &response) == CONCH_OK);
+  check_digis(response->outputs, input.size);
   check_hits(response->outputs);
   conch_response_free(response);
-  return 0;
 }
