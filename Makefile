@@ -9,7 +9,7 @@ INSTALL := $(WITH) scripts/install-packages.sh
 PYTEST := $(WITH) $(VENV)/bin/pytest -q -n auto --maxprocesses 8 --dist loadfile
 CONFIGURE := $(WITH) cmake -S . -G Ninja --log-level=WARNING -DCONCH_WERROR=$(WERROR)
 
-.PHONY: all run test test-full test-gpu gpu-kit lint bench clean libraries onnxruntime test-tools
+.PHONY: all run test test-full test-gpu gpu-kit soak lint bench clean libraries onnxruntime test-tools
 .NOTPARALLEL:
 
 all: libraries onnxruntime
@@ -46,6 +46,10 @@ test-gpu: gpu-kit
 
 gpu-kit: test-tools
 	@$(WITH) $(VENV)/bin/python scripts/gpu_kit/pack.py $(BUILD) $(BUILD)/gpu-kit
+
+soak: test-tools
+	@$(WITH) cmake --build $(BUILD) --target conch conch-with-probe
+	@PYTHONPATH=tests $(WITH) $(VENV)/bin/python scripts/soak/run.py $(ARGS)
 
 lint: test-tools
 	@$(INSTALL) clang-format clang-tidy

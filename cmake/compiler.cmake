@@ -27,4 +27,5 @@ endif()
 if(CONCH_SANITIZE)
   add_compile_options(-fsanitize=${CONCH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${CONCH_SANITIZE})
+  add_compile_definitions(CONCH_UNROLL=) # unrolled and instrumented, kernels take minutes to compile
 endif()

@@ -11,14 +11,7 @@
 #include "backends/trigger/backend.h"
 
 // The first to claim a file gets it, so one that goes by name comes before one that guesses.
-const conch_backend *const conch_builtin_backends[] = {&conch_onnx_backend,
-                                                       &conch_llm_backend, &conch_forest_backend,
-                                                       &conch_ecal_backend,
-                                                       &conch_hcal_backend,
-                                                       &conch_pixel_backend,
-                                                       &conch_clusters_backend,
-                                                       &conch_towers_backend,
-                                                       &conch_jets_backend,
-                                                       &conch_trigger_backend,
-                                                       &conch_remote_backend,
-                                                       NULL};
+const conch_backend *const conch_builtin_backends[] = {
+    &conch_onnx_backend, &conch_llm_backend,     &conch_forest_backend,   &conch_ecal_backend,
+    &conch_hcal_backend, &conch_pixel_backend,   &conch_clusters_backend, &conch_towers_backend,
+    &conch_jets_backend, &conch_trigger_backend, &conch_remote_backend,   NULL};

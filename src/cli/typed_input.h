@@ -1,5 +1,6 @@
-// Standard input as text, whether it is typed or comes from a file as an editor saved it: UTF-16 and
-// UTF-32 become UTF-8, a byte order mark goes, and lines end in "\n". Other bytes pass as they are.
+// Standard input as text, whether it is typed or comes from a file as an editor saved it: UTF-16
+// and UTF-32 become UTF-8, a byte order mark goes, and lines end in "\n". Other bytes pass as they
+// are.
 #pragma once
 
 #include "base/bytes.h"

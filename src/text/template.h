@@ -40,8 +40,8 @@ typedef struct conch_template_input {
   int64_t unix_seconds;  // the time that strftime_now prints, as UTC; 0 reads the clock
 } conch_template_input;
 
-// The text lies in `arena`; all other memory is recycled. A template that calls raise_exception fails
-// with CONCH_INVALID_ARGUMENT and exactly its message.
+// The text lies in `arena`; all other memory is recycled. A template that calls raise_exception
+// fails with CONCH_INVALID_ARGUMENT and exactly its message.
 conch_status conch_template_render(const conch_template *template,
                                    const conch_template_input *input, conch_arena *arena,
                                    conch_text *out_text);

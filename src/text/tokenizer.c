@@ -34,7 +34,8 @@ conch_status conch_tokenizer_encode(const conch_tokenizer *tokenizer, conch_text
   }
   conch_bytes ids = {0};
   if (add_special) append_affix(&ids, &tokenizer->prefix);
-  conch_status status = conch_bpe_steps_encode(&tokenizer->steps, &tokenizer->model, text, arena, &ids);
+  conch_status status =
+      conch_bpe_steps_encode(&tokenizer->steps, &tokenizer->model, text, arena, &ids);
   if (add_special) append_affix(&ids, &tokenizer->suffix);
   if (!status) status = conch_bytes_status(&ids);
   if (!status && !(*out_ids = conch_arena_copy(arena, ids.data, ids.size))) {

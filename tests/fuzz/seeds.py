@@ -97,7 +97,7 @@ def numpy(_):
         return file.getvalue()
 
     rows = np.arange(6, dtype=np.float32).reshape(3, 2)
-    ragged = {"a": rows, "b": np.int16([1, 2, 3, 4]), "b_offsets": np.int64([0, 1, 1, 4])}
+    ragged = {"a": rows, "b": np.int16([1, 2, 3, 4]), "b.offsets": np.int64([0, 1, 1, 4])}
     return [
         saved(np.save, rows),
         saved(np.save, np.asfortranarray(rows.astype(">f8"))),

@@ -99,7 +99,8 @@ static conch_status remember(conch_llm_chat *chat, const char *role, conch_text 
 static void forget(conch_llm_chat *chat, size_t first, size_t count) {
   if (!count) return;
   conch_template_message *messages = chat->messages + first;
-  for (size_t i = 0; i < count; i++) conch_block_release((void *)messages[i].content.data, messages[i].content.size);
+  for (size_t i = 0; i < count; i++)
+    conch_block_release((void *)messages[i].content.data, messages[i].content.size);
   chat->count -= count;
   memmove(messages, messages + count, (chat->count - first) * sizeof(*messages));
 }

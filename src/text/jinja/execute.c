@@ -5,7 +5,8 @@ typedef enum flow { GOES_ON, BREAKS, CONTINUES } flow;
 
 static flow execute_body(jinja_run *run, const jinja_node *body);
 
-// The caller puts the earlier scope back. Scopes lie in the arena, since a macro may outlive its own.
+// The caller puts the earlier scope back. Scopes lie in the arena, since a macro may outlive its
+// own.
 static bool open_scope(jinja_run *run, jinja_scope *outer) {
   jinja_scope *scope = conch_jinja_allocate(run, 1, sizeof(*scope));
   if (!scope) return false;

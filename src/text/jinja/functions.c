@@ -32,7 +32,8 @@ static conch_value range(jinja_run *run, const jinja_arguments *call) {
     if (!conch_value_is_whole(given[i])) return conch_jinja_misuse(run, call->name, given[i]);
   }
   bool only_stop = call->values.count == 1;
-  int64_t next = given[only_stop].integer, stop = given[!only_stop].integer, step = given[2].integer;
+  int64_t next = given[only_stop].integer, stop = given[!only_stop].integer,
+          step = given[2].integer;
   if (step == 0) return conch_jinja_fail(run, conch_invalid("a range's step is zero"));
   conch_value numbers = conch_empty_value(CONCH_VALUE_RANGE);
   while ((step < 0 ? next > stop : next < stop) && !run->status) {
@@ -70,7 +71,8 @@ static void write_time(jinja_run *run, conch_text format, const struct tm *time,
       return;
     }
     memcpy(pattern, directive.data, directive.size);
-    conch_jinja_write(run, (conch_text){room, strftime_l(room, sizeof(room), pattern, time, locale)});
+    conch_jinja_write(run,
+                      (conch_text){room, strftime_l(room, sizeof(room), pattern, time, locale)});
     format = (conch_text){format.data + directive.size, format.size - directive.size};
   }
 }

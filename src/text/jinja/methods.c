@@ -63,9 +63,11 @@ static conch_value split(jinja_run *run, const jinja_arguments *call) {
     if (at_spaces && (rest = conch_strip_start(rest, conch_is_python_space)).size == 0) break;
     const char *cut = NULL;
     if ((int64_t)parts.count != given[1].integer) {
-      cut = at_spaces ? conch_strip_start(rest, is_not_space).data : conch_find_text(rest, separator);
+      cut =
+          at_spaces ? conch_strip_start(rest, is_not_space).data : conch_find_text(rest, separator);
     }
-    conch_jinja_append(run, &parts, conch_string_value(conch_text_between(rest.data, cut ? cut : end)));
+    conch_jinja_append(run, &parts,
+                       conch_string_value(conch_text_between(rest.data, cut ? cut : end)));
     if (!cut) break;
     rest = conch_text_between(at_spaces ? cut : cut + separator.size, end);
   }
@@ -195,10 +197,11 @@ conch_value conch_jinja_method(jinja_run *run, conch_value object, conch_text na
   const char *lacking = "";  // what Python has besides
   if (object.kind == CONCH_VALUE_STRING) {
     method.function = conch_jinja_look_up(of_strings, name);
-    lacking = "casefold center count encode expandtabs find format format_map index isalnum "
-              "isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable "
-              "isspace istitle isupper ljust partition removeprefix removesuffix rfind rindex "
-              "rjust rpartition rsplit splitlines swapcase translate zfill";
+    lacking =
+        "casefold center count encode expandtabs find format format_map index isalnum "
+        "isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable "
+        "isspace istitle isupper ljust partition removeprefix removesuffix rfind rindex "
+        "rjust rpartition rsplit splitlines swapcase translate zfill";
   } else if (object.kind == CONCH_VALUE_DICT) {
     method.function = conch_jinja_look_up(of_dicts, name);
     lacking = "copy fromkeys";

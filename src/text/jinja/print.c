@@ -89,7 +89,8 @@ static void write_value(jinja_run *run, const layout *how, conch_value value, si
 static void start_line(jinja_run *run, const layout *how, size_t level) {
   if (!how->indents) return;
   write_string(run, "\n");
-  for (size_t i = 0; i < level && conch_jinja_spend(run, 1); i++) conch_jinja_write(run, how->indent);
+  for (size_t i = 0; i < level && conch_jinja_spend(run, 1); i++)
+    conch_jinja_write(run, how->indent);
 }
 
 static void write_key(jinja_run *run, const layout *how, conch_value key) {

@@ -99,7 +99,8 @@ static bool scan_closing(jinja_scanner *self) {
   bool is_print = self->closing[0] == '}';
   char sign = peek(self, 0);
   size_t signs = is_among(sign, is_print ? "-" : "+-");
-  if (self->open_brackets || peek(self, signs) != self->closing[0] || peek(self, signs + 1) != '}') {
+  if (self->open_brackets || peek(self, signs) != self->closing[0] ||
+      peek(self, signs + 1) != '}') {
     return false;
   }
   take_token(self, JINJA_TOKEN_CLOSE, signs + 2);
@@ -116,7 +117,8 @@ static size_t pass_digits(const jinja_scanner *self, size_t offset) {
 static conch_status scan_number(jinja_scanner *self) {
   size_t whole = pass_digits(self, 0), size = whole;
   if (self->rest.data[-1] != '.') {  // as in `messages.0.role`
-    if (peek(self, size) == '.' && is_digit(peek(self, size + 1))) size = pass_digits(self, size + 1);
+    if (peek(self, size) == '.' && is_digit(peek(self, size + 1)))
+      size = pass_digits(self, size + 1);
     size_t exponent = size + 1 + is_among(peek(self, size + 1), "+-");
     if (is_among(peek(self, size), "eE") && is_digit(peek(self, exponent))) {
       size = pass_digits(self, exponent);

@@ -82,7 +82,10 @@ static void read_json_rope(const conch_llm_keys *config, conch_llm_shape *shape)
   rope->theta =
       conch_llm_keys_number(&keys, "rope_theta", conch_llm_keys_number(config, "rope_theta", 1e4));
   rope->scaling = (conch_rope_scaling)read_choice(
-      &keys, conch_llm_keys_has(&keys, "type") && !conch_llm_keys_has(&keys, "rope_type") ? "type" : "rope_type", scalings);
+      &keys,
+      conch_llm_keys_has(&keys, "type") && !conch_llm_keys_has(&keys, "rope_type") ? "type"
+                                                                                   : "rope_type",
+      scalings);
   if (rope->scaling == CONCH_ROPE_UNSCALED) return;
   const char *original = "original_max_position_embeddings";
   rope->original_positions = read_size(conch_llm_keys_has(config, original) ? config : &keys,
@@ -201,13 +204,15 @@ static void read_gguf(const conch_llm_keys *keys, size_t vocabulary, conch_llm_s
   shape->inner = read_size(keys, "feed_forward_length", CONCH_LLM_REQUIRED, WIDEST_ROW);
   shape->heads = read_size(keys, "attention.head_count", CONCH_LLM_REQUIRED, WIDEST_ROW);
   shape->kv_heads = read_size(keys, "attention.head_count_kv", shape->heads, WIDEST_ROW);
-  shape->head_size = read_size(keys, "attention.key_length", shape->hidden / shape->heads, WIDEST_ROW);
+  shape->head_size =
+      read_size(keys, "attention.key_length", shape->hidden / shape->heads, WIDEST_ROW);
   require_number(keys, "attention.value_length", shape->head_size);
   shape->positions = read_size(keys, "context_length", CONCH_LLM_REQUIRED,
                                is_gpt2 ? LARGEST_VOCABULARY : INT32_MAX);
   shape->vocabulary = read_size(keys, "vocab_size", vocabulary ? vocabulary : CONCH_LLM_REQUIRED,
                                 LARGEST_VOCABULARY);
-  const char *epsilon = is_gpt2 ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
+  const char *epsilon =
+      is_gpt2 ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
   shape->epsilon = (float)conch_llm_keys_number(keys, epsilon, NAN);
   if (isnan(shape->epsilon)) {
     conch_llm_keys_fail(keys, conch_invalid("%s%s is missing", keys->prefix, epsilon));
@@ -269,7 +274,8 @@ static conch_status read_shape(conch_llm_files *files, conch_llm_shape *shape) {
   static const char *const prefixes[] = {"gpt2.", "llama.", "qwen2.", "qwen3."};
   *shape = (conch_llm_shape){.family = (conch_llm_family)family, .rope.magnitude = 1};
   conch_status status = CONCH_OK;
-  conch_llm_keys keys = {files->config, files->gguf, prefixes[family], &files->store.arena, &status};
+  conch_llm_keys keys = {files->config, files->gguf, prefixes[family], &files->store.arena,
+                         &status};
   if (files->gguf) {
     read_gguf(&keys, files->vocabulary, shape);
   } else {

@@ -22,7 +22,8 @@ static const conch_matrix_kernels *choose_kernels(conch_weight_type type, conch_
     return is_wide ? conch_float_kernels_avx512(type) : conch_float_kernels_avx2(type);
   }
   if (!is_wide) return conch_code_kernels_avx2(type);
-  return conch_cpu_has_vnni() ? conch_code_kernels_avx512vnni(type) : conch_code_kernels_avx512(type);
+  return conch_cpu_has_vnni() ? conch_code_kernels_avx512vnni(type)
+                              : conch_code_kernels_avx512(type);
 #else
   (void)type, (void)level;
   return NULL;
@@ -114,7 +115,8 @@ static size_t parts_of(size_t whole, size_t part) {
 }
 
 static bool are_many(const conch_matrix_kernels *kernels, size_t tokens) {
-  return tokens >= (kernels->expand ? PANEL_LEAST_TOKENS : CONCH_MAX(kernels->many_tokens, CONCH_FEW_TOKENS + 1));
+  return tokens >= (kernels->expand ? PANEL_LEAST_TOKENS
+                                    : CONCH_MAX(kernels->many_tokens, CONCH_FEW_TOKENS + 1));
 }
 
 // Returns how many of the tokens it did.

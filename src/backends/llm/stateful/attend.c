@@ -33,7 +33,8 @@ static float *finish_head(const pass *self, conch_role role, size_t row, size_t 
   if (role == CONCH_ROLE_VALUE || !decoder->rope.pairs) return values;
   conch_role norm = role == CONCH_ROLE_QUERY ? CONCH_ROLE_QUERY_NORM : CONCH_ROLE_KEY_NORM;
   const float *factors = conch_weights_module(weights, self->layer, norm)->factors;
-  if (factors) decoder->kernels->normalize(values, factors, NULL, weights->shape.epsilon, size, values);
+  if (factors)
+    decoder->kernels->normalize(values, factors, NULL, weights->shape.epsilon, size, values);
   decoder->kernels->rotate(values, decoder->turns + row * size, decoder->rope.pairs);
   return values;
 }
@@ -101,7 +102,8 @@ static void store_runs(const pass *self) {
   bool needed = false;
   for (size_t i = 0; i < decoder->run_count; i++) needed |= !stores_itself(self, &decoder->runs[i]);
   if (!needed) return;
-  conch_team_for(decoder->team, decoder->run_count * decoder->weights.shape.kv_heads, store_item, self);
+  conch_team_for(decoder->team, decoder->run_count * decoder->weights.shape.kv_heads, store_item,
+                 self);
 }
 
 static void attend_runs(const pass *self) {

@@ -57,7 +57,8 @@ static void print_shape(char *text, size_t room, const uint64_t *shape, size_t r
   }
 }
 
-static conch_status check_tensor(const conch_llm_tensor *tensor, const uint64_t *shape, size_t rank) {
+static conch_status check_tensor(const conch_llm_tensor *tensor, const uint64_t *shape,
+                                 size_t rank) {
   if (tensor->other_type.size) {
     return conch_fail(CONCH_UNSUPPORTED,
                       "%s: tensor '%.*s': the type %.*s is not supported; F32, F16 and BF16 are",
@@ -107,7 +108,8 @@ static conch_status find_origin(const matcher *self, conch_module_rule rule,
     origin->interleaved_head = model->head_size;
   }
   char stem[64];
-  if (in_layer) snprintf(stem, sizeof(stem), "%s.%zu.%s", layer_prefixes[self->naming], rule.layer, name);
+  if (in_layer)
+    snprintf(stem, sizeof(stem), "%s.%zu.%s", layer_prefixes[self->naming], rule.layer, name);
   if (in_layer) name = stem;
   uint64_t shape[] = {origin->transposed ? rule.columns : rows,
                       origin->transposed ? rows : rule.columns};
@@ -130,7 +132,8 @@ static conch_status check_all_used(const conch_llm_tensors *tensors) {
 }
 
 // Many files with tied embeddings hold them twice.
-static conch_status drop_if_copy(const conch_llm_tensor *original, const conch_llm_tensor **tensor) {
+static conch_status drop_if_copy(const conch_llm_tensor *original,
+                                 const conch_llm_tensor **tensor) {
   const conch_llm_tensor *copy = *tensor;
   if (!copy || !original || copy->type != original->type) return CONCH_OK;
   char ours[16 << 10], theirs[sizeof(ours)];

@@ -5,7 +5,7 @@
 
 enum {
   MOST_WORKERS = 8,
-  PIECE_BYTES = 256 << 10,            // stays in the cache between reading and packing
+  PIECE_BYTES = 256 << 10,           // stays in the cache between reading and packing
   TRANSPOSED_PIECE_BYTES = 2 << 20,  // takes a read for each column, however few its rows
 };
 
@@ -43,7 +43,8 @@ static conch_status read_rows(const packer *self, size_t first, size_t count, ch
 }
 
 static conch_status pack_rows(const packer *self, size_t first, size_t count, buffer *room) {
-  if (!CONCH_GROW(room->data, room->capacity, count * self->row_bytes)) return conch_out_of_memory();
+  if (!CONCH_GROW(room->data, room->capacity, count * self->row_bytes))
+    return conch_out_of_memory();
   conch_matrix_source source;
   CONCH_TRY(read_rows(self, first, count, room->data, &source));
   size_t head = self->origin->interleaved_head;
@@ -89,7 +90,8 @@ static conch_status read_vector(packer *self, const conch_llm_tensor *tensor, si
   if (!CONCH_GROW(room->data, room->capacity, float_bytes + tensor->size)) {
     return conch_out_of_memory();
   }
-  CONCH_TRY(conch_llm_file_read(tensor->file, tensor->offset, room->data + float_bytes, tensor->size));
+  CONCH_TRY(
+      conch_llm_file_read(tensor->file, tensor->offset, room->data + float_bytes, tensor->size));
   float *values = (float *)(void *)room->data;
   conch_weights_to_floats(tensor->type, room->data + float_bytes, tensor->shape[0], values);
   size_t head = self->origin->interleaved_head;

@@ -17,9 +17,9 @@ conch_projection conch_decoder_projection(const conch_decoder *decoder, size_t l
                                           conch_role first, conch_role last) {
   conch_projection made = {0};
   for (conch_role role = first; role <= last; role++) {
-    const conch_matrix *matrix = role == CONCH_ROLE_OUTPUT
-                                     ? decoder->output
-                                     : &conch_weights_module(&decoder->weights, layer, role)->matrix;
+    const conch_matrix *matrix =
+        role == CONCH_ROLE_OUTPUT ? decoder->output
+                                  : &conch_weights_module(&decoder->weights, layer, role)->matrix;
     if (!matrix->packed) continue;
     size_t i = made.count++, alike = 0;
     made.matrices[i] = matrix;
@@ -52,7 +52,8 @@ static conch_status read_options(conch_decoder *decoder, const conch_llm_setup *
   const conch_llm_options *options = setup->options;
   size_t most = CONCH_MIN(conch_pool_size(setup->host->pool), (size_t)MOST_THREADS);
   CONCH_TRY(read_threads(&options->prefill, CONCH_MAX(most, (size_t)1), &decoder->prefill_threads));
-  CONCH_TRY(read_threads(&options->generate, CONCH_MAX(most, (size_t)1), &decoder->generate_threads));
+  CONCH_TRY(
+      read_threads(&options->generate, CONCH_MAX(most, (size_t)1), &decoder->generate_threads));
   if (options->batch_dim >= 0 || options->seq_len_dim >= 0 || options->optimize_v_tensors >= 0) {
     CONCH_LOG(setup->host->logger, WARNING,
               "BATCH_DIM, SEQ_LEN_DIM and OPTIMIZE_V_TENSORS describe an ONNX graph's cache, and "
@@ -78,7 +79,8 @@ static conch_status plan_cache(conch_decoder *decoder) {
   decoder->head_bytes = conch_round_up(positions, CONCH_CACHE_GROUP) * decoder->head.width *
                         (decoder->head.halves ? sizeof(uint16_t) : sizeof(float));
   size_t bytes;
-  if (__builtin_mul_overflow(2 * decoder->head_bytes, slots * shape->layers * shape->kv_heads, &bytes)) {
+  if (__builtin_mul_overflow(2 * decoder->head_bytes, slots * shape->layers * shape->kv_heads,
+                             &bytes)) {
     bytes = SIZE_MAX;
   }
   return conch_status_wrap(conch_pages_acquire(bytes, &decoder->cache),

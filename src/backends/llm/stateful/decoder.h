@@ -57,9 +57,9 @@ typedef struct conch_decoder {
 typedef struct conch_projection {
   size_t count;
   const conch_matrix *matrices[3];
-  size_t columns[3];       // where their outputs start
-  size_t input_starts[3];  // each kind of input holds all the rows; this counts bytes per row
-  bool prepares[3];        // it is the first with its kind of input
+  size_t columns[3];          // where their outputs start
+  size_t input_starts[3];     // each kind of input holds all the rows; this counts bytes per row
+  bool prepares[3];           // it is the first with its kind of input
   size_t input_bytes, tiles;  // of all
 } conch_projection;
 

@@ -100,7 +100,8 @@ static void prepare_rows(const void *context, size_t item, size_t worker) {
   const stage *self = context;
   const conch_decoder *decoder = self->decoder;
   size_t first = item * self->rows_per_item;
-  for (size_t row = first; row < CONCH_MIN(first + self->rows_per_item, decoder->row_count); row++) {
+  for (size_t row = first; row < CONCH_MIN(first + self->rows_per_item, decoder->row_count);
+       row++) {
     const float *activations =
         self->activate(self, row, decoder->workers + worker * decoder->worker_stride);
     for (size_t i = 0; i < self->projection.count; i++) {
@@ -118,7 +119,8 @@ static size_t first_tile_of(const stage *self, size_t item) {
   size_t tile = tiles * item / self->items;
   return tiles < self->items * 2 * CONCH_MATRIX_BEST_TILES
              ? tile
-             : (tile + CONCH_MATRIX_BEST_TILES / 2) / CONCH_MATRIX_BEST_TILES * CONCH_MATRIX_BEST_TILES;
+             : (tile + CONCH_MATRIX_BEST_TILES / 2) / CONCH_MATRIX_BEST_TILES *
+                   CONCH_MATRIX_BEST_TILES;
 }
 
 static void multiply_tiles(const void *context, size_t item, size_t worker) {
@@ -129,7 +131,8 @@ static void multiply_tiles(const void *context, size_t item, size_t worker) {
     const conch_matrix *matrix = self->projection.matrices[i];
     size_t from = CONCH_MAX(first, start), to = CONCH_MIN(end, start + matrix->tiles);
     if (from < to) {
-      float *out = self->out + self->projection.columns[i] + (from - start) * CONCH_MATRIX_TILE_ROWS;
+      float *out =
+          self->out + self->projection.columns[i] + (from - start) * CONCH_MATRIX_TILE_ROWS;
       conch_matrix_multiply(matrix, from - start, to - from, inputs_of(self, i),
                             self->decoder->row_count, out, self->out_stride);
     }
@@ -158,7 +161,8 @@ static void project(stage self, conch_role first, conch_role last) {
   size_t share = CONCH_MAX(decoder->row_count / decoder->threads, (size_t)FEWEST_ROWS_TO_SHARE);
   self.rows_per_item = CONCH_MIN(share, (size_t)MOST_ROWS_PER_ITEM);
   self.items = count_items(&self);
-  conch_team_for(decoder->team, (decoder->row_count - 1) / self.rows_per_item + 1, prepare_rows, &self);
+  conch_team_for(decoder->team, (decoder->row_count - 1) / self.rows_per_item + 1, prepare_rows,
+                 &self);
   conch_team_for(decoder->team, self.items, multiply_tiles, &self);
 }
 
@@ -215,7 +219,8 @@ static conch_status add_run(conch_decoder *decoder, const conch_llm_feed *feed) 
       return conch_invalid("token %d is not among the model's %zu", feed->tokens[i],
                            limits->vocabulary);
     }
-    decoder->rows[decoder->row_count + i] = (conch_row){feed->tokens[i], (uint32_t)decoder->run_count};
+    decoder->rows[decoder->row_count + i] =
+        (conch_row){feed->tokens[i], (uint32_t)decoder->run_count};
   }
   decoder->runs[decoder->run_count++] =
       (conch_run){feed->slot, feed->position, decoder->row_count, feed->count, feed->wants_logits};

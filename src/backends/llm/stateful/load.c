@@ -124,8 +124,9 @@ static conch_status choose_blob_path(const loader *self, const char **out_path) 
   const conch_llm_options *options = self->options;
   conch_llm_store *store = &self->files->store;
   if (options->prefill.blob_path || options->generate.blob_path) {
-    return conch_invalid("the STATEFUL pipeline has one blob, so BLOB_PATH goes outside "
-                         "PREFILL_CONFIG and GENERATE_CONFIG");
+    return conch_invalid(
+        "the STATEFUL pipeline has one blob, so BLOB_PATH goes outside "
+        "PREFILL_CONFIG and GENERATE_CONFIG");
   }
   *out_path = options->blob_path;
   if (*out_path || !(options->use_blobs || options->export_blob)) return CONCH_OK;

@@ -1,9 +1,9 @@
 // Runs many short parallel loops in a row, as a token needs: some hundreds, of microseconds each.
 //
-// The helpers are tasks of the engine's pool, which stay between loops, spinning. One returns to the
-// pool when it has had nothing to do for a while, or when other tasks wait. There is no barrier: a
-// loop waits only for the items that were taken, so a helper that is late, or has lost its core,
-// holds nobody up unless it holds an item. One thread at a time leads a team.
+// The helpers are tasks of the engine's pool, which stay between loops, spinning. One returns to
+// the pool when it has had nothing to do for a while, or when other tasks wait. There is no
+// barrier: a loop waits only for the items that were taken, so a helper that is late, or has lost
+// its core, holds nobody up unless it holds an item. One thread at a time leads a team.
 #pragma once
 
 #include "base/pool.h"

@@ -131,9 +131,11 @@ CONCH_UNFOLDED void add_group(conch_weight_layout layout, patch at, const group_
 }
 
 // Memory is the limit, so all the tiles advance together, a group at a time.
-CONCH_UNFOLDED void multiply_few(const conch_matrix_pass *pass, int tokens, conch_weight_type type) {
+CONCH_UNFOLDED void multiply_few(const conch_matrix_pass *pass, int tokens,
+                                 conch_weight_type type) {
   conch_weight_layout layout = conch_layout_of(type);
-  size_t block_bytes = conch_layout_block_bytes(layout), groups = pass->columns / CONCH_GROUP_VALUES;
+  size_t block_bytes = conch_layout_block_bytes(layout);
+  size_t groups = pass->columns / CONCH_GROUP_VALUES;
   int share = (int)block_bytes / layout.groups;
   const conch_input_group *inputs[CODE_TOKENS];
   floats sums[PASS_VECTORS][CODE_TOKENS];
@@ -149,7 +151,8 @@ CONCH_UNFOLDED void multiply_few(const conch_matrix_pass *pass, int tokens, conc
       group_rows rows = {layout.bits};
       EACH(v, PATCH_VECTORS) {
         const uint8_t *lines = patch_rows(pass, at, v, offset, 4);
-        if (!group) load_scales(layout, patch_rows(pass, at, v, offset, 2), lines, scales[first + v]);
+        if (!group)
+          load_scales(layout, patch_rows(pass, at, v, offset, 2), lines, scales[first + v]);
         rows.lines[v] = lines + conch_layout_codes_at(layout, group);
         EACH(i, 2) rows.scales[v][i] = &scales[first + v][group].of[i];
       }
@@ -164,7 +167,8 @@ CONCH_UNFOLDED void multiply_few(const conch_matrix_pass *pass, int tokens, conc
 }
 
 // Reads panels, or Q8_0's own blocks, which need no unpacking.
-CONCH_UNFOLDED void multiply_many(const conch_matrix_pass *pass, int tokens, conch_weight_type type) {
+CONCH_UNFOLDED void multiply_many(const conch_matrix_pass *pass, int tokens,
+                                  conch_weight_type type) {
   conch_weight_layout layout = conch_layout_of(type);
   const conch_input_group *inputs[CODE_TOKENS];
   EACH(t, tokens) inputs[t] = (const void *)(pass->inputs + t * pass->input_bytes);
@@ -184,24 +188,27 @@ CONCH_UNFOLDED void multiply_many(const conch_matrix_pass *pass, int tokens, con
           rows.scales[v][0] = &widened[v];
         } else {
           rows.lines[v] = patch_rows(pass, at, v, group * CONCH_PANEL_GROUP_BYTES, 4);
-          const floats *scales = (const void *)(rows.lines[v] + CONCH_GROUP_QUADS * CONCH_LINE_BYTES);
+          const floats *scales =
+              (const void *)(rows.lines[v] + CONCH_GROUP_QUADS * CONCH_LINE_BYTES);
           EACH(i, 2) rows.scales[v][i] = scales + i * TILE_VECTORS;
         }
       }
       add_group(layout, at, &rows, inputs, group, sums);
     }
-    EACH(v, PATCH_VECTORS) EACH(t, tokens) store_words(patch_out(pass, at, v, t), (words)sums[v][t]);
+    EACH(v, PATCH_VECTORS) EACH(t, tokens) {
+      store_words(patch_out(pass, at, v, t), (words)sums[v][t]);
+    }
   }
 }
 
-#define CODE_KERNELS(name, bits) \
-  FEW_KERNELS(name, multiply_few, name) \
-  KERNEL(name##_many, CODE_TOKENS, multiply_many, name) \
-  static void name##_expand(const uint8_t *blocks, size_t columns, uint8_t *panel) { \
-    expand(conch_layout_of(CONCH_WEIGHT_##name), blocks, columns, panel); \
-  } \
+#define CODE_KERNELS(name, bits)                                                           \
+  FEW_KERNELS(name, multiply_few, name)                                                    \
+  KERNEL(name##_many, CODE_TOKENS, multiply_many, name)                                    \
+  static void name##_expand(const uint8_t *blocks, size_t columns, uint8_t *panel) {       \
+    expand(conch_layout_of(CONCH_WEIGHT_##name), blocks, columns, panel);                  \
+  }                                                                                        \
   static const conch_matrix_kernels name##_kernels = {SUMS_IN_16_BITS(bits), FEW_OF(name), \
-                                                      name##_many, CODE_TOKENS, \
+                                                      name##_many, CODE_TOKENS,            \
                                                       (bits) < 8 ? name##_expand : NULL};
 
 CODE_KERNELS(Q8_0, 8)

@@ -7,7 +7,7 @@ CONCH_UNFOLDED floats load_weights(conch_weight_type type, const void *from) {
 }
 
 CONCH_UNFOLDED void multiply_patch(const conch_matrix_pass *pass, patch at,
-                                    conch_weight_type type) {
+                                   conch_weight_type type) {
   size_t size = conch_layout_of(type).bits / 8, column_bytes = CONCH_MATRIX_TILE_ROWS * size;
   floats sums[PASS_VECTORS][FLOAT_TOKENS];
   EACH(v, at.vectors) EACH(t, at.tokens) sums[v][t] = (floats){0};
@@ -25,15 +25,16 @@ CONCH_UNFOLDED void multiply_patch(const conch_matrix_pass *pass, patch at,
 }
 
 // With few tokens memory is the limit, so as many tiles are read side by side as registers allow.
-CONCH_UNFOLDED void multiply_floats(const conch_matrix_pass *pass, int tokens, conch_weight_type type) {
+CONCH_UNFOLDED void multiply_floats(const conch_matrix_pass *pass, int tokens,
+                                    conch_weight_type type) {
   int vectors = PASS_VECTORS * tokens <= LANES ? PASS_VECTORS : tokens == 2 ? 4 : 2;
   EACH_PATCH(at, pass, vectors, tokens) multiply_patch(pass, at, type);
 }
 
-#define FLOAT_KERNELS(name) \
-  FEW_KERNELS(name, multiply_floats, name) \
+#define FLOAT_KERNELS(name)                                \
+  FEW_KERNELS(name, multiply_floats, name)                 \
   KERNEL(name##_many, FLOAT_TOKENS, multiply_floats, name) \
-  static const conch_matrix_kernels name##_kernels = { \
+  static const conch_matrix_kernels name##_kernels = {     \
       .few = FEW_OF(name), .many = name##_many, .many_tokens = FLOAT_TOKENS};
 
 FLOAT_KERNELS(F32)

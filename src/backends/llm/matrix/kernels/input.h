@@ -15,9 +15,9 @@ typedef struct conch_input_group {
   uint32_t starts[2];
 } conch_input_group;
 
-// Without VNNI, the products of two neighbours are added in 16 bits, with saturation. Under 8-bit codes the sum of
-// two neighbouring steps must therefore be in range too. That makes the scale a little coarser, and
-// saves moving each weight's sign to its activation.
+// Without VNNI, the products of two neighbours are added in 16 bits, with saturation. Under 8-bit
+// codes the sum of two neighbouring steps must therefore be in range too. That makes the scale a
+// little coarser, and saves moving each weight's sign to its activation.
 CONCH_UNFOLDED bool conch_input_bounds_pairs(conch_weight_layout layout) {
   return layout.bits == 8;
 }

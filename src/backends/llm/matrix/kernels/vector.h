@@ -45,8 +45,9 @@ typedef struct patch {
   int first_tile, vectors, tokens;
 } patch;
 
-#define EACH_PATCH(at, pass, vectors_, tokens_) \
-  for (patch at = {0, vectors_, tokens_}; at.first_tile < (pass)->tile_count; at.first_tile += at.vectors / TILE_VECTORS)
+#define EACH_PATCH(at, pass, vectors_, tokens_)                               \
+  for (patch at = {0, vectors_, tokens_}; at.first_tile < (pass)->tile_count; \
+       at.first_tile += at.vectors / TILE_VECTORS)
 
 CONCH_UNFOLDED float *patch_out(const conch_matrix_pass *pass, patch at, int vector, int token) {
   float *tile = pass->out[at.first_tile + vector / TILE_VECTORS];
@@ -69,8 +70,10 @@ CONCH_UNFOLDED void patch_prefetch(const conch_matrix_pass *pass, patch at, size
   }
 }
 
-#define KERNEL(name, tokens, multiply, type) \
-  static void name(const conch_matrix_pass *pass) { multiply(pass, tokens, CONCH_WEIGHT_##type); }
+#define KERNEL(name, tokens, multiply, type)        \
+  static void name(const conch_matrix_pass *pass) { \
+    multiply(pass, tokens, CONCH_WEIGHT_##type);    \
+  }
 
 #define FEW_KERNELS(name, ...)     \
   KERNEL(name##_1, 1, __VA_ARGS__) \

@@ -59,18 +59,24 @@ INLINE void multiply_groups(const product *task, size_t first_group, size_t rows
       }
       UNROLLED for (size_t row = 0; row < rows; row++) {
         vec factor = splat(factors[row * STRIDE]);
-        UNROLLED for (size_t v = 0; v < vectors; v++) sums[row][v] = fused(factor, held[v], sums[row][v]);
+        UNROLLED for (size_t v = 0; v < vectors; v++) {
+          sums[row][v] = fused(factor, held[v], sums[row][v]);
+        }
       }
     } else {
       UNROLLED for (size_t row = 0; row < rows; row++) held[row] = splat(factors[row * STRIDE]);
       UNROLLED for (size_t v = 0; v < vectors; v++) {
         vec x = load_cached(cached + v / PARTS * group_bytes, v % PARTS, halves);
-        UNROLLED for (size_t row = 0; row < rows; row++) sums[row][v] = fused(held[row], x, sums[row][v]);
+        UNROLLED for (size_t row = 0; row < rows; row++) {
+          sums[row][v] = fused(held[row], x, sums[row][v]);
+        }
       }
     }
   }
   UNROLLED for (size_t row = 0; row < rows; row++) {
-    UNROLLED for (size_t v = 0; v < vectors; v++) store(out + row * STRIDE + v * LANES, sums[row][v]);
+    UNROLLED for (size_t v = 0; v < vectors; v++) {
+      store(out + row * STRIDE + v * LANES, sums[row][v]);
+    }
   }
 }
 
@@ -132,7 +138,8 @@ static void weigh(const tile *self) {
     peak = splat(self->peaks[row]);
 
     vec rescale = power_of_two(before - peak), totals[PARTS];
-    for (size_t i = 0; i < self->cache->width; i += LANES) store(outputs + i, load(outputs + i) * rescale);
+    for (size_t i = 0; i < self->cache->width; i += LANES)
+      store(outputs + i, load(outputs + i) * rescale);
     UNROLLED for (size_t part = 0; part < PARTS; part++) {
       totals[part] = load(outputs + TOTALS + part * LANES) * rescale;
     }
@@ -143,11 +150,14 @@ static void weigh(const tile *self) {
         totals[part] += weights;
       }
     }
-    UNROLLED for (size_t part = 0; part < PARTS; part++) store(outputs + TOTALS + part * LANES, totals[part]);
+    UNROLLED for (size_t part = 0; part < PARTS; part++) {
+      store(outputs + TOTALS + part * LANES, totals[part]);
+    }
   }
 }
 
-static void add_values(const tile *self, size_t row, size_t rows, range positions, ptrdiff_t ahead) {
+static void add_values(const tile *self, size_t row, size_t rows, range positions,
+                       ptrdiff_t ahead) {
   if (positions.first >= positions.end) return;
   const conch_head_cache *cache = self->cache;
   size_t position_bytes = cache->width * self->item_bytes;
@@ -265,4 +275,5 @@ static void remember(const conch_head_cache *cache, size_t position, const float
   }
 }
 
-#define ALL_KERNELS {add, normalize, rotate, gelu, gate, remember, attend}
+#define ALL_KERNELS \
+  { add, normalize, rotate, gelu, gate, remember, attend }

@@ -1,6 +1,6 @@
-// All of a decoder's arithmetic but its matrices. Every SIMD level gives the same bits: products are
-// fused alike, and a sum runs in 16 lanes that are joined in one order. Nothing is read or written
-// beyond `count` values, and no alignment is needed.
+// All of a decoder's arithmetic but its matrices. Every SIMD level gives the same bits: products
+// are fused alike, and a sum runs in 16 lanes that are joined in one order. Nothing is read or
+// written beyond `count` values, and no alignment is needed.
 #pragma once
 
 #include <stdbool.h>

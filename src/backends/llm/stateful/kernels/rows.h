@@ -29,7 +29,8 @@ INLINE void store_within(float *row, size_t at, size_t count, vec x) {
 
 INLINE float join_lanes(const float lanes[GROUP]) {
   float quarters[4];
-  for (size_t i = 0; i < 4; i++) quarters[i] = (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]);
+  for (size_t i = 0; i < 4; i++)
+    quarters[i] = (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]);
   return (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
 }
 
@@ -82,7 +83,8 @@ static void normalize(const float *values, const float *factors, const float *bi
   }
   vec scale = splat(1 / sqrtf(mean_of(values, count, true) + epsilon));
   for (size_t i = 0; i < count; i += LANES) {
-    store_within(out, i, count, load_within(values, i, count) * scale * load_within(factors, i, count));
+    store_within(out, i, count,
+                 load_within(values, i, count) * scale * load_within(factors, i, count));
   }
   if (bias) add(out, bias, count);
 }
