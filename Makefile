@@ -49,7 +49,7 @@ gpu-kit: test-tools
 
 soak: test-tools
 	@$(WITH) cmake --build $(BUILD) --target conch conch-with-probe
-	@PYTHONPATH=tests $(WITH) $(VENV)/bin/python scripts/soak/run.py $(ARGS)
+	@PYTHONPATH=tests $(WITH) $(VENV)/bin/python scripts/soak/soak.py $(ARGS)
 
 lint: test-tools
 	@$(INSTALL) clang-format clang-tidy

@@ -14,9 +14,9 @@ from peers import quantize
 from support.llm_models import SMOLLM2, TinyModel, hub_model, llama_modules
 from support.paths import BUILD
 
-FOLDER = BUILD / "bench" / "llm-models"
+FOLDER: Path = BUILD / "bench" / "llm-models"
 # Llama 3.2 1B's.
-BILLION = {
+BILLION: dict[str, Any] = {
     "model_type": "llama",
     "vocab_size": 128256,
     "hidden_size": 2048,
