@@ -23,7 +23,7 @@ typedef enum field_kind {
 typedef struct field {
   const char *name;
   field_kind kind;
-  size_t offset;
+  uint32_t offset;
   double least, most;
   const char *range;  // of a real number, in words
   bool tunes_sampling;

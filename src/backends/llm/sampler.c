@@ -237,7 +237,7 @@ static int32_t draw(conch_llm_sampler *self, const conch_llm_config *config, con
 conch_status conch_llm_sample(conch_llm_sampler *self, const conch_llm_config *config,
                               conch_llm_history history, float *logits,
                               conch_llm_choice *out_choice) {
-  size_t best, replied = history.count - history.prompt_count;
+  size_t best = 0, replied = history.count - history.prompt_count;
   CONCH_TRY(survey(self, logits, &best));
   float raw_best = logits[best];
   bool too_short = !config->ignore_eos && replied < (size_t)config->min_new_tokens;

@@ -10,7 +10,7 @@
 typedef struct conch_llm_sampler conch_llm_sampler;
 
 conch_status conch_llm_sampler_create(size_t vocabulary, conch_llm_sampler **out_sampler);
-void conch_llm_sampler_destroy(conch_llm_sampler *sampler);
+void conch_llm_sampler_destroy(conch_llm_sampler *self);
 
 // A prompt and its reply so far. Every token is in the vocabulary.
 typedef struct conch_llm_history {
@@ -25,6 +25,6 @@ typedef struct conch_llm_choice {
 
 // Overwrites the logits, and fails if one is NaN or plus infinity. A draw depends only on the
 // config's seed and on the length of the reply.
-conch_status conch_llm_sample(conch_llm_sampler *sampler, const conch_llm_config *config,
+conch_status conch_llm_sample(conch_llm_sampler *self, const conch_llm_config *config,
                               conch_llm_history history, float *logits,
                               conch_llm_choice *out_choice);

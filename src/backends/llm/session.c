@@ -144,6 +144,7 @@ static conch_status fit_history(conch_llm_session *session, const conch_llm_conf
                                 size_t *out_dropped) {
   size_t turns = session->drops_turns ? (session->chat.count - 1) / 2 : 0;
   size_t limit = session->model->pipeline->sizes.prompt;
+  *out_prompt = (conch_llm_prompt){0};
   for (*out_dropped = 0;; ++*out_dropped) {
     conch_status status = prompt_without(session, config, *out_dropped, arena, out_prompt);
     if (*out_dropped == turns || (status && !conch_llm_prompt_is_too_long(status))) return status;

@@ -144,7 +144,7 @@ static void multiply_tiles(const void *context, size_t item, size_t worker) {
 // held up takes less of it.
 static size_t count_items(const stage *self) {
   const conch_decoder *decoder = self->decoder;
-  if (decoder->threads == 1) return 1;
+  if (decoder->threads == 1 || !self->projection.matrices[0]) return 1;
   size_t work = self->projection.tiles * CONCH_MATRIX_TILE_ROWS *
                 self->projection.matrices[0]->columns * (1 + decoder->row_count / 8);
   size_t each = CONCH_MIN(1 + work / decoder->threads / ITEM_WORK, (size_t)MOST_ITEMS_PER_THREAD);
