@@ -115,7 +115,8 @@ static conch_status read_field(parser *in, const conch_proto_message *message,
   if (!embedded && conch_proto_get(field, value).count) return conch_invalid("is given twice");
   const conch_proto_field *rival = conch_proto_rival(message, field, value);
   if (rival) return conch_invalid("cannot be given together with '%s'", rival->name);
-  if (field->layout == CONCH_PROTO_ENTRIES) return read_map(in, message, field, value);
+  if (field->message && field->layout == CONCH_PROTO_ENTRIES)
+    return read_map(in, message, field, value);
   // As in protobuf's own reader, one value stands for a list of one.
   if (field->layout != CONCH_PROTO_ARRAY || conch_json_peek(&in->json) != CONCH_JSON_ARRAY)
     return read_item(in, message, field, value);
