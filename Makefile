@@ -26,7 +26,7 @@ test: test-tools
 
 test-full: test-tools
 	@$(INSTALL) oclgrind
-	@$(WITH) cmake --build $(BUILD)
+	@$(WITH) cmake --build $(BUILD) --target all benchmarks
 	@$(INSTALL) clang libclang-rt-dev
 	@$(CONFIGURE) -B $(BUILD)/fuzz -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=clang -DCONCH_PTX=OFF \
 	  -DCONCH_WERROR=OFF -DCONCH_SANITIZE=address,fuzzer-no-link

@@ -1,6 +1,7 @@
 add_executable(llm_kernels ${CMAKE_CURRENT_LIST_DIR}/kernels.c)
 add_executable(llm_bandwidth ${CMAKE_CURRENT_LIST_DIR}/bandwidth.c)
 add_executable(llm_logits ${PROJECT_SOURCE_DIR}/tests/backends/llm/logits_tool.c)
+target_include_directories(llm_logits PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 foreach(program llm_kernels llm_bandwidth llm_logits)
   target_link_libraries(${program} PRIVATE conch_llm)
   add_dependencies(benchmarks ${program})
