@@ -16,7 +16,7 @@ struct conch_error {
 
 static struct conch_error out_of_memory = {CONCH_RESOURCE_EXHAUSTED, "out of memory"};
 
-conch_status conch_out_of_memory(void) {
+conch_status(conch_out_of_memory)(void) {
   return &out_of_memory;
 }
 
@@ -52,7 +52,7 @@ conch_status conch_fail(conch_code code, const char *format, ...) {
   return status;
 }
 
-conch_status conch_invalid(const char *format, ...) {
+conch_status(conch_invalid)(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   conch_status status = conch_vfail(CONCH_INVALID_ARGUMENT, format, arguments);

@@ -37,6 +37,15 @@ CONCH_FAILURE CONCH_PRINTF(2, 3) conch_status
     conch_fail_errno(int error_number, const char *format, ...);
 CONCH_FAILURE conch_status conch_out_of_memory(void);
 
+#if defined(__clang_analyzer__)  // it overlooks returns_nonnull
+static inline conch_status conch_known_failure(conch_status status) {
+  if (!status) __builtin_unreachable();
+  return status;
+}
+#define conch_invalid(...) conch_known_failure(conch_invalid(__VA_ARGS__))
+#define conch_out_of_memory() conch_known_failure(conch_out_of_memory())
+#endif
+
 // Takes `status` and returns it with "CONTEXT: " in front. Success passes through.
 CONCH_MUST_USE CONCH_PRINTF(2, 3) conch_status
     conch_status_wrap(conch_status status, const char *format, ...);

@@ -239,8 +239,9 @@ conch_status conch_changeover_load(conch_engine *engine, conch_listing *listing,
                                    conch_definition *definition, conch_status reading,
                                    bool quietly) {
   bool serves = conch_listing_serves(listing);
+  bool overrides = (!reading || definition) && definition->overrides;  // a failure may leave none
   changeover self = {engine, listing, definition, .quiet = quietly,
-                     .all_or_nothing = serves || (definition && definition->overrides)};
+                     .all_or_nothing = serves || overrides};
   if (!reading) reading = begin(&self);
   conch_status status = reading ? CONCH_OK : build_versions(&self);
   if (!reading && !status && serves) reading = conch_definition_check_unchanged(definition);

@@ -79,11 +79,6 @@ conch_status conch_sequences_create(conch_model *model) {
   return CONCH_OK;
 }
 
-void conch_sequences_destroy(conch_model *model) {
-  conch_sequences_expire(model, CONCH_NEVER);
-  conch_table_destroy(&model->sequences->open);
-}
-
 conch_status conch_sequences_admit(conch_ticket *ticket) {
   conch_sequences *self = ticket->model->sequences;
   conch_text name = ticket->model->origin.model;
@@ -361,10 +356,19 @@ bool conch_sequences_stop_holding_on(conch_model *model) {
   return model->sequences->holds_model;
 }
 
+static void end_idle_sequences(conch_sequences *self) {
+  while (self->idle.first) end_sequence(self, sequence_of(self->idle.first), conch_now());
+}
+
 void conch_sequences_wind_down(conch_model *model) {
   conch_sequences *self = model->sequences;
   self->winds_down = !self->holds_on || atomic_load(&model->scheduler.stopping);
-  if (self->winds_down) conch_sequences_expire(model, CONCH_NEVER);
+  if (self->winds_down) end_idle_sequences(self);
+}
+
+void conch_sequences_destroy(conch_model *model) {
+  end_idle_sequences(model->sequences);
+  conch_table_destroy(&model->sequences->open);
 }
 
 bool conch_sequences_let_go(conch_model *model) {

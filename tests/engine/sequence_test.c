@@ -236,6 +236,16 @@ TEST(an_unload_ends_open_sequences_and_answers_those_that_wait) {
   await_log(h, "successfully unloaded 'm'");
 }
 
+TEST(a_sequence_that_gets_its_slot_at_an_unload_waits_only_for_the_delay) {
+  harness *h = serve_explicitly(
+      state, REMEMBERING("2", LASTING
+                         "oldest { max_candidate_sequences: 2 max_queue_delay_microseconds: 20 }"));
+  for (int64_t id = 1; id <= 2; id++) expect_second(step(h, id, STARTS, 1), 0);
+  call *waiting = step(h, 3, STARTS, 1);
+  assert_ok(conch_engine_request_unload(h->engine, CONCH_TEXT("m"), false));
+  expect_second(waiting, 0);
+}
+
 TEST(a_sequence_goes_on_in_the_version_that_began_it) {
   harness *h = serve_explicitly(state, REMEMBERING("2", LASTING));
   expect_second(step(h, 1, STARTS, 10), 0);
@@ -310,6 +320,7 @@ int main(void) {
       ENGINE_TEST(abandoned_sequences_give_up_their_slots),
       ENGINE_TEST(a_sequence_that_misses_a_step_ends_there),
       ENGINE_TEST(an_unload_ends_open_sequences_and_answers_those_that_wait),
+      ENGINE_TEST(a_sequence_that_gets_its_slot_at_an_unload_waits_only_for_the_delay),
       ENGINE_TEST(a_sequence_goes_on_in_the_version_that_began_it),
       ENGINE_TEST(stopping_ends_sequences_in_every_place),
       ENGINE_TEST(an_ensemble_keeps_a_sequences_requests_in_order_through_a_reload),

@@ -9,11 +9,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from support.llm_models import tiny_model
 from support.llm_onnx import write_onnx_folder
 from support.onnx_cases import assert_same, onnxruntime
-from support.onnx_graphs import IDENTITY, SLOW, Runner, ask, model, parameters, tensor
+from support.onnx_graphs import IDENTITY, SLOW, Runner, ask, model, parameters, parse, tensor
 from support.paths import BUILD, CONCH, CONCH_WITH_PROBE, ROOT
 from support.server import Server, probe_config
 from tritonclient.utils import InferenceServerException
@@ -64,6 +65,17 @@ def alone(run):
     return run
 
 
+def with_linked_weights(folder):
+    """It multiplies by 6."""
+    proto = parse("(float[1, 2] x) => (float[1, 2] y) { y = Mul(x, k) }")
+    weights = onnx.numpy_helper.from_array(np.float32([6, 6]), "k")
+    (folder / "weights").write_bytes(weights.raw_data)
+    onnx.external_data_helper.set_external_data(weights, "w")
+    weights.ClearField("raw_data")
+    proto.graph.initializer.append(weights)
+    return model(proto) | {"1/w": folder / "weights"}
+
+
 def test_every_declared_slot_is_called(run):
     run.environment["SPY_GPU"] = "1"
     words = np.array([[b"a", b"bc"]], object)
@@ -73,6 +85,7 @@ def test_every_declared_slot_is_called(run):
         y = Unique(product) }"""
     files = model(graph, ACCELERATORS, parameters(enable_mem_arena=0, enable_mem_pattern=0))
     assert run(files, {"x": np.array([2], np.float32)})["y"] == 6
+    assert run(with_linked_weights(run.folder), ROWS)["y"].tolist() == [[6, 6]]
     run.refusal(model(IDENTITY, 'model_operations { op_library_filename: "libnone.so" }'))
     assert "Failed to load library libnone.so" in run.messages
     openvino = (
