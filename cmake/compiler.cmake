@@ -27,5 +27,6 @@ endif()
 if(CONCH_SANITIZE)
   add_compile_options(-fsanitize=${CONCH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${CONCH_SANITIZE})
-  add_compile_definitions(CONCH_UNROLL=) # unrolled and instrumented, kernels take minutes to compile
+  # Unfolded and then instrumented, a kernel takes minutes to compile.
+  add_compile_definitions(always_inline=unused CONCH_UNROLL=)
 endif()

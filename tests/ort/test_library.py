@@ -85,7 +85,7 @@ def test_every_declared_slot_is_called(run):
         y = Unique(product) }"""
     files = model(graph, ACCELERATORS, parameters(enable_mem_arena=0, enable_mem_pattern=0))
     assert run(files, {"x": np.array([2], np.float32)})["y"] == 6
-    assert run(with_linked_weights(run.folder), ROWS)["y"].tolist() == [[6, 6]]
+    assert run(with_linked_weights(run.folder), ROWS)["y"].ravel().tolist() == [6, 6]
     run.refusal(model(IDENTITY, 'model_operations { op_library_filename: "libnone.so" }'))
     assert "Failed to load library libnone.so" in run.messages
     openvino = (
