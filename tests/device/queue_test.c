@@ -320,6 +320,27 @@ typedef struct blocker {
   sem_t may_return, returned;
 } blocker;
 
+TEST(ever_wider_launches_of_one_kernel_may_overlap) {
+  enum { BATCHES = 300, WIDENING = 512 };
+  static words sums[BATCHES];
+  EACH_DEVICE(each) {
+    if (test_is_simulated(each)) continue;
+    conch_fence *fences[BATCHES];
+    for (uint32_t i = 0; i < BATCHES; i++) {
+      conch_device_queue *queue = begin(&each->device);
+      conch_device_span x = zeros(queue, sizeof(uint32_t) * WIDENING * (i + 1));
+      add(queue, x, i);
+      conch_device_span sum = conch_device_queue_result(queue, &sums[i], sizeof(words));
+      conch_enqueue_copy(queue, conch_device_span_part(x, 0, sizeof(words)), sum);
+      assert_ok(conch_device_queue_end(queue, &fences[i]));
+    }
+    for (uint32_t i = 0; i < BATCHES; i++) {
+      assert_ok(test_await(fences[i]));
+      assert_true(is_sum(&sums[i], 1, i));
+    }
+  }
+}
+
 static void block(conch_fence_waiter *waiter, conch_status status) {
   blocker *self = CONCH_CONTAINER_OF(waiter, blocker, waiter);
   conch_status_free(status);
@@ -368,6 +389,7 @@ int main(void) {
       cmocka_unit_test(any_allocation_may_fail),
       cmocka_unit_test(steady_work_takes_nothing_from_the_heap),
       cmocka_unit_test(many_threads_keep_many_batches_in_flight),
+      cmocka_unit_test(ever_wider_launches_of_one_kernel_may_overlap),
       cmocka_unit_test(a_batch_overtakes_one_that_is_held_up),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -86,6 +86,7 @@ enum { CONCH_OPENCL_CONSTANTS(CONCH_OPENCL_CONSTANT) };
   F(int, clFinish, (void *))                                                                       \
   F(int, clWaitForEvents, (uint32_t, void *const *))                                               \
   F(int, clGetEventInfo, (void *, OPENCL_ANSWER))                                                  \
+  F(int, clRetainEvent, (void *))                                                                  \
   F(int, clReleaseEvent, (void *))
 // clang-format on
 

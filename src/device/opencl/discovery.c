@@ -109,6 +109,9 @@ conch_status conch_opencl_open(int index, void **out_device) {
   size_t widths[8] = {0};
   ask(self->id, OPENCL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof(widths), widths);
   self->most_members = CONCH_MAX(widths[0], 1);
+  conch_device_facts facts;
+  CONCH_TRY(conch_opencl_describe(index, &facts));
+  self->launches_take_turns = strstr(facts.driver, "Portable Computing Language") != NULL;
 
   // What an earlier try made is kept.
   int result = 0;

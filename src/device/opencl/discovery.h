@@ -7,6 +7,8 @@ typedef struct conch_opencl_device {
   void *id, *context;
   void *mapping_queue;  // has no kernels, so mapping waits for none
   size_t most_members;
+  // PoCL 3.1 miscounts references, and aborts, when a kernel's widest launch yet overlaps another.
+  bool launches_take_turns;
 } conch_opencl_device;
 
 // As in conch_driver.

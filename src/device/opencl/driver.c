@@ -93,6 +93,7 @@ typedef struct function {
   void *kernel;
   size_t most_members;
   pthread_mutex_t mutex;  // a kernel holds its arguments until it is queued
+  void *last_launch;      // its event, where launches take turns
 } function;
 
 static conch_status find_kernel(void *device, void *module, const char *name, void **out_function) {
@@ -166,16 +167,31 @@ static conch_status set_arguments(void *kernel, uint32_t items, const conch_argu
   return conch_opencl_status(result, "clSetKernelArg");
 }
 
+static conch_status enqueue_in_turn(conch_stream_use *use, function *self, size_t threads,
+                                    size_t members) {
+  void *before = self->last_launch;
+  conch_status status = CALL(clEnqueueNDRangeKernel, use->stream, self->kernel, 1, NULL, &threads,
+                             &members, before != NULL, before ? &before : NULL, next_event(use));
+  if (status) return status;
+  if (before) cl->clReleaseEvent(before);
+  cl->clRetainEvent(self->last_launch = use->last);
+  return CALL(clFlush, use->stream);  // another queue may come to wait for it
+}
+
 static conch_status launch(conch_stream_use *use, void *found, const conch_kernel *kernel,
                            conch_grid grid, const conch_argument *arguments) {
+  const conch_opencl_device *device = use->device;
   function *self = found;
   size_t members = CONCH_MIN(grid.members, self->most_members);
   size_t threads = conch_group_count(kernel, grid.items, members) * members;
   pthread_mutex_lock(&self->mutex);
   conch_status status =
       set_arguments(self->kernel, (uint32_t)grid.items, arguments, kernel->parameter_count);
-  if (!status)
+  if (!status && device->launches_take_turns) {
+    status = enqueue_in_turn(use, self, threads, members);
+  } else if (!status) {
     status = ENQUEUE(clEnqueueNDRangeKernel, use, self->kernel, 1, NULL, &threads, &members);
+  }
   pthread_mutex_unlock(&self->mutex);
   return status;
 }
