@@ -149,6 +149,7 @@ CONCH_UNFOLDED void multiply_few(const conch_matrix_pass *pass, int tokens,
       int first = at.first_tile * TILE_VECTORS;
       patch_prefetch(pass, at, offset + group * share, share);
       group_rows rows = {layout.bits};
+      EACH(t, tokens) HIDE(inputs[t]);
       EACH(v, PATCH_VECTORS) {
         const uint8_t *lines = patch_rows(pass, at, v, offset, 4);
         if (!group)

@@ -9,11 +9,13 @@ CONCH_UNFOLDED floats load_weights(conch_weight_type type, const void *from) {
 CONCH_UNFOLDED void multiply_patch(const conch_matrix_pass *pass, patch at,
                                    conch_weight_type type) {
   size_t size = conch_layout_of(type).bits / 8, column_bytes = CONCH_MATRIX_TILE_ROWS * size;
+  // Fewer tiles side by side are each read sooner.
+  size_t farther = (size_t)CONCH_PREFETCH_BYTES * (PASS_VECTORS / at.vectors - 1);
   floats sums[PASS_VECTORS][FLOAT_TOKENS];
   EACH(v, at.vectors) EACH(t, at.tokens) sums[v][t] = (floats){0};
   _Pragma("GCC unroll 2") for (size_t column = 0; column < pass->columns; column++) {
     size_t offset = column * column_bytes;
-    if (at.tokens <= CONCH_FEW_TOKENS) patch_prefetch(pass, at, offset, 1);
+    if (at.tokens <= CONCH_FEW_TOKENS) patch_prefetch(pass, at, offset + farther, 1);
     floats weights[PASS_VECTORS];
     EACH(v, at.vectors) weights[v] = load_weights(type, patch_rows(pass, at, v, offset, size));
     EACH(t, at.tokens) {

@@ -24,6 +24,9 @@ enum {
 #define SETTLE(vector) (void)(vector)
 #endif
 
+// Keeps it from loading what a pointer leads to ahead of a loop, only to spill that too.
+#define HIDE(pointer) __asm__ volatile("" : "+r"(pointer))
+
 CONCH_UNFOLDED words load_words(const void *from) {
   words loaded;
   memcpy(&loaded, from, sizeof loaded);
