@@ -5,10 +5,12 @@ the best turn of each counts.
 """
 
 import argparse
+import itertools
 import json
 import pydoc_data.topics
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +24,8 @@ from models import model_file
 from peers import IK_BENCH, POSITIONS, LlamaCpp, describe_build, ik_rates
 from support.generator import Generator
 from support.llm_logits import logits_of
+from support.llm_models import SMOLLM2, hub_model
+from support.llm_onnx import convert_folder
 from support.memory import peak_kilobytes
 from support.paths import BUILD, CONCH
 from support.server import Server
@@ -144,8 +148,28 @@ def bench_memory(case: str) -> None:
     row(case, f"{weights / 1e6:.0f}", f"{cache / 1e6:.0f}", f"{rest:.0f}{verdict}")
 
 
+def bench_pipelines(counts: list[int], turns: int) -> None:
+    """The same weights, as FP32 in a graph and as BF16 in their safetensors."""
+    prompt = np.random.default_rng(0).integers(1000, 30000, PROMPT).tolist()
+    sizes = {"MAX_PROMPT_LEN": PROMPT, "MIN_RESPONSE_LEN": REPLY}
+    source, replies = hub_model(SMOLLM2), set()
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {"STATELESS": convert_folder(source, folder), "STATEFUL": source}
+        for (name, path), threads in itertools.product(paths.items(), counts):
+            ours, rates = Generator(path, THREADS=threads, ignore_eos=True, **sizes), []
+            for turn in range(turns):  # a new first token keeps the cache from being reused
+                replies.add((turn, *ours([turn + 100, *prompt[1:]], max_new_tokens=32).ids))
+                metrics = ours.take_metrics()
+                prefill = PROMPT * 1000 / metrics["first_token_ms"]
+                rates.append([prefill, metrics["tokens_per_second"]])
+            ours.close()
+            row(name, threads, *(f"{rate:.1f}" for rate in np.max(rates, axis=0)))
+    if len(replies) != turns:
+        raise SystemExit("the pipelines' replies differ")
+
+
 def main() -> None:
-    parts = ["speed", "perplexity", "together", "memory"]
+    parts = ["speed", "perplexity", "together", "memory", "pipelines"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=GOALS, default=list(GOALS))
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -173,6 +197,9 @@ def main() -> None:
         heading("Model", "File, MB", "Cache", "The rest (goal: 30)")
         for case in real:
             bench_memory(case)
+    if "pipelines" in chosen.parts:
+        heading("Pipeline", "Threads", "Prefill", "Decode")
+        bench_pipelines(chosen.threads, chosen.turns)
 
 
 if __name__ == "__main__":

@@ -20,11 +20,13 @@ ROW = {"name": "input__0", "datatype": "FP32", "shape": [1, 4]}
 VALUES = np.float32([5.1, 3.5, 1.4, 0.2])
 INFER = json.dumps({"id": "é", "inputs": [ROW | {"data": VALUES.tolist()}], "outputs": []}).encode()
 SCHEDULERS = """
-name: "m" platform: "ensemble" max_batch_size: 8  # a comment
+name: "m" platform: "onnxruntime_onnx" max_batch_size: 8  # a comment
 input [{ name: 'a\\x41' data_type: TYPE_FP32 dims: [-1, 2] reshape { shape: [] } }]
 sequence_batching { oldest { max_candidate_sequences: 4 } state { input_name: "s" dims: 1 } }
-ensemble_scheduling { step { model_name: "n" model_version: -1 input_map { key: "x" value: "a" } } }
 model_warmup { name: "w" inputs { key: "a" value { zero_data: true } } }
+"""
+ENSEMBLE = """
+ensemble_scheduling { step { model_name: "n" model_version: -1 input_map { key: "x" value: "a" } } }
 """
 
 
@@ -76,7 +78,7 @@ def json_bodies(_):
 
 
 def config_texts():
-    return [SCHEDULERS, *(path.read_text() for path in sorted(MODELS.glob("*/config.pbtxt")))]
+    return [SCHEDULERS, ENSEMBLE, *(path.read_text() for path in sorted(MODELS.glob("*/*.pbtxt")))]
 
 
 def config_messages():
@@ -120,9 +122,9 @@ def table(_):
 
 
 def forest(_):
-    trained = xgboost_classifier(1, classes=3)
-    binary = xgboost.Booster(model_file=bytearray(trained.encode())).save_raw("ubj")
-    return [lightgbm_classifier(2), trained, bytes(binary)]
+    booster = xgboost.Booster(model_file=MODELS / "iris" / "1" / "xgboost.json")[:1]
+    saved = [bytes(booster.save_raw(form)) for form in ("json", "ubj")]
+    return [lightgbm_classifier(2), xgboost_classifier(1, classes=3), *saved]
 
 
 def conditions(_):

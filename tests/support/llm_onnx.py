@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
-import safetensors
+import safetensors.numpy
 
 from support.onnx_cases import onnxruntime
 
@@ -191,9 +191,9 @@ def write_onnx_folder(model, folder, graph=None, **export):
 
 
 def convert_folder(source, folder):
-    """The same for a Hugging Face folder. It needs torch, for BF16."""
-    with safetensors.safe_open(source / "model.safetensors", "pt") as file:
-        tensors = {name: file.get_tensor(name).float().numpy() for name in file.keys()}  # noqa: SIM118
+    """The same for a Hugging Face folder."""
+    stored = safetensors.numpy.load_file(source / "model.safetensors")  # onnx brings BF16 to NumPy
+    tensors = {name: each.astype(np.float32) for name, each in stored.items()}
     shutil.copytree(
         source, folder, ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True
     )
