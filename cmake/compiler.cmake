@@ -27,6 +27,7 @@ endif()
 if(CONCH_SANITIZE)
   add_compile_options(-fsanitize=${CONCH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${CONCH_SANITIZE})
-  # Unfolded and then instrumented, a kernel takes minutes to compile.
+  # An instrumented kernel takes minutes to compile if it is unfolded, or its variables are tracked.
+  add_compile_options(-g1)
   add_compile_definitions(always_inline=unused CONCH_UNROLL=)
 endif()
