@@ -29,5 +29,5 @@ if(CONCH_SANITIZE)
   add_link_options(-fsanitize=${CONCH_SANITIZE})
   # An instrumented kernel takes minutes to compile if it is unfolded, or its variables are tracked.
   add_compile_options(-g1)
-  add_compile_definitions(always_inline=unused CONCH_UNROLL=)
+  add_compile_definitions(always_inline=unused CONCH_KEEP_LOOPS)
 endif()

@@ -15,6 +15,13 @@
   __attribute__((format(printf, format_index, first_argument)))
 #define CONCH_MUST_USE __attribute__((warn_unused_result))
 
+// Precedes a short loop of fixed length. Builds that only check the code keep their loops.
+#if defined(CONCH_KEEP_LOOPS)
+#define CONCH_UNROLL
+#else
+#define CONCH_UNROLL _Pragma("GCC unroll 16")
+#endif
+
 // `multiple` is a power of two.
 static inline size_t conch_round_up(size_t value, size_t multiple) {
   return (value + multiple - 1) & ~(multiple - 1);

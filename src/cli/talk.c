@@ -135,7 +135,7 @@ conch_status conch_talk_open(conch_talk *talk, const char *model, conch_llm_opti
   talk->session->listen = print_piece;
   talk->session->listen_context = talk;
   talk->config = talk->session->model->defaults;
-  return CONCH_OK;
+  return conch_llm_config_check(&talk->config, 1);  // or every turn of a chat would be refused
 }
 
 static void print_timing(const char *name, const conch_llm_timing *timing) {

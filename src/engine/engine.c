@@ -46,16 +46,27 @@ conch_status conch_engine_create(const conch_engine_options *options, conch_engi
   return CONCH_OK;
 }
 
+// With the mutex held.
+static void tell_each_model(conch_engine *engine, void (*tell)(conch_model *model)) {
+  for (size_t i = 0; i < engine->listing_count; i++) {
+    const conch_listing *listing = engine->listings[i];
+    for (size_t k = 0; k < listing->slot_count; k++) {
+      if (listing->slots[k].model) tell(listing->slots[k].model);
+    }
+  }
+}
+
+void conch_engine_wind_down(conch_engine *engine) {
+  pthread_mutex_lock(&engine->mutex);
+  tell_each_model(engine, conch_scheduler_wind_down);
+  pthread_mutex_unlock(&engine->mutex);
+}
+
 void conch_engine_stop(conch_engine *engine) {
   pthread_mutex_lock(&engine->mutex);
   engine->stopped = true;
   pthread_cond_broadcast(&engine->changed);
-  for (size_t i = 0; i < engine->listing_count; i++) {
-    const conch_listing *listing = engine->listings[i];
-    for (size_t k = 0; k < listing->slot_count; k++) {
-      if (listing->slots[k].model) conch_model_stop(listing->slots[k].model);
-    }
-  }
+  tell_each_model(engine, conch_model_stop);
   pthread_mutex_unlock(&engine->mutex);
   conch_departures_stop(&engine->departures);
 }

@@ -474,6 +474,14 @@ void conch_scheduler_wind_down(conch_model *model) {
   conch_run_errands(model, &todo);
 }
 
+void conch_scheduler_close_sequence(conch_model *model, conch_table_key key) {
+  conch_errands todo = {0};
+  pthread_mutex_lock(&model->scheduler.mutex);
+  if (conch_sequences_has(model, key)) conch_sequences_close(model, key);
+  attend_to_queue(model, &todo);
+  conch_run_errands(model, &todo);
+}
+
 void conch_scheduler_destroy(conch_model *model) {
   conch_scheduler *scheduler = &model->scheduler;
   conch_timer_cancel(model->runtime->timers, &scheduler->timer);

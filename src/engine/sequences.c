@@ -347,6 +347,14 @@ bool conch_sequences_has(const conch_model *model, conch_table_key key) {
   return conch_table_find(&model->sequences->open, key) != NULL;
 }
 
+void conch_sequences_close(conch_model *model, conch_table_key key) {
+  conch_sequences *self = model->sequences;
+  conch_sequence *sequence =
+      CONCH_CONTAINER_OF(conch_table_find(&self->open, key), conch_sequence, entry);
+  close_sequence(self, sequence);
+  if (!sequence->steps.count) end_sequence(self, sequence, conch_now());
+}
+
 void conch_sequences_hold_on(conch_model *model) {
   model->sequences->holds_on = true;
 }

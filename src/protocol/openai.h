@@ -26,6 +26,7 @@ typedef struct conch_openai_call {
   conch_text model;
   conch_text culprit;  // after an error in reading: the member at fault, if one is
   conch_column *prompts, sampling;
+  bool has_temperature, has_limit;
   size_t prompt_count, n;
   uint64_t seed;
 

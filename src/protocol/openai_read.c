@@ -58,7 +58,6 @@ typedef struct reading {
   conch_openai_call *call;
   conch_json_writer sampling;
   int64_t max_tokens, max_completion_tokens;
-  bool has_temperature;
 } reading;
 
 static bool is_among(conch_text key, const char *const *names, size_t count) {
@@ -150,7 +149,7 @@ static conch_status read_setting(reading *from, conch_text key) {
   if (is_among(key, ignored, CONCH_COUNT_OF(ignored))) return CONCH_OK;
   bool is_temperature = conch_text_is(key, "temperature");
   if (is_temperature || is_among(key, passed_on, CONCH_COUNT_OF(passed_on))) {
-    from->has_temperature |= is_temperature;
+    from->call->has_temperature |= is_temperature;
     conch_json_key_text(&from->sampling, key);
     conch_json_write_raw(&from->sampling, value);
     return CONCH_OK;
@@ -228,9 +227,8 @@ static conch_status check_call(conch_openai_call *call) {
 static conch_status finish_sampling(reading *from) {
   conch_openai_call *call = from->call;
   int64_t limit = from->max_completion_tokens ? from->max_completion_tokens : from->max_tokens;
-  if (!limit && !call->chat) limit = USUAL_COMPLETION_TOKENS;
+  call->has_limit = limit > 0;
   if (limit) conch_json_put_int64(&from->sampling, "max_tokens", limit);
-  if (!from->has_temperature) conch_json_put_int64(&from->sampling, "temperature", 1);
   conch_json_end_object(&from->sampling);
   CONCH_TRY(conch_bytes_status(from->sampling.out));
   static const int64_t one = 1;
@@ -276,21 +274,47 @@ void conch_openai_clear(conch_openai_call *call) {
   conch_bytes_clear(&call->finished);
 }
 
+static bool sets_any(const conch_model_config *config, const char *const *names) {
+  for (; *names; names++) {
+    for (size_t i = 0; i < config->parameters_count; i++) {
+      if (conch_text_is_caseless(config->parameters[i].key, *names)) return true;
+    }
+  }
+  return false;
+}
+
+// OpenAI's defaults hold where neither the call nor the model's config has a say.
+static size_t put_defaults(const conch_openai_call *call, const conch_model_config *config,
+                           conch_parameter *out) {
+  static const char *const draws[] = {"temperature", "do_sample", NULL};
+  static const char *const limits[] = {"max_tokens", "max_new_tokens", "max_length", NULL};
+  size_t count = 0;
+  if (!call->has_temperature && !sets_any(config, draws))
+    out[count++] = (conch_parameter){CONCH_TEXT("temperature"), CONCH_PARAMETER_INT64, .int64 = 1};
+  if (!call->has_limit && !call->chat && !sets_any(config, limits)) {
+    out[count++] = (conch_parameter){CONCH_TEXT("max_tokens"), CONCH_PARAMETER_INT64,
+                                     .int64 = USUAL_COMPLETION_TOKENS};
+  }
+  return count;
+}
+
 conch_status conch_openai_ask(const conch_openai_call *call, size_t choice,
                               const conch_model_config *config, conch_request *request) {
   conch_column inputs[] = {call->prompts[choice / call->n], call->sampling};
-  conch_parameter parameters[] = {
+  enum { ALWAYS = 3, MOST_DEFAULTS = 2 };
+  conch_parameter parameters[ALWAYS + MOST_DEFAULTS] = {
       {CONCH_TEXT(CONCH_LLM_STREAM), CONCH_PARAMETER_BOOL,
        .boolean = call->stream && conch_config_is_decoupled(config)},
       {CONCH_TEXT(CONCH_LLM_EXCLUDE_INPUT), CONCH_PARAMETER_BOOL, .boolean = true},
       {CONCH_TEXT("seed"), CONCH_PARAMETER_INT64,
        .int64 = (int64_t)((call->seed + choice % call->n) & INT64_MAX)},
   };
+  size_t parameter_count = ALWAYS + put_defaults(call, config, parameters + ALWAYS);
   request->id = conch_text_of(call->id);
   request->inputs = conch_arena_copy(&request->arena, inputs, sizeof(inputs));
   request->parameters = conch_arena_copy(&request->arena, parameters, sizeof(parameters));
   if (!request->inputs || !request->parameters) return conch_out_of_memory();
   request->input_count = CONCH_COUNT_OF(inputs);
-  request->parameter_count = CONCH_COUNT_OF(parameters);
+  request->parameter_count = parameter_count;
   return CONCH_OK;
 }

@@ -168,6 +168,7 @@ static void retire_regulars(void *context) {
 bool conch_server_drain(conch_server *server, int64_t deadline) {
   atomic_store(&server->draining, true);
   on_every_thread(server, retire_regulars);
+  conch_engine_wind_down(server->engine);
   pthread_mutex_lock(&server->mutex);
   while (atomic_load(&server->regulars) && conch_now() < deadline) {
     conch_condition_wait_until(&server->emptied, &server->mutex, deadline);

@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 
-// A render that needs more fails with CONCH_RESOURCE_EXHAUSTED.
+// A render that needs more fails with CONCH_INVALID_ARGUMENT, since trying again cannot help.
 enum {
   CONCH_TEMPLATE_MAX_SOURCE = 1 << 20,
   CONCH_TEMPLATE_MAX_STEPS = 8 << 20,

@@ -67,6 +67,17 @@ def test_mistakes_are_named(folder):
     assert "UTF-8" in talk("generate", folder, "-p", b"\xc3", status=2)[1]
 
 
+def test_names_may_be_in_any_case(folder, generator):
+    flags = ["--set=npuw_llm_max_prompt_len=64", "--set=prefill_config=threads=1"]
+    assert (
+        talk("generate", folder, *SHORT, *flags, "-p", "Why?")[0] == generator("Why?").text + "\n"
+    )
+
+
+def test_a_chat_that_could_never_answer_does_not_begin(folder):
+    assert "ignore_eos needs" in talk("chat", folder, "--set=ignore_eos=YES", status=2)[1]
+
+
 def test_a_chat_goes_on_after_a_refused_turn(folder, generator):
     typed = b"One\n\n" + b"x" * 5000 + b"\nTwo"
     printed, errors = talk("chat", folder, *SHORT, "--system", "Be brief.", typed=typed)

@@ -263,6 +263,23 @@ TEST(a_sequence_goes_on_in_the_version_that_began_it) {
   await_log(h, "successfully unloaded 'm' version 2");
 }
 
+TEST(a_sequence_that_starts_over_leaves_the_version_that_began_it) {
+  harness *h = serve_explicitly(state, REMEMBERING("2", LASTING));
+  expect_second(step(h, 1, STARTS, 10), 0);
+  reload(h, "m/2");
+  expect_second(step(h, 1, STARTS, 20), 0);
+  await_log(h, "successfully unloaded 'm' version 1");
+  expect_second(step(h, 1, ENDS, 0), 20);
+}
+
+TEST(winding_down_gives_the_backlog_its_turn) {
+  harness *h = serve_explicitly(state, REMEMBERING("1", LASTING));
+  expect_second(step(h, 1, STARTS, 10), 0);
+  call *waiting = step(h, 2, STARTS, 20);
+  conch_engine_wind_down(h->engine);
+  expect_second(waiting, 0);
+}
+
 TEST(stopping_ends_sequences_in_every_place) {
   harness *h = serve_explicitly(state, REMEMBERING("1", LASTING));
   expect_second(step(h, 1, STARTS, 0), 0);
@@ -322,6 +339,8 @@ int main(void) {
       ENGINE_TEST(an_unload_ends_open_sequences_and_answers_those_that_wait),
       ENGINE_TEST(a_sequence_that_gets_its_slot_at_an_unload_waits_only_for_the_delay),
       ENGINE_TEST(a_sequence_goes_on_in_the_version_that_began_it),
+      ENGINE_TEST(a_sequence_that_starts_over_leaves_the_version_that_began_it),
+      ENGINE_TEST(winding_down_gives_the_backlog_its_turn),
       ENGINE_TEST(stopping_ends_sequences_in_every_place),
       ENGINE_TEST(an_ensemble_keeps_a_sequences_requests_in_order_through_a_reload),
       ENGINE_TEST(an_iterative_request_needs_no_id),

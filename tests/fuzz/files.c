@@ -6,13 +6,6 @@
 // So a compressed file of a few bytes cannot take minutes.
 enum { MOST_BATCHES = 64 };
 
-static const char *as_file(conch_text content) {
-  static const char *path;
-  if (!path) path = scratch_path(fuzz_folder(), "input");
-  write_file(path, content);
-  return path;
-}
-
 static void check_column(const conch_column *column, int64_t entries) {
   CHECK(column->rank >= 1 && column->shape[0] == entries);
   size_t unit = conch_dtype_size(column->type);

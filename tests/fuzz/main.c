@@ -16,6 +16,7 @@ static const struct {
                {"csv", fuzz_batches},
                {"table", fuzz_table},
                {"forest", fuzz_forest},
+               {"onnx", fuzz_onnx},
                {"conditions", fuzz_conditions},
                {"menu", fuzz_menu},
                {"pixel", fuzz_pixel},

@@ -1,9 +1,10 @@
-// Models' files: forests, conditions and menus. One that loads is also run.
+// Models' files: forests, ONNX graphs, conditions and menus. One of ours that loads is also run.
 #include <string.h>
 #include <unistd.h>
 
 #include "backends/forest/read.h"
 #include "backends/forest/reference.h"
+#include "backends/onnx/external_data.h"
 #include "fuzz/targets.h"
 
 enum { WIDEST_FOREST = 4096, ROWS = 3, LONGEST_NAME = 60 };
@@ -17,6 +18,15 @@ void fuzz_forest(conch_text input) {
     conch_forest_reference_margins(forest, row, margins);
   }
   conch_forest_free(forest);
+}
+
+// Only our own look at the files that a graph names. The rest is ONNX Runtime's to read.
+void fuzz_onnx(conch_text input) {
+  conch_arena arena = {0};
+  conch_ort_options options = {0};
+  if (accepted(conch_onnx_check_external_data(as_file(input), &arena, &options)))
+    CHECK(!options.data_files || options.data_files[0][0] != '/');
+  conch_arena_clear(&arena);
 }
 
 // One entry, with a few rows of small values wherever the size is free.

@@ -43,6 +43,13 @@ void write_file(const char *path, conch_text content) {
   CHECK(file && fwrite(content.data, 1, content.size, file) == content.size && fclose(file) == 0);
 }
 
+const char *as_file(conch_text content) {
+  static const char *path;
+  if (!path) path = scratch_path(fuzz_folder(), "input");
+  write_file(path, content);
+  return path;
+}
+
 conch_engine *create_engine(void) {
   static const conch_backend *const backends[] = {&conch_forest_backend,
                                                   &conch_ecal_backend,

@@ -6,10 +6,12 @@ import json
 import struct
 
 import numpy as np
+import onnx
 import xgboost
 from google.protobuf import json_format, text_format
 from support.forest_files import lightgbm_classifier, xgboost_classifier
 from support.llm_models import CHAT_TEMPLATE, tiny_model, tokenizer_json
+from support.onnx_graphs import SLOW, parse
 from support.paths import ROOT
 from support.pixel_events import encode, fragment, payloads, raw_event, simulated_events
 from tritonclient.grpc import model_config_pb2, service_pb2
@@ -127,6 +129,14 @@ def forest(_):
     return [lightgbm_classifier(2), xgboost_classifier(1, classes=3), *saved]
 
 
+def graphs(_):
+    proto, weights = parse(SLOW), onnx.numpy_helper.from_array(VALUES, "k")
+    onnx.external_data_helper.set_external_data(weights, "more/weights")
+    proto.graph.initializer.append(weights)
+    proto.graph.node[1].attribute[0].g.initializer.append(weights)
+    return [proto.SerializeToString()]
+
+
 def conditions(_):
     status = (MODELS / "ecal_simulated" / "1" / "channel_status.tsv").read_text().splitlines()[:12]
     return [
@@ -184,7 +194,7 @@ def language_model(folder):
     ]
 
 
-SEEDS = {"json": json_bodies} | {
+SEEDS = {"json": json_bodies, "onnx": graphs} | {
     make.__name__: make
     for make in [
         *(http, grpc, protobuf, config, numpy, csv, table, forest, conditions, menu, pixel),

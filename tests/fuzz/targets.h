@@ -19,7 +19,7 @@
 typedef void fuzz_target(conch_text input);
 
 fuzz_target fuzz_http, fuzz_grpc, fuzz_json, fuzz_protobuf, fuzz_config, fuzz_batches, fuzz_table,
-    fuzz_forest, fuzz_conditions, fuzz_menu, fuzz_pixel, fuzz_tokenizer, fuzz_template,
+    fuzz_forest, fuzz_onnx, fuzz_conditions, fuzz_menu, fuzz_pixel, fuzz_tokenizer, fuzz_template,
     fuzz_language_model;
 
 // Takes the status. An error must say something.
@@ -32,6 +32,8 @@ conch_text take_until(conch_text *text, const char *mark);
 scratch *fuzz_folder(void);
 // Replaces the file's content.
 void write_file(const char *path, conch_text content);
+// The path of one file for the whole run, which now has that content.
+const char *as_file(conch_text content);
 
 // Without the back end that calls servers, so no input can make a target open a connection.
 conch_engine *create_engine(void);

@@ -34,9 +34,13 @@ EXACT = {"model": "tiny", "temperature": 0, "max_tokens": 30, "extra_body": {"ig
 def server(tmp_path_factory):
     folder, mute = write_model(tmp_path_factory), tiny_model()
     mute.chat_template = None
+    endless = tiny_model()
+    endless.chat_template = "{% for _ in range(99999) %}" * 2 + "{% endfor %}" * 2
     models = {
         "tiny": llm(folder, MAX_PROMPT_LEN=128),
         "plain": llm(folder, "model_transaction_policy { decoupled: false }"),
+        "brief": llm(folder, temperature=0, max_tokens=3, ignore_eos="true"),
+        "endless": llm(endless.write_folder(tmp_path_factory.mktemp("endless"))),
         "no template": llm(mute.write_folder(tmp_path_factory.mktemp("mute"))),
     }
     with serve(models, f"--http-restricted-api=model-repository:key={KEY}") as running:
@@ -77,7 +81,8 @@ def counts(usage):
 
 
 def test_models(server, client):
-    assert sorted(model.id for model in client.models.list()) == ["no template", "plain", "tiny"]
+    names = sorted(model.id for model in client.models.list())
+    assert names == ["brief", "endless", "no template", "plain", "tiny"]
     model = client.models.retrieve("no template")
     assert model.id == "no template" and 0 <= time.time() - model.created < 600
     for name in ("echo", "ghost"):
@@ -165,6 +170,21 @@ def test_a_seed_repeats_and_choices_differ(server, client):
     for penalty in ("presence_penalty", "frequency_penalty"):
         expected = text_for(server, PROMPT, **{penalty: -2})
         assert texts(temperature=0, **{penalty: -2})[0] == expected != text_for(server, PROMPT)
+
+
+def test_the_configs_settings_come_before_openais_defaults(server, client):
+    reply = client.completions.create(model="brief", prompt=PROMPT)
+    assert reply.choices[0].text == text_for(server, PROMPT, 3)
+
+
+def test_what_trying_again_cannot_mend_is_a_400(client):
+    with pytest.raises(openai.BadRequestError, match="may never end"):
+        client.chat.completions.create(model="endless", messages=MESSAGES)
+    with pytest.raises(openai.BadRequestError, match="MAX_PROMPT_LEN allows 2097152") as refusal:
+        client.chat.completions.create(
+            model="tiny", messages=[{"role": "u", "content": "a" * 2**21}]
+        )
+    assert refusal.value.code == "context_length_exceeded"
 
 
 def test_stopping(server, client, lenient):

@@ -9,9 +9,10 @@ import tritonclient.grpc as grpc
 import tritonclient.grpc.aio as grpc_aio
 import tritonclient.http as http
 import tritonclient.http.aio as http_aio
-from server import wire
 from support.server import probe_config
 from tritonclient.utils import InferenceServerException
+
+from server import wire
 
 MODELS = {"echo": probe_config()}
 FLAGS = ["--http-restricted-api=metadata:key=open", "--grpc-restricted-protocol=metadata:key=open"]

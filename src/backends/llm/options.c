@@ -79,8 +79,9 @@ conch_llm_options conch_llm_options_default(void) {
 }
 
 static conch_text without_prefix(conch_text key) {
-  size_t size = conch_text_starts_with(key, PLUGIN_PREFIX) ? strlen(PLUGIN_PREFIX) : 0;
-  return size ? (conch_text){key.data + size, key.size - size} : key;
+  conch_text start = {key.data, CONCH_MIN(key.size, strlen(PLUGIN_PREFIX))};
+  if (!conch_text_is_caseless(start, PLUGIN_PREFIX)) return key;
+  return (conch_text){key.data + start.size, key.size - start.size};
 }
 
 static option meaning_of(conch_text key) {

@@ -7,6 +7,8 @@
 #define TOO_LONG "the prompt has "
 // Text of more bytes than this is counted only if it might fit.
 enum { ALWAYS_COUNTED = 64 << 10 };
+// Far more than any chat that fits. The other slots wait while messages are read.
+enum { JSON_BYTES_PER_TOKEN = 2048 };
 
 static conch_status refuse_length(const conch_llm_model *model, size_t count, bool exact) {
   return conch_invalid(TOO_LONG "%s%zu tokens, but " CONCH_LLM_PROMPT_LIMIT " is %zu",
@@ -91,6 +93,12 @@ conch_status conch_llm_prompt_from_json(conch_llm_model *model, const conch_llm_
                                         conch_text messages, conch_arena *arena,
                                         conch_llm_prompt *out_prompt) {
   if (!messages.size) return conch_invalid(CONCH_LLM_MESSAGES ": expected a JSON array");
+  size_t most = JSON_BYTES_PER_TOKEN * CONCH_MAX(model->pipeline->sizes.prompt, (size_t)1024);
+  if (messages.size > most) {
+    return conch_invalid(TOO_LONG "%zu bytes of messages, but " CONCH_LLM_PROMPT_LIMIT
+                                  " allows %zu",
+                         messages.size, most);
+  }
   return render(model, config, (conch_template_input){0}, messages, arena, out_prompt);
 }
 

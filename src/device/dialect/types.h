@@ -31,7 +31,11 @@
 #define GLOBAL  // qualifies a pointer into a span
 #define LOCAL   // qualifies a pointer into a group's shared memory
 #define TABLE static const __attribute__((unused))  // begins a constant array outside any function
-#define UNROLL _Pragma("GCC unroll 128")            // precedes a loop of fixed length
+#if defined(CONCH_KEEP_LOOPS)
+#define UNROLL
+#else
+#define UNROLL _Pragma("GCC unroll 128")  // precedes a loop of fixed length
+#endif
 #define RESTRICT restrict
 #endif
 

@@ -207,7 +207,7 @@ static conch_status rewrite(encoder *self, size_t index, piece *input) {
     conch_bytes_append_text(out, input->text);
   }
   if (out->size > self->bytes_left) {
-    return conch_fail(CONCH_RESOURCE_EXHAUSTED, "the tokenizer's normalizers make too much text");
+    return conch_invalid("the tokenizer's normalizers make too much text");
   }
   self->bytes_left -= out->size;
   input->text = conch_bytes_text(out);

@@ -38,8 +38,7 @@ static conch_value range(jinja_run *run, const jinja_arguments *call) {
   conch_value numbers = conch_empty_value(CONCH_VALUE_RANGE);
   while ((step < 0 ? next > stop : next < stop) && !run->status) {
     if (numbers.count == MAX_RANGE) {
-      return conch_jinja_fail(
-          run, conch_fail(CONCH_RESOURCE_EXHAUSTED, "a range may have %d numbers", MAX_RANGE));
+      return conch_jinja_fail(run, conch_invalid("a range may have %d numbers", MAX_RANGE));
     }
     conch_jinja_append(run, &numbers, conch_integer_value(next));
     if (__builtin_add_overflow(next, step, &next)) break;

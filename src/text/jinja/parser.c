@@ -15,8 +15,7 @@ jinja_node *conch_jinja_node(jinja_parser *self, jinja_node_kind kind) {
 
 void conch_jinja_descend(jinja_parser *self) {
   if (++self->depth <= MAX_NESTING) return;
-  conch_jinja_stop_scanning(&self->scanner, conch_fail(CONCH_RESOURCE_EXHAUSTED,
-                                                       "nested more than %d deep", MAX_NESTING));
+  conch_jinja_stop_scanning(&self->scanner, conch_invalid("nested more than %d deep", MAX_NESTING));
 }
 
 bool conch_jinja_is_at(const jinja_parser *self, const char *word) {

@@ -30,8 +30,7 @@ conch_value conch_jinja_misuse(jinja_run *run, conch_text what, conch_value valu
 
 static bool exceed(jinja_run *run, int limit, const char *unit) {
   conch_jinja_fail(
-      run, conch_fail(CONCH_RESOURCE_EXHAUSTED,
-                      "the template needs more than %d %s, and may never end", limit, unit));
+      run, conch_invalid("the template needs more than %d %s, and may never end", limit, unit));
   return false;
 }
 

@@ -16,9 +16,6 @@
 #include "backends/llm/matrix/matrix.h"
 
 #define CONCH_UNFOLDED static inline __attribute__((always_inline))
-#if !defined(CONCH_UNROLL)
-#define CONCH_UNROLL _Pragma("GCC unroll 16")
-#endif
 
 enum {
   CONCH_GROUP_VALUES = 32,

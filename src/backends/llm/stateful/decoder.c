@@ -37,7 +37,8 @@ static conch_status read_threads(const conch_llm_stage *stage, size_t most, size
   *out_threads = most;
   for (size_t i = 0; i < stage->setting_count; i++) {
     conch_setting setting = stage->settings[i];
-    if (!conch_text_is(setting.key, "THREADS")) return conch_llm_unknown_option(setting.key);
+    if (!conch_text_is_caseless(setting.key, "THREADS"))
+      return conch_llm_unknown_option(setting.key);
     uint64_t threads;
     if (!conch_parse_uint64(setting.value, &threads) || !threads) {
       return conch_invalid("THREADS is '%.*s', but must be a whole number above 0",

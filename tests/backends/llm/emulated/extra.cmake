@@ -11,7 +11,7 @@ add_library(llm_emulated_kernels OBJECT ${CMAKE_CURRENT_LIST_DIR}/processor.c
   ${llm}/stateful/kernels/level_avx512.c)
 target_include_directories(llm_emulated_kernels BEFORE PRIVATE ${CMAKE_CURRENT_LIST_DIR})
 target_compile_options(llm_emulated_kernels PRIVATE -O1 -g0 -Wno-psabi)
-target_compile_definitions(llm_emulated_kernels PRIVATE always_inline=unused CONCH_UNROLL=)
+target_compile_definitions(llm_emulated_kernels PRIVATE always_inline=unused CONCH_KEEP_LOOPS)
 target_link_options(llm_emulated_kernels INTERFACE
   LINKER:--wrap=conch_cpu_has_vnni,--wrap=conch_cpu_choose_level)
 

@@ -18,9 +18,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/macros.h"
+
 // For functions whose arguments must be constants where they are used.
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL CONCH_UNROLL
 
 typedef int8_t byte_vector __attribute__((vector_size(VECTOR_SIZE), may_alias));
 typedef uint8_t unsigned_byte_vector __attribute__((vector_size(VECTOR_SIZE)));

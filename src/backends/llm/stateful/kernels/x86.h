@@ -4,8 +4,10 @@
 
 #include <stdint.h>
 
+#include "base/macros.h"
+
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED CONCH_UNROLL
 
 INLINE vec splat(float x) {
   return OF_WIDTH(set1_ps)(x);
