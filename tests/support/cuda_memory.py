@@ -7,7 +7,7 @@ import ctypes
 import numpy as np
 
 from support.devices import ACCELERATORS, mock_cuda
-from support.paths import BUILD
+from support.paths import LIBRARIES
 
 IS_REAL = "cuda" in ACCELERATORS
 
@@ -18,7 +18,7 @@ def cuda_variables() -> dict[str, str]:
 
 
 def _call(function: str, *arguments: object) -> None:
-    path = "libcuda.so.1" if IS_REAL else BUILD / "tests" / "mock-cuda" / "libcuda.so.1"
+    path = "libcuda.so.1" if IS_REAL else LIBRARIES / "tests" / "mock-cuda" / "libcuda.so.1"
     result = getattr(ctypes.CDLL(path), function)(*arguments)
     assert result == 0, f"{function} gave {result}"
 

@@ -6,7 +6,7 @@ from ctypes import POINTER, byref, c_char_p, c_double, c_float, c_int, c_int32, 
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.paths import BUILD
+from support.paths import LIBRARIES
 
 CONTINUE, STOP, CANCEL = range(3)
 METRICS = [
@@ -44,7 +44,7 @@ class Reply:
 
 @functools.cache
 def library():
-    loaded = ctypes.CDLL(BUILD / "libconch.so")
+    loaded = ctypes.CDLL(LIBRARIES / "libconch.so")
     for name, result in {
         "generator_open generator_open_memory generate_text generate_ids": c_void_p,
         "generator_start_chat reply_text": c_void_p,
