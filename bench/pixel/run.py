@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -93,6 +94,17 @@ def cms_sample(folder: Path) -> Sample | None:
     return sample
 
 
+def file_rate(sample: Sample, threads: int) -> float:
+    """A request stays on one thread, so this has `conch run` share out a file's events."""
+    how = [sample.model, sample.path, "-o", sample.path.with_name("tracks.npz"), "--device=cpu"]
+    seconds = []
+    for limit in ["--max-events=1"], []:  # the first takes as long as the load
+        start = time.perf_counter()
+        check_conch("run", *how, "--set=min_hits=3", f"--threads={threads}", *limit)
+        seconds.append(time.perf_counter() - start)
+    return (sample.events - 1) / (seconds[1] - seconds[0])
+
+
 def serial_rate(program: str) -> float:
     how = ["--data", str(DATA / "standalone"), "--warmupEvents", "2", "--maxEvents", "20"]
     # Or it would spend a quarter of its time getting each event's memory back from the system.
@@ -113,16 +125,20 @@ def row(what: str, rate: float, against: str, other: float, goal: float) -> None
 
 def bench_throughput(sample: Sample, program: str | None) -> None:
     print(f"| {sample.name} | Events/s | Against | Result | Goal |\n|---|---|---|---|---|")
-    ways = [partial(sample.rate, mode, f"--threads={n}") for mode, n in [(3, 1), (3, 2), (4, 1)]]
+    ways = [partial(sample.rate, mode, "--threads=1") for mode in MODES]
     ways += [partial(serial_rate, program)] if program else []
-    one, two, quadruplets, *peer = best_rates(*ways)
+    one, quadruplets, *peer = best_rates(*ways)
     if peer:
         row("Triplets, one thread", one, "Patatrack's `serial`", peer[0], 4)
     else:
         reason = "skipped: it needs CONCH_PATATRACK_SERIAL and CMS's event"
         print(f"| Triplets, one thread | {one:,.0f} | Patatrack's `serial` | {reason} | 4x |")
-    row("Triplets, two threads", two, "one thread", one, 1.8)
     print(f"| Quadruplets, one thread | {quadruplets:,.0f} | | | |", flush=True)
+
+
+def bench_threads(sample: Sample) -> None:
+    one, two = best_rates(*(partial(file_rate, sample, threads) for threads in (1, 2)))
+    row("Triplets of a simulated file, two threads", two, "one thread", one, 1.8)
 
 
 def list_sizes(sample: Sample, mode: int) -> Counter[str]:
@@ -206,6 +222,8 @@ def main() -> None:
             return
         busy = simulated(folder, 4, pileup=200)
         bench_throughput(cms or usual, os.environ.get("CONCH_PATATRACK_SERIAL") if cms else None)
+        (folder / "file").mkdir()
+        bench_threads(simulated(folder / "file", 256, pileup=50))
         bench_growth(usual, busy)
         bench_stages([*([(cms, 3), (cms, 4)] if cms else []), (usual, 3), (busy, 3)])
 
