@@ -37,9 +37,10 @@ static intptr_t create_edited_program(const char *function, void **words) {
   char *edited = NULL;
   if (found && asprintf(&edited, "%.*s%s%s", (int)(found - source), source, edit + old_size + 1,
                         found + old_size) > 0) {
-    words[2] = &edited;
+    source = edited;
   }
-  intptr_t program = call_real(function, words);
+  intptr_t program = call_real(
+      function, (void *[MOST_WORDS]){words[0], words[1], (void *)&source, words[3], words[4]});
   free(edited);
   return program;
 }
