@@ -105,7 +105,7 @@ def test_cuda_falls_back_on_nvrtc_and_tells_both_failures():
         ("opencl", "clEnqueueWriteBuffer:6:-4", "out of device memory"),
         ("opencl", "clCreateBuffer:3:-4", "memory: out of device memory"),
         ("opencl", "clEnqueueReadBuffer:6:-6", "out of host memory"),
-        ("opencl", "clFlush:5:-36", "opencl device 0 failed: the device is lost"),
+        ("opencl", "clFlush:5:-36", "the device is lost (clFlush gave -36)"),
         ("opencl", "clWaitForEvents:6:-2", "opencl device 0 failed: the device is lost"),
         ("cuda", "cuLaunchKernel:6:701", "kernel 'test_add': the launch failed"),
         ("cuda", "cuLaunchKernel:6:719", "the device is lost until conch restarts"),
