@@ -225,7 +225,10 @@ def killed_client(actor: Actor) -> None:
     """conch's own, with tensors large enough for shared memory."""
     flags = actor.rig.client_flags(actor.random.choice(["http", "grpc"]))
     command = [CONCH, "bench", "iris", "--batch=2000", "--threads=1", *flags]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as client:
+    with (
+        CONTROL,  # that client would rightly refuse a model that changed under it
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as client,
+    ):
         time.sleep(0.01 + actor.random.random() * 0.05)
         client.kill()
         assert client.wait() in (0, -9), client.communicate()[1]
