@@ -477,7 +477,7 @@ void conch_scheduler_wind_down(conch_model *model) {
 void conch_scheduler_close_sequence(conch_model *model, conch_table_key key) {
   conch_errands todo = {0};
   pthread_mutex_lock(&model->scheduler.mutex);
-  if (conch_sequences_has(model, key)) conch_sequences_close(model, key);
+  conch_sequences_close(model, key);
   attend_to_queue(model, &todo);
   conch_run_errands(model, &todo);
 }

@@ -349,8 +349,9 @@ bool conch_sequences_has(const conch_model *model, conch_table_key key) {
 
 void conch_sequences_close(conch_model *model, conch_table_key key) {
   conch_sequences *self = model->sequences;
-  conch_sequence *sequence =
-      CONCH_CONTAINER_OF(conch_table_find(&self->open, key), conch_sequence, entry);
+  conch_table_entry *entry = conch_table_find(&self->open, key);
+  if (!entry) return;
+  conch_sequence *sequence = CONCH_CONTAINER_OF(entry, conch_sequence, entry);
   close_sequence(self, sequence);
   if (!sequence->steps.count) end_sequence(self, sequence, conch_now());
 }

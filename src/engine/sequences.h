@@ -42,7 +42,7 @@ void conch_sequences_expire(conch_model *model, int64_t now);
 int64_t conch_sequences_next_expiry(const conch_model *model);
 
 bool conch_sequences_has(const conch_model *model, conch_table_key key);
-// The sequence, which it must have, takes no more requests, and ends after those that it has.
+// The sequence, if it has it, takes no more requests, and ends after those that it has.
 void conch_sequences_close(conch_model *model, conch_table_key key);
 // For a model that has been replaced: from now on its sequences hold a reference to it.
 void conch_sequences_hold_on(conch_model *model);

@@ -6,12 +6,11 @@ import json
 import struct
 
 import numpy as np
-import onnx
 import xgboost
 from google.protobuf import json_format, text_format
 from support.forest_files import lightgbm_classifier, xgboost_classifier
 from support.llm_models import CHAT_TEMPLATE, tiny_model, tokenizer_json
-from support.onnx_graphs import SLOW, parse
+from support.onnx_graphs import SLOW, external_tensor, parse
 from support.paths import ROOT
 from support.pixel_events import encode, fragment, payloads, raw_event, simulated_events
 from tritonclient.grpc import model_config_pb2, service_pb2
@@ -130,8 +129,7 @@ def forest(_):
 
 
 def graphs(_):
-    proto, weights = parse(SLOW), onnx.numpy_helper.from_array(VALUES, "k")
-    onnx.external_data_helper.set_external_data(weights, "more/weights")
+    proto, weights = parse(SLOW), external_tensor("k", VALUES, "more/weights")
     proto.graph.initializer.append(weights)
     proto.graph.node[1].attribute[0].g.initializer.append(weights)
     return [proto.SerializeToString()]

@@ -9,12 +9,21 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from support.llm_models import tiny_model
 from support.llm_onnx import write_onnx_folder
 from support.onnx_cases import assert_same, onnxruntime
-from support.onnx_graphs import IDENTITY, SLOW, Runner, ask, model, parameters, parse, tensor
+from support.onnx_graphs import (
+    IDENTITY,
+    SLOW,
+    Runner,
+    ask,
+    external_tensor,
+    model,
+    parameters,
+    parse,
+    tensor,
+)
 from support.paths import BUILD, CONCH, CONCH_WITH_PROBE, ROOT
 from support.server import Server, probe_config
 from tritonclient.utils import InferenceServerException
@@ -68,11 +77,9 @@ def alone(run):
 def with_linked_weights(folder):
     """It multiplies by 6."""
     proto = parse("(float[1, 2] x) => (float[1, 2] y) { y = Mul(x, k) }")
-    weights = onnx.numpy_helper.from_array(np.float32([6, 6]), "k")
-    (folder / "weights").write_bytes(weights.raw_data)
-    onnx.external_data_helper.set_external_data(weights, "w")
-    weights.ClearField("raw_data")
-    proto.graph.initializer.append(weights)
+    weights = np.float32([6, 6])
+    weights.tofile(folder / "weights")
+    proto.graph.initializer.append(external_tensor("k", weights, "w"))
     return model(proto) | {"1/w": folder / "weights"}
 
 

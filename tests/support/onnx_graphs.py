@@ -42,6 +42,14 @@ def parameters(**values: object) -> str:
     )
 
 
+def external_tensor(name: str, values: np.ndarray, location: str) -> onnx.TensorProto:
+    """It has the type and shape of `values`, which are for the file `location` to hold."""
+    proto = onnx.numpy_helper.from_array(values, name)
+    onnx.external_data_helper.set_external_data(proto, location)
+    proto.ClearField("raw_data")
+    return proto
+
+
 def model(graph: str | onnx.ModelProto, *config: str) -> dict[str, Any]:
     """A model's files, for `Server`; without a config unless parts of one are given."""
     proto = parse(graph) if isinstance(graph, str) else graph

@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
 import pytest
 import tritonclient.grpc as grpc
 import tritonclient.grpc.aio as grpc_aio
@@ -16,7 +15,7 @@ import tritonclient.http as http
 import tritonclient.http.aio as http_aio
 from google.protobuf import json_format
 from support.clients import tensors
-from support.onnx_graphs import ask, model, parse
+from support.onnx_graphs import ask, external_tensor, model, parse
 from support.server import PATIENCE, Server, write_repository
 from tritonclient.utils import InferenceServerException
 
@@ -167,9 +166,7 @@ def test_reloads_under_load_fail_no_request(server, grpc_client):
 
 
 def with_external_weights(location, nested=False):
-    weights = onnx.numpy_helper.from_array(np.float32([6, 6]), "k")
-    onnx.external_data_helper.set_external_data(weights, location)
-    weights.ClearField("raw_data")
+    weights = external_tensor("k", np.float32([6, 6]), location)
     proto = parse(times(0))
     proto.graph.node[0].attribute[0].t.CopyFrom(weights)
     if not nested:

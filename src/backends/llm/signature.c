@@ -174,7 +174,7 @@ static conch_status take_object(reading *self, conch_text object) {
 static conch_status read_settings(reading *self, conch_work *work) {
   CONCH_TRY(take_parameters(self, work->items[0].request));
   if (is_given(work, IN_SAMPLING)) {
-    conch_text object = {0};
+    conch_text object;
     CONCH_TRY(read_string(work, IN_SAMPLING, &object));
     CONCH_TRY(take_object(self, object));
   }
@@ -203,7 +203,7 @@ conch_status conch_llm_read_request(conch_llm_model *model, conch_work *work,
   reading self = {request, &work->arena};
   CONCH_TRY(read_settings(&self, work));
   if (is_given(work, IN_IDS)) return read_ids(model, work, &request->prompt);
-  conch_text text = {0};
+  conch_text text;
   CONCH_TRY(read_string(work, is_given(work, IN_TEXT) ? IN_TEXT : IN_MESSAGES, &text));
   if (is_given(work, IN_MESSAGES))
     return conch_llm_prompt_from_json(model, &request->config, text, &work->arena,

@@ -155,7 +155,7 @@ static conch_status start_reading(conch_blob_reader *reader, const char *path,
   if (!reader->checksum) return conch_out_of_memory();
   CONCH_TRY(conch_llm_store_around(&reader->store, path, &name));
   CONCH_TRY(conch_llm_store_open(&reader->store, name.data, &reader->file));
-  header found = {0};
+  header found;
   if (reader->file->size < sizeof(found) + sizeof(XXH128_canonical_t)) {
     return conch_invalid("%s: is too short to be a blob", reader->file->path);
   }

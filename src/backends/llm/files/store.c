@@ -86,10 +86,10 @@ conch_status conch_llm_store_open(conch_llm_store *store, const char *name,
   const char *path = conch_arena_printf(&store->arena, "%s%s%s", folder ? folder : "",
                                         folder ? separator_after(folder) : "", name);
   conch_llm_file *file = CONCH_ARENA_NEW(&store->arena, conch_llm_file, 1);
-  *out_file = file;
   if (!path || !file) return conch_out_of_memory();
   *file = (conch_llm_file){.path = path, .descriptor = -1, .next = store->open_files};
   store->open_files = file;
+  *out_file = file;
   if (folder) return open_on_disk(file);
   const conch_llm_buffer *buffer = find_buffer(store, name);
   if (!buffer) return conch_fail(CONCH_NOT_FOUND, "%s: is not among the buffers", name);
