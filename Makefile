@@ -2,6 +2,7 @@
 BUILD := build
 VENV := $(BUILD)/venv
 SANITIZED := $(BUILD)/sanitized
+THREADS := $(BUILD)/threads
 WERROR ?= OFF
 
 WITH := scripts/with-packages.sh
@@ -9,7 +10,7 @@ INSTALL := $(WITH) scripts/install-packages.sh
 PYTEST := $(WITH) $(VENV)/bin/pytest -q -n auto --maxprocesses 8 --dist loadfile
 CONFIGURE := $(WITH) cmake -S . -G Ninja --log-level=WARNING -DCONCH_WERROR=$(WERROR)
 
-.PHONY: all run test test-full test-gpu gpu-kit soak lint bench clean libraries onnxruntime test-tools
+.PHONY: all run test test-full test-threads test-gpu gpu-kit soak lint bench clean libraries onnxruntime test-tools
 .NOTPARALLEL:
 
 all: libraries onnxruntime
@@ -24,7 +25,7 @@ test: test-tools
 	@$(WITH) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
 	@$(PYTEST)
 
-test-full: test-tools
+test-full: test-threads
 	@$(INSTALL) oclgrind
 	@$(WITH) cmake --build $(BUILD) --target all benchmarks
 	@$(INSTALL) clang libclang-rt-dev
@@ -40,6 +41,16 @@ test-full: test-tools
 	@CONCH_BUILD=$(SANITIZED) $(PYTEST) tests/server tests/triton tests/client tests/text \
 	  tests/cli/test_generate.py tests/backends/llm/test_files.py tests/backends/llm/test_stateful.py \
 	  tests/backends/trigger/test_expressions.py tests/backends/trigger/test_paths.py
+
+test-threads: test-tools
+	@$(CONFIGURE) -B $(THREADS) -DCMAKE_BUILD_TYPE=Debug -DCONCH_SANITIZE=thread -DCONCH_PTX=OFF
+	@ln -sfn ../onnxruntime $(THREADS)/onnxruntime
+	@$(WITH) cmake --build $(THREADS) --target concurrent_tests conch conch-with-probe client_drive_tool
+	@$(WITH) ctest --test-dir $(THREADS) -L concurrent --output-on-failure --no-tests=error --parallel 2
+	@CONCH_BUILD=$(THREADS) TSAN_OPTIONS=halt_on_error=1 $(PYTEST) tests/cli/test_output.py \
+	  $(addprefix tests/server/test_,grpc.py http.py keepalive.py slots.py streams.py tls.py) \
+	  $(addprefix tests/triton/test_,ensembles.py model_control.py scheduling.py sequences.py) \
+	  tests/client/test_failover.py
 
 test-gpu: gpu-kit
 	@$(VENV)/bin/python $(BUILD)/gpu-kit/run.py $(ONLY)

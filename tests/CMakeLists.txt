@@ -8,6 +8,8 @@ target_link_libraries(conch_test_support PUBLIC conch_model)
 add_executable(conch-with-probe support/conch_with_probe.c)
 target_link_libraries(conch-with-probe PRIVATE conch_cli conch_test_support)
 
+add_custom_target(concurrent_tests) # what `make test-threads` runs
+
 # tests/FOLDER/NAME_test.c becomes the test FOLDER_NAME_test, linked with the layer it mirrors and
 # the folder's other C files. A folder that needs more says so in its own extra.cmake.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.c)
@@ -33,9 +35,13 @@ foreach(source IN LISTS test_sources)
   add_test(NAME ${layer}_${name} COMMAND ${layer}_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${layer}_${name} PROPERTIES TIMEOUT 300
     ENVIRONMENT LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/driver-leaks.txt)
+  if(layer MATCHES "^(api|base|client|engine|net|server)$")
+    set_property(TEST ${layer}_${name} APPEND PROPERTY LABELS concurrent)
+    add_dependencies(concurrent_tests ${layer}_${name})
+  endif()
   file(STRINGS ${source} uses_devices REGEX "include \"support/devices.h\"")
   if(uses_devices)
-    set_tests_properties(${layer}_${name} PROPERTIES LABELS device)
+    set_property(TEST ${layer}_${name} APPEND PROPERTY LABELS device)
     list(APPEND device_tests ${layer}_${name})
   endif()
 endforeach()

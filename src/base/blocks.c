@@ -4,7 +4,10 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 
 enum {
@@ -16,9 +19,13 @@ enum {
   SHARED_SMALL_BYTES = 32 << 20,
   SHARED_LARGE_BYTES = 224 << 20,
 };
+// A large block that has lain unused for this long is given up once the pool has to grow. So memory
+// follows what is needed of late, and not the sum of all the rare needs that there ever were.
+#define STALE_AFTER (250 * CONCH_MILLISECOND)
 
 typedef struct free_block {
   struct free_block *next;
+  int64_t idle_since;  // of a large one
 } free_block;
 
 typedef struct block_list {
@@ -83,10 +90,45 @@ static void give_shared(void *block, int shift) {
               (shift <= LARGEST_LOCAL_SHIFT ? SHARED_SMALL_BYTES : SHARED_LARGE_BYTES);
   if (kept) {
     push(&shared.lists[shift], block, shift);
+    if (shift > LARGEST_LOCAL_SHIFT) ((free_block *)block)->idle_since = conch_now();
     *shared_bytes(shift) += size;
   }
   pthread_mutex_unlock(&shared.mutex);
   if (!kept) conch_free(block);
+}
+
+// malloc would keep them.
+static void give_pages_back(void *block, size_t size) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)block % page;
+  madvise((char *)block + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
+static void drop_stale(int shift, int64_t before) {
+  size_t size = (size_t)1 << shift;
+  pthread_mutex_lock(&shared.mutex);
+  free_block **at = &shared.lists[shift].first;  // the newest
+  while (*at && (*at)->idle_since >= before) at = &(*at)->next;
+  free_block *stale = *at;
+  *at = NULL;
+  for (const free_block *block = stale; block; block = block->next) {
+    shared.lists[shift].count--;
+    shared.large_bytes -= size;
+  }
+  pthread_mutex_unlock(&shared.mutex);
+  while (stale) {
+    free_block *block = stale;
+    stale = block->next;
+    give_pages_back(block, size);
+    conch_free(block);
+  }
+}
+
+static void *allocate(size_t size) {
+  if (size <= 1 << LARGEST_LOCAL_SHIFT) return conch_malloc_aligned(size);
+  int64_t before = conch_now() - STALE_AFTER;
+  for (int shift = LARGEST_LOCAL_SHIFT + 1; shift <= LARGEST_SHIFT; shift++)
+    drop_stale(shift, before);
+  return conch_malloc_aligned(size);
 }
 
 static void flush_thread_cache(void *context) {
@@ -111,7 +153,7 @@ void *conch_block_acquire(size_t size, size_t *out_capacity) {
     if (!block) block = take_shared(shift);
   }
   if (out_capacity) *out_capacity = size;
-  return block ? block : conch_malloc_aligned(size);
+  return block ? block : allocate(size);
 }
 
 void conch_block_release(void *block, size_t size) {

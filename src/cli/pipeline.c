@@ -1,8 +1,9 @@
 // Each thread carries a batch all the way, so its values stay in one core's cache. Only the two
-// ends are taken in turn, and the batches' numbers keep the output in order:
+// ends are taken in turn, and the batches' numbers keep the output in order. A thread that is early
+// parks its batch for the one that has the turn, and goes on:
 //
-//   thread 1  |take 0| decode | infer | encode |append 0|take 2| decode | infer | encode |append 2|
-//   thread 2         |take 1| decode | infer | encode |  |append 1|take 3| decode | infer | ...
+//   thread 1  |take 0| decode | infer .............. | encode |append 0|append 1|take 3| ...
+//   thread 2         |take 1| decode | infer | encode |take 2| decode | infer | encode |append 2|
 #include "cli/pipeline.h"
 
 #include "base/clock.h"
@@ -11,7 +12,10 @@
 
 // A thread that holds this much waits for its turn before it asks the model for more.
 enum { MOST_HELD_RESPONSES = 1024, MOST_HELD_BYTES = 16 << 20, MOST_DEVICES = 8 };
+enum { PARCELS_PER_THREAD = 3 };
 #define REDRAW_INTERVAL (100 * CONCH_MILLISECOND)
+
+typedef struct parcel parcel;
 
 typedef struct pipeline {
   const conch_target *target;
@@ -27,6 +31,7 @@ typedef struct pipeline {
   pthread_cond_t turn_passed, thread_ended;
   uint64_t turn;  // the batch that may be appended; its thread owns what follows `running`
   conch_status failure;
+  parcel *spare, *parked;
   size_t running;
 
   char *devices[MOST_DEVICES];
@@ -34,9 +39,10 @@ typedef struct pipeline {
   _Atomic double share_done;
 } pipeline;
 
-typedef struct worker {
+// A batch, and what the model has answered to it so far.
+struct parcel {
   pipeline *pipeline;
-  pthread_t thread;
+  parcel *next;
   conch_file_batch batch;
   uint64_t number;
   double share;  // of the file, up to the end of this batch
@@ -45,7 +51,7 @@ typedef struct worker {
   size_t encoded_ends[MOST_HELD_RESPONSES];
   size_t held_count, held_bytes;
   conch_bytes encoded;
-} worker;
+};
 
 // A batch's entries are known only once it is decoded, so under a limit that is done in turn.
 static conch_status apply_limit(pipeline *shared, conch_file_batch *batch) {
@@ -58,7 +64,7 @@ static conch_status apply_limit(pipeline *shared, conch_file_batch *batch) {
   return CONCH_OK;
 }
 
-static bool take_batch(worker *self, conch_status *out_status) {
+static bool take_batch(parcel *self, conch_status *out_status) {
   pipeline *shared = self->pipeline;
   bool taken = false;
   int64_t most = shared->target->choice.most;
@@ -79,7 +85,7 @@ static bool take_batch(worker *self, conch_status *out_status) {
 }
 
 // False if an earlier batch has failed.
-static bool wait_for_turn(const worker *self) {
+static bool wait_for_turn(const parcel *self) {
   pipeline *shared = self->pipeline;
   pthread_mutex_lock(&shared->mutex);
   while (shared->turn != self->number && !shared->failure) {
@@ -88,23 +94,6 @@ static bool wait_for_turn(const worker *self) {
   bool healthy = !shared->failure;
   pthread_mutex_unlock(&shared->mutex);
   return healthy;
-}
-
-// Takes `status`. False if the run is over.
-static bool pass_turn(const worker *self, conch_status status) {
-  pipeline *shared = self->pipeline;
-  if (!wait_for_turn(self)) {
-    conch_status_free(status);
-    return false;
-  }
-  if (status) conch_reader_interrupt(shared->reader);
-  atomic_store(&shared->share_done, self->share);
-  pthread_mutex_lock(&shared->mutex);
-  shared->failure = status;
-  shared->turn++;
-  pthread_cond_broadcast(&shared->turn_passed);
-  pthread_mutex_unlock(&shared->mutex);
-  return !status;
 }
 
 static conch_status note_device(pipeline *shared, const char *device) {
@@ -123,12 +112,12 @@ static conch_status note_device(pipeline *shared, const char *device) {
   return CONCH_OK;
 }
 
-static void drop_held(worker *self) {
+static void drop_held(parcel *self) {
   for (size_t i = 0; i < self->held_count; i++) conch_response_free(self->held[i]);
   self->held_count = self->held_bytes = self->encoded.size = 0;
 }
 
-static conch_status append_held(worker *self) {
+static conch_status append_held(parcel *self) {
   pipeline *shared = self->pipeline;
   if (!wait_for_turn(self)) return conch_cancelled();
   for (size_t i = 0, start = 0; i < self->held_count; start = self->encoded_ends[i++]) {
@@ -144,7 +133,7 @@ static conch_status append_held(worker *self) {
   return CONCH_OK;
 }
 
-static conch_status process_batch(worker *self) {
+static conch_status process_batch(parcel *self) {
   pipeline *shared = self->pipeline;
   if (self->batch.undecoded) CONCH_TRY(conch_reader_decode(shared->reader, &self->batch));
   for (int64_t first = 0, count; first < self->batch.entries; first += count) {
@@ -170,18 +159,65 @@ static conch_status process_batch(worker *self) {
       CONCH_TRY(append_held(self));
     }
   }
-  return append_held(self);
+  return CONCH_OK;
+}
+
+static void push(parcel **list, parcel *added) {
+  added->next = *list;
+  *list = added;
+}
+
+// NULL if the run is over.
+static parcel *take_spare(pipeline *shared) {
+  pthread_mutex_lock(&shared->mutex);
+  while (!shared->spare && !shared->failure)
+    pthread_cond_wait(&shared->turn_passed, &shared->mutex);
+  parcel *taken = shared->failure ? NULL : shared->spare;
+  if (taken) shared->spare = taken->next;
+  pthread_mutex_unlock(&shared->mutex);
+  return taken;
+}
+
+static bool park_if_early(parcel *self) {
+  pipeline *shared = self->pipeline;
+  pthread_mutex_lock(&shared->mutex);
+  bool early = shared->turn != self->number;
+  if (early) push(&shared->parked, self);
+  pthread_mutex_unlock(&shared->mutex);
+  return early;
+}
+
+// Takes `status`. Returns the parked batch whose turn it then is, if there is one.
+static parcel *pass_turn(parcel *self, conch_status status) {
+  pipeline *shared = self->pipeline;
+  if (!wait_for_turn(self)) {
+    conch_status_free(status);
+    return NULL;
+  }
+  if (status) conch_reader_interrupt(shared->reader);
+  atomic_store(&shared->share_done, self->share);
+  pthread_mutex_lock(&shared->mutex);
+  shared->failure = status;
+  shared->turn++;
+  push(&shared->spare, self);
+  parcel **at = &shared->parked;
+  while (*at && (*at)->number != shared->turn) at = &(*at)->next;
+  parcel *due = status ? NULL : *at;
+  if (due) *at = due->next;
+  pthread_cond_broadcast(&shared->turn_passed);
+  pthread_mutex_unlock(&shared->mutex);
+  return due;
 }
 
 static void *work(void *context) {
-  worker *self = context;
-  pipeline *shared = self->pipeline;
-  for (conch_status status = CONCH_OK; take_batch(self, &status);) {
-    if (!pass_turn(self, status ? status : process_batch(self))) break;
+  pipeline *shared = context;
+  for (parcel *self; (self = take_spare(shared));) {
+    conch_status status = CONCH_OK;
+    if (!take_batch(self, &status)) break;
+    if (!status) status = process_batch(self);
+    if (!status && park_if_early(self)) continue;
+    for (; self; status = CONCH_OK) self = pass_turn(self, status ? status : append_held(self));
   }
-  drop_held(self);
-  conch_bytes_clear(&self->encoded);
-  conch_arena_clear(&self->batch.arena);
   pthread_mutex_lock(&shared->mutex);
   shared->running--;
   pthread_cond_signal(&shared->thread_ended);
@@ -190,13 +226,12 @@ static void *work(void *context) {
 }
 
 // The calling thread only draws, so that it is free to take signals.
-static conch_status run_workers(pipeline *shared, worker *workers, conch_progress *progress) {
+static conch_status run_workers(pipeline *shared, pthread_t *threads, conch_progress *progress) {
   size_t started = 0;
   conch_status refusal = CONCH_OK;
   pthread_mutex_lock(&shared->mutex);
   while (!refusal && started < shared->target->most_callers) {
-    workers[started].pipeline = shared;
-    refusal = conch_thread_start("conch-run", work, &workers[started], &workers[started].thread);
+    refusal = conch_thread_start("conch-run", work, shared, &threads[started]);
     shared->running = started += !refusal;
   }
   for (int64_t redraw = conch_now() + REDRAW_INTERVAL; shared->running;) {
@@ -209,7 +244,7 @@ static conch_status run_workers(pipeline *shared, worker *workers, conch_progres
     pthread_mutex_lock(&shared->mutex);
   }
   pthread_mutex_unlock(&shared->mutex);
-  for (size_t i = 0; i < started; i++) pthread_join(workers[i].thread, NULL);
+  for (size_t i = 0; i < started; i++) pthread_join(threads[i], NULL);
   if (!started) return refusal;
   conch_status_free(refusal);  // fewer threads did the same work
   return shared->failure;
@@ -218,8 +253,14 @@ static conch_status run_workers(pipeline *shared, worker *workers, conch_progres
 conch_status conch_pipeline_run(const conch_target *target, conch_reader *reader,
                                 conch_writer *writer, conch_progress *progress,
                                 conch_bytes *out_devices) {
-  worker *workers = conch_calloc(target->most_callers, sizeof(*workers));
-  if (!workers) return conch_out_of_memory();
+  size_t parcel_count = PARCELS_PER_THREAD * target->most_callers;
+  conch_arena arena = {0};
+  pthread_t *threads = CONCH_ARENA_NEW(&arena, pthread_t, target->most_callers);
+  parcel *parcels = threads ? CONCH_ARENA_NEW(&arena, parcel, parcel_count) : NULL;
+  if (!parcels) {
+    conch_arena_clear(&arena);
+    return conch_out_of_memory();
+  }
   pipeline shared = {target,
                      reader,
                      writer,
@@ -227,12 +268,21 @@ conch_status conch_pipeline_run(const conch_target *target, conch_reader *reader
                      .mutex = PTHREAD_MUTEX_INITIALIZER,
                      .turn_passed = PTHREAD_COND_INITIALIZER};
   conch_condition_init(&shared.thread_ended);
-  conch_status status = run_workers(&shared, workers, progress);
+  for (size_t i = 0; i < parcel_count; i++) {
+    parcels[i].pipeline = &shared;
+    push(&shared.spare, &parcels[i]);
+  }
+  conch_status status = run_workers(&shared, threads, progress);
+  for (size_t i = 0; i < parcel_count; i++) {
+    drop_held(&parcels[i]);
+    conch_bytes_clear(&parcels[i].encoded);
+    conch_arena_clear(&parcels[i].batch.arena);
+  }
   for (size_t i = 0; i < MOST_DEVICES && shared.devices[i]; i++) {
     conch_bytes_printf(out_devices, "%s%s", i ? "," : "", shared.devices[i]);
     conch_free(shared.devices[i]);
   }
   pthread_cond_destroy(&shared.thread_ended);
-  conch_free(workers);
+  conch_arena_clear(&arena);
   return status ? status : conch_bytes_status(out_devices);
 }

@@ -9,11 +9,15 @@
 
 enum { CONCH_MOST_ACCELERATORS = 32, CONCH_MOST_KERNEL_PARAMETERS = 32 };
 
+// Text in gzip's format, which is a fifth of its size.
+typedef struct conch_packed_text {
+  const char *start, *end;
+} conch_packed_text;
+
 typedef struct conch_program {
   const char *name;
-  // The source with its includes and macros expanded for each, and ending in NUL.
-  const char *opencl, *cuda;
-  const char *ptx;                                  // empty if the build had no nvcc
+  conch_packed_text opencl, cuda;  // the source, with its includes and macros expanded for each
+  conch_packed_text ptx;           // of an empty text if the build had no nvcc
   _Atomic(void *) loaded[CONCH_MOST_ACCELERATORS];  // each accelerator's own
 } conch_program;
 

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "engine/adapt.h"
 #include "engine/ensemble_run.h"
 #include "engine/ensemble_tensors.h"
@@ -11,6 +12,7 @@ typedef struct call {
   conch_link link;
   struct frame *frame;
   size_t step, supplied;
+  int64_t at_gate_since;   // 0 unless it had to wait
   conch_request *request;  // once it has been submitted
 } call;
 
@@ -120,6 +122,7 @@ static bool enter_gate(conch_ensemble_run *run, call *self) {
   bool inside = conch_gate_enter(&run->ensemble->gates[self->step], most_in_flight(run),
                                  &self->party.at_gate);
   pthread_mutex_unlock(mutex);
+  if (!inside) self->at_gate_since = conch_now();
   return inside;
 }
 
@@ -198,6 +201,8 @@ static conch_status submit(conch_ensemble_run *run, call *self) {
   request->parameters = parent->parameters;
   request->parameter_count = parent->parameter_count;
   request->timeout_us = parent->timeout_us;
+  request->waited = parent->waited + (run->started - run->ticket->arrived) +
+                    (self->at_gate_since ? conch_now() - self->at_gate_since : 0);
   request->lending = choose_lending(run);
   request->takes_streams = step->decoupled;
   request->takes_memory = step->memory;

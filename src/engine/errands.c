@@ -40,8 +40,7 @@ void conch_refuse_expired(conch_list *expired, int64_t now, conch_errands *todo)
     if (ticket->request->deadline <= now) {
       conch_refuse(ticket, conch_deadline_exceeded(), CONCH_FAILED_CANCELED, now, todo);
     } else {
-      conch_refuse(ticket, conch_fail(CONCH_UNAVAILABLE, "Request timeout expired"),
-                   CONCH_FAILED_REJECTED, now, todo);
+      conch_refuse(ticket, conch_timed_out(), CONCH_FAILED_REJECTED, now, todo);
     }
   }
 }

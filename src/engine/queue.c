@@ -97,6 +97,16 @@ static void enter(conch_queue *queue, conch_ticket *ticket, conch_queue_level *l
   queue->next_expiry = CONCH_MIN(queue->next_expiry, expiry_of(ticket));
 }
 
+static void retire_if_empty(conch_queue *queue, conch_queue_level *level) {
+  if (level->waiting.count || level->delayed.count) return;
+  conch_list_remove(&queue->levels, &level->link);
+  conch_list_append(&queue->spare_levels, &level->link);
+}
+
+static int64_t expiry_after(int64_t start, uint64_t timeout_us) {
+  return timeout_us ? conch_time_after(start, timeout_us, CONCH_MICROSECOND) : CONCH_NEVER;
+}
+
 conch_status conch_queue_push(conch_queue *queue, conch_ticket *ticket) {
   if (queue->count) {
     if (queue->count >= queue->most_requests || queue->bytes + ticket->bytes > queue->most_bytes) {
@@ -112,10 +122,14 @@ conch_status conch_queue_push(conch_queue *queue, conch_ticket *ticket) {
     return conch_queue_full();
   }
   // A request's own timeout always counts, but cannot lengthen the model's.
-  uint64_t timeout = policy->default_timeout_microseconds, own = ticket->request->timeout_us;
-  if (own && (!timeout || own < timeout)) timeout = own;
+  const conch_request *request = ticket->request;
+  int64_t own = expiry_after(ticket->arrived - request->waited, request->timeout_us);
+  if (own <= ticket->arrived && policy->timeout_action != CONCH_TIMEOUT_DELAY) {
+    retire_if_empty(queue, level);
+    return conch_timed_out();
+  }
   ticket->times_out =
-      timeout ? conch_time_after(ticket->arrived, timeout, CONCH_MICROSECOND) : CONCH_NEVER;
+      CONCH_MIN(own, expiry_after(ticket->arrived, policy->default_timeout_microseconds));
   enter(queue, ticket, level, &level->waiting);
   return CONCH_OK;
 }
@@ -129,11 +143,7 @@ void conch_queue_push_retry(conch_queue *queue, conch_ticket *ticket) {
 void conch_queue_remove(conch_queue *queue, conch_ticket *ticket) {
   if (!ticket->line) return;
   conch_list_remove(ticket->line, &ticket->link);
-  conch_queue_level *level = ticket->level;
-  if (level && !level->waiting.count && !level->delayed.count) {
-    conch_list_remove(&queue->levels, &level->link);
-    conch_list_append(&queue->spare_levels, &level->link);
-  }
+  if (ticket->level) retire_if_empty(queue, ticket->level);
   ticket->line = NULL;
   ticket->level = NULL;
   queue->bytes -= ticket->bytes;

@@ -66,6 +66,10 @@ static inline conch_status conch_queue_full(void) {
   return conch_fail(CONCH_UNAVAILABLE, "Exceeds maximum queue size");
 }
 
+static inline conch_status conch_timed_out(void) {
+  return conch_fail(CONCH_UNAVAILABLE, "Request timeout expired");
+}
+
 // For a request that began to run and ended with this error.
 static inline conch_failure_reason conch_failure_reason_of(conch_code code) {
   bool cancelled = code == CONCH_CANCELLED || code == CONCH_DEADLINE_EXCEEDED;

@@ -14,13 +14,14 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 
-enum { BUFFER_SIZE = 64 << 10, MOST_LINKS = 40, NAME_ATTEMPTS = 100 };
+enum { BUFFER_SIZE = 64 << 10, WRITE_BEHIND_SIZE = 4 << 20, MOST_LINKS = 40, NAME_ATTEMPTS = 100 };
 
 struct conch_sink {
   conch_arena arena;
   int descriptor;
   conch_bytes buffer;
   int64_t size;
+  size_t unsynced;
   const char *folder;   // NULL for a stream
   const char *target;   // NULL for a stream or a scratch file
   const char *partial;  // the name that the unfinished file has
@@ -172,11 +173,19 @@ void conch_sink_close(conch_sink *sink) {
   conch_arena_destroy_owner(sink);
 }
 
+// Has the disk begin on what the commit will wait for.
+static void write_behind(conch_sink *sink, size_t written) {
+  if (!sink->target || (sink->unsynced += written) < WRITE_BEHIND_SIZE) return;
+  sink->unsynced = 0;
+  sync_file_range(sink->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 static conch_status write_all(conch_sink *sink, const char *data, size_t size) {
   for (size_t done = 0; done < size;) {
     ssize_t count = write(sink->descriptor, data + done, size - done);
     if (count >= 0) {
       done += (size_t)count;
+      write_behind(sink, (size_t)count);
     } else if (errno == EAGAIN) {
       poll(&(struct pollfd){.fd = sink->descriptor, .events = POLLOUT}, 1, -1);
     } else if (errno != EINTR) {

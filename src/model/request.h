@@ -104,6 +104,7 @@ struct conch_request {
   atomic_bool cancelled, paused;
   _Atomic(const conch_request_holder *) holder;
   struct conch_ticket *ticket;
+  int64_t waited;  // in an ensemble before it was submitted, which counts towards `timeout_us`
 };
 
 struct conch_response {

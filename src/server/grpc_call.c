@@ -176,7 +176,8 @@ static void send_what_is_ready(conch_grpc_call *call) {
           conch_session_extend_stall(&connection->base, CONCH_NEVER, 0, connection->now);
     }
   } else {
-    int http_status = !call->is_grpc ? 415 : !call->is_post ? 405 : 200;
+    bool late = conch_status_code(call->verdict) == CONCH_DEADLINE_EXCEEDED;  // headers, perhaps
+    int http_status = late ? 200 : !call->is_grpc ? 415 : !call->is_post ? 405 : 200;
     submitted = conch_grpc_submit_verdict(connection->http2, call->id, http_status, call->verdict);
     call->ended = true;
   }

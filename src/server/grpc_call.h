@@ -9,6 +9,7 @@
 
 #include <nghttp2/nghttp2.h>
 
+#include "protocol/http2_frames.h"
 #include "server/exchange.h"
 #include "server/inbox.h"
 #include "server/session.h"
@@ -22,7 +23,9 @@ typedef struct conch_grpc_connection {
   int64_t linger;  // for the end
   size_t unread;   // bytes of responses that wait for the client
   conch_keepalive keepalive;
-  bool expelled;  // it ends once it has been told
+  conch_http2_frames frames;
+  int64_t stalls_at;  // while a frame is half there
+  bool expelled;      // it ends once it has been told
 } conch_grpc_connection;
 
 typedef struct conch_grpc_call {

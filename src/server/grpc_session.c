@@ -12,7 +12,6 @@ enum {
   STREAM_WINDOW = 8 << 20,
   CONNECTION_WINDOW = 1 << 30,
   LARGEST_FRAME = 1 << 20,
-  FRAME_HEADER_SIZE = 9,
   SLICE = 768,
   RESETS_PER_SECOND = 1000000,
 };
@@ -128,7 +127,7 @@ static int send_data(nghttp2_session *http2, nghttp2_frame *frame, const uint8_t
                      size_t size, nghttp2_data_source *source, void *context) {
   (void)http2, (void)frame;
   conch_connection *connection = &((conch_grpc_connection *)context)->base.connection;
-  conch_bytes_append(&connection->output, header, FRAME_HEADER_SIZE);
+  conch_bytes_append(&connection->output, header, CONCH_HTTP2_FRAME_HEADER_SIZE);
   conch_grpc_call_write_data(source->ptr, size, &connection->output);
   return conch_connection_is_congested(connection) ? NGHTTP2_ERR_PAUSE : 0;
 }
@@ -159,6 +158,10 @@ static void on_received(conch_connection *connection, conch_text bytes) {
   conch_grpc_connection *session = session_of(connection);
   conch_http2_home_wake(&session->allocator.home);
   session->keepalive.heard_at = session->now = conch_now();
+  session->stalls_at =
+      conch_http2_frames_follow(&session->frames, bytes)
+          ? conch_session_extend_stall(&session->base, session->stalls_at, bytes.size, session->now)
+          : CONCH_NEVER;
   for (size_t most = SLICE; bytes.size && check_usable(session);) {
     conch_text slice = conch_input_take(&bytes, most);
     ssize_t result =
@@ -217,7 +220,16 @@ static void on_alarm(conch_session *base, int64_t now) {
   conch_grpc_connection *session = session_of(&base->connection);
   conch_keepalive *keepalive = &session->keepalive;
   review_calls(base, now);
-  if (conch_connection_is_congested(&base->connection)) keepalive->heard_at = now;  // we are deaf
+  if (conch_connection_is_congested(&base->connection)) {  // we are deaf
+    keepalive->heard_at = now;
+    session->stalls_at = CONCH_NEVER;
+  }
+  if (now >= session->stalls_at) {
+    session->expelled = true;
+    session->stalls_at = CONCH_NEVER;
+    take_step(session, CONCH_KEEPALIVE_DISMISS);
+    return;
+  }
   int64_t next;
   conch_keepalive_step step =
       conch_keepalive_next(keepalive, now, session->calls.count, base->idle_until, &next);
@@ -225,7 +237,7 @@ static void on_alarm(conch_session *base, int64_t now) {
   if (step) take_step(session, step);
   if (resting) conch_http2_home_sleep(&session->allocator.home);
   if (session->unread || (!resting && !session->calls.count)) next = CONCH_MIN(next, now + TICK);
-  conch_connection_wake_by(&base->connection, next);
+  conch_connection_wake_by(&base->connection, CONCH_MIN(next, session->stalls_at));
 }
 
 static void retire(conch_session *base) {
@@ -286,6 +298,7 @@ static void begin(conch_session *base) {
   };
   conch_grpc_connection *session = session_of(&base->connection);
   session->linger = LINGER;
+  session->stalls_at = CONCH_NEVER;
   session->now = conch_now();
   conch_keepalive_start(&session->keepalive, &options->keepalive, session->now);
   conch_connection_wake_by(&base->connection, session->keepalive.warns_at);

@@ -1,5 +1,6 @@
 // Status, arenas, byte runs and the blocks under them.
 #include <errno.h>
+#include <time.h>
 
 #include "base/arena.h"
 #include "base/blocks.h"
@@ -40,6 +41,20 @@ TEST(sizes_that_overflow_are_refused) {
   assert_null(conch_bytes_reserve(&bytes, SIZE_MAX));
   conch_bytes_append_string(&bytes, "too late");
   assert_fails(conch_bytes_status(&bytes), CONCH_RESOURCE_EXHAUSTED, "memory");
+}
+
+TEST(a_pool_that_has_to_grow_gives_up_large_blocks_that_lie_unused) {
+  enum { RARE = 3 << 20, USUAL = 1 << 20, NEW = 6 << 20 };
+  conch_block_release(conch_block_acquire(RARE, NULL), RARE);
+  void *usual = conch_block_acquire(USUAL, NULL);
+  nanosleep(&(struct timespec){.tv_nsec = 300000000}, NULL);
+  conch_block_release(conch_block_acquire(NEW, NULL), NEW);
+  conch_block_release(usual, USUAL);
+  uint64_t heap_calls = conch_memory_heap_calls();
+  conch_block_release(conch_block_acquire(USUAL, NULL), USUAL);
+  assert_int_equal(conch_memory_heap_calls(), heap_calls);
+  conch_block_release(conch_block_acquire(RARE, NULL), RARE);
+  assert_int_equal(conch_memory_heap_calls(), heap_calls + 1);
 }
 
 TEST(arena_allocations_are_aligned_and_apart_and_recycled) {
@@ -87,6 +102,7 @@ int main(void) {
       cmocka_unit_test(a_long_context_does_not_hide_the_cause),
       cmocka_unit_test(without_memory_an_error_is_still_an_error),
       cmocka_unit_test(sizes_that_overflow_are_refused),
+      cmocka_unit_test(a_pool_that_has_to_grow_gives_up_large_blocks_that_lie_unused),
       cmocka_unit_test(arena_allocations_are_aligned_and_apart_and_recycled),
       cmocka_unit_test(growing_arrays_keep_their_items),
   };

@@ -124,6 +124,16 @@ TEST(a_cancel_a_deadline_and_a_stop_reach_the_steps) {
   expect_error(calls[1], CONCH_UNAVAILABLE, "shutting down");
 }
 
+TEST(a_timeout_counts_the_wait_for_a_step) {
+  harness *h = serve(state, ENSEMBLE(STEP("stuck", "IN", "OUT") "max_inflight_requests: 1"));
+  call *first = ask(h), *hurried = call_create(1, 1, 0);
+  hurried->request->timeout_us = 1000;
+  call_submit(hurried, h, "m");
+  nanosleep(&(struct timespec){.tv_nsec = 2 * CONCH_MILLISECOND}, NULL);
+  expect_cancellation(first);
+  expect_error(hurried, CONCH_UNAVAILABLE, "Request timeout expired");
+}
+
 #define NARROW                                     \
   ROWS_CONFIG PARAMETER("mode", "late") PARAMETER( \
       "delay_us", "50") "dynamic_batching { default_queue_policy { max_queue_size: 1 } }"
@@ -225,6 +235,7 @@ int main(void) {
       ENGINE_TEST(branches_overlap_and_the_first_error_ends_the_others),
       ENGINE_TEST(only_the_steps_of_wanted_outputs_run),
       ENGINE_TEST(a_cancel_a_deadline_and_a_stop_reach_the_steps),
+      ENGINE_TEST(a_timeout_counts_the_wait_for_a_step),
       ENGINE_TEST(full_queues_refuse_and_never_deadlock),
       ENGINE_TEST(max_inflight_requests_keeps_a_queue_from_filling),
       ENGINE_TEST(the_engines_bound_on_a_queue_holds_for_an_ensemble),

@@ -15,6 +15,7 @@ from server.wire import (
     Http,
     Http2,
     channel,
+    connect,
     eventually,
     failures,
     frame,
@@ -205,6 +206,22 @@ def test_stalled_calls_time_out_but_an_idle_stream_stays(server):
             assert (call.status, "did not arrive" in call.headers["grpc-message"]) == (4, True)
         client.send(idle, ECHO, end=True)
         assert values_of(client.finish(idle).streamed[0].infer_response) == [1, 2, 3]
+
+
+def test_a_connection_that_stops_within_a_frame_is_closed(server):
+    opening = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\4\0\0\0\0\0"
+    unended_headers = b"\0\0\1\1\0\0\0\0\1\x83"
+    halves = [opening[:10], opening[:-1], opening + b"\0\0\x08\6\0\0\0\0\0ping"]
+    halves += [opening + unended_headers[:-1], opening + unended_headers]
+    with Http2(server) as idle:
+        sockets = [connect(server.ports["grpc"]) for _ in halves]
+        for each, half in zip(sockets, halves, strict=True):
+            each.sendall(half)
+        for each in sockets:
+            with each:
+                while each.recv(4096):
+                    pass
+        assert idle.call(ECHO).status == 0
 
 
 def test_a_reply_that_is_never_taken_is_dropped(server):

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CONCH_BUILD", ROOT / "build")).resolve()
 # Python cannot load a sanitized library, so a sanitized run takes those of the ordinary build.
-LIBRARIES = BUILD.parent if BUILD.name == "sanitized" else BUILD
+LIBRARIES = BUILD.parent if BUILD.name in ("sanitized", "threads") else BUILD
 CONCH = BUILD / "conch"
 # The same program with the probe back end added.
 CONCH_WITH_PROBE = BUILD / "tests" / "conch-with-probe"

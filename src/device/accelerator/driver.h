@@ -49,6 +49,13 @@ typedef struct conch_driver {
 
 extern const conch_driver conch_opencl_driver, conch_cuda_driver;
 
+static inline conch_text conch_packed_bytes(conch_packed_text text) {
+  return (conch_text){text.start, (size_t)(text.end - text.start)};
+}
+
+// Leaves the text and a NUL in `out`, which the caller clears, also after a failure.
+conch_status conch_unpack_text(conch_packed_text text, conch_bytes *out);
+
 static inline size_t conch_group_count(const conch_kernel *kernel, size_t items, size_t members) {
   return kernel->grouped ? items : (items + members - 1) / members;
 }

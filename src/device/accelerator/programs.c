@@ -1,5 +1,6 @@
 // Builds each program once for each device, or takes it from the cache on disk.
 #include "base/signals.h"
+#include "codec/compress.h"
 #include "device/accelerator/accelerator.h"
 #include "device/accelerator/cache.h"
 
@@ -7,6 +8,12 @@ typedef struct build {
   conch_accelerator *accelerator;
   conch_program *program;
 } build;
+
+conch_status conch_unpack_text(conch_packed_text text, conch_bytes *out) {
+  CONCH_TRY(conch_decompress(CONCH_COMPRESSION_GZIP, conch_packed_bytes(text), SIZE_MAX / 2, out));
+  conch_bytes_append(out, "", 1);
+  return conch_bytes_status(out);
+}
 
 static conch_status hash_recipe(const build *job, conch_hash *out_hash) {
   const conch_device_facts *facts = &job->accelerator->facts;

@@ -14,22 +14,21 @@ void conch_cuda_append_recipe(const conch_program *program, conch_bytes *recipe)
   static const char *const options[] = {NVRTC_OPTIONS};
   for (size_t i = 0; i < CONCH_COUNT_OF(options); i++)
     conch_bytes_append_string(recipe, options[i]);
-  conch_bytes_append_string(recipe, program->cuda);
-  conch_bytes_append_string(recipe, program->ptx);
+  conch_bytes_append_text(recipe, conch_packed_bytes(program->cuda));
+  conch_bytes_append_text(recipe, conch_packed_bytes(program->ptx));
 }
 
-static conch_status link_ptx(const conch_cuda_device *device, const conch_program *program,
+static conch_status link_ptx(const conch_cuda_device *device, const char *name, const char *ptx,
                              conch_bytes *binary) {
-  if (!*program->ptx) return conch_fail(CONCH_UNAVAILABLE, "conch was built without nvcc");
+  if (!*ptx) return conch_fail(CONCH_UNAVAILABLE, "conch was built without nvcc");
   char log[2048] = "";
   int options[] = {NV_JIT_ERROR_LOG_BUFFER, NV_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log, (void *)(sizeof(log) - 1)};  // NOLINT(performance-no-int-to-ptr)
   void *link = NULL, *code = NULL;
   size_t size = 0;
   CONCH_TRY(CONCH_CUDA_CALL_ON(device, cuLinkCreate_v2, 2, options, values, &link));
-  conch_status status =
-      CONCH_CUDA_CALL_ON(device, cuLinkAddData_v2, link, NV_JIT_INPUT_PTX, program->ptx,
-                         strlen(program->ptx) + 1, program->name, 0, NULL, NULL);
+  conch_status status = CONCH_CUDA_CALL_ON(device, cuLinkAddData_v2, link, NV_JIT_INPUT_PTX, ptx,
+                                           strlen(ptx) + 1, name, 0, NULL, NULL);
   if (!status) status = CONCH_CUDA_CALL_ON(device, cuLinkComplete, link, &code, &size);
   if (!status) conch_bytes_append(binary, code, size);
   (void)CONCH_CUDA_RESULT_ON(device, cuLinkDestroy, link);
@@ -47,8 +46,8 @@ static conch_status explain(const conch_nvrtc *api, void *unit, int result) {
 }
 
 // NVRTC gives machine code, which a driver that is older than it still takes.
-static conch_status compile_source(const conch_cuda_device *device, const conch_program *program,
-                                   conch_bytes *binary) {
+static conch_status compile_source(const conch_cuda_device *device, const char *name,
+                                   const char *source, conch_bytes *binary) {
   // Version 12 comes first, since 13 has dropped the GPUs that most need this way.
   static const char *const files[] = {"libnvrtc.so.12", "libnvrtc.so.13", "libnvrtc.so", NULL};
   static const char *const names[] = {CONCH_NVRTC_FUNCTIONS(CONCH_SYMBOL_NAME) NULL};
@@ -60,7 +59,7 @@ static conch_status compile_source(const conch_cuda_device *device, const conch_
   const char *const options[] = {NVRTC_OPTIONS, target};
   void *unit = NULL;
   size_t size = 0;
-  int result = api.nvrtcCreateProgram(&unit, program->cuda, program->name, 0, NULL, NULL);
+  int result = api.nvrtcCreateProgram(&unit, source, name, 0, NULL, NULL);
   if (!result) result = api.nvrtcCompileProgram(unit, CONCH_COUNT_OF(options), options);
   if (!result) result = api.nvrtcGetCUBINSize(unit, &size);
   char *room = result ? NULL : conch_bytes_reserve(binary, size);
@@ -72,11 +71,15 @@ static conch_status compile_source(const conch_cuda_device *device, const conch_
 
 conch_status conch_cuda_compile(const conch_cuda_device *device, const conch_program *program,
                                 conch_bytes *binary) {
-  conch_status refusal = link_ptx(device, program, binary);
+  conch_bytes text = {0};
+  conch_status refusal = conch_unpack_text(program->ptx, &text), status = CONCH_OK;
+  if (!refusal) refusal = link_ptx(device, program->name, text.data, binary);
+  conch_bytes_clear(&text);
   if (!refusal) return CONCH_OK;
-  conch_status status =
-      conch_status_wrap(compile_source(device, program, binary), "from PTX: %s; from source",
-                        conch_status_message(refusal));
+  status = conch_unpack_text(program->cuda, &text);
+  if (!status) status = compile_source(device, program->name, text.data, binary);
+  status = conch_status_wrap(status, "from PTX: %s; from source", conch_status_message(refusal));
+  conch_bytes_clear(&text);
   conch_status_free(refusal);
   return status;
 }

@@ -58,7 +58,7 @@ FUNCTION void group_or_u32(u32 *to, u32 x) { *to |= x; }
 #else
 extern conch_program KERNEL_PROGRAM;
 
-#if defined(__x86_64__)
+#if defined(KERNEL_HAS_LEVELS)
 #define FASTER_(name, level) conch_##name##_kernel_##level
 #else
 #define FASTER_(name, level) conch_##name##_kernel_plain

@@ -37,7 +37,7 @@ static void release(void *device, conch_buffer *buffer) {
 
 static void append_recipe(const conch_program *program, conch_bytes *recipe) {
   conch_bytes_append_string(recipe, build_options);
-  conch_bytes_append_string(recipe, program->opencl);
+  conch_bytes_append_text(recipe, conch_packed_bytes(program->opencl));
 }
 
 static conch_status add_build_log(const conch_opencl_device *self, void *module,
@@ -66,9 +66,14 @@ static conch_status compile(const conch_opencl_device *self, void *module, void 
 static conch_status build(void *device, const conch_program *program, conch_bytes *binary,
                           void **out_module) {
   const conch_opencl_device *self = device;
-  int result;
-  const char *source = program->opencl;
-  void *module = cl->clCreateProgramWithSource(self->context, 1, &source, NULL, &result);
+  conch_bytes text = {0};
+  conch_status status = conch_unpack_text(program->opencl, &text);
+  const char *source = text.data;
+  int result = 0;
+  void *module =
+      status ? NULL : cl->clCreateProgramWithSource(self->context, 1, &source, NULL, &result);
+  conch_bytes_clear(&text);
+  CONCH_TRY(status);
   CONCH_TRY(conch_opencl_status(result, "clCreateProgramWithSource"));
   CONCH_TRY(compile(self, module, out_module));
 

@@ -20,12 +20,12 @@ FUNCTION bool is_good(const GLOBAL conch_tracking_settings *cuts, conch_helix he
 }
 
 KERNEL(judge_tuples, IN(conch_tracking_settings, cuts), IN(i32, hit_rows), IN(conch_helix, helices),
-       IN(f32, chi2), OUT(u8, quality)) {
+       IN(f32, chi2), OUT(u8, quality), OUT(u8, good)) {
   EACH_ITEM(tuple) {
     bool longer = hit_rows[(u64)tuple * CONCH_MOST_TRACK_HITS + 3] >= 0;
     bool fitted = quality[tuple] == CONCH_QUALITY_BAD;
-    quality[tuple] |=
-        CONCH_QUALITY_GOOD * (fitted & is_good(cuts, helices[tuple], chi2[tuple], longer));
+    good[tuple] = fitted & is_good(cuts, helices[tuple], chi2[tuple], longer);
+    quality[tuple] |= CONCH_QUALITY_GOOD * good[tuple];
   }
 }
 
@@ -34,34 +34,44 @@ KERNEL(judge_tuples, IN(conch_tracking_settings, cuts), IN(i32, hit_rows), IN(co
 // for |tip|, and of equal ones only the first track wins. Those below it stand for a length, which
 // tracks may share.
 #define BY_TIP CONCH_MOST_TRACK_HITS
-// The score of a tuple that is not good. To enter it costs less than to branch around it.
+// The score of a tuple that lost an earlier contest. To enter it costs less than a branch.
 #define NO_SCORE 0xffffffffu
 
-KERNEL(enter_scores, VALUE(u32, for_hits), IN(i32, prize_rows), IN(u8, quality),
-       IN(conch_helix, helices), OUT(u32, scores), OUT(u32, best)) {
-  EACH_ITEM(tuple) {
+// Only the tuples that passed the cuts enter, which in a busy event are few.
+#define EACH_ENTRANT(i)                         \
+  end_item = min_u32(end_item, *entrant_count); \
+  EACH_ITEM(i)
+
+KERNEL(enter_scores, IN(u32, entrants), IN(u32, entrant_count), VALUE(u32, for_hits),
+       IN(i32, prize_rows), IN(u8, quality), IN(conch_helix, helices), OUT(u32, scores),
+       OUT(u32, best)) {
+  EACH_ENTRANT(entrant) {
+    u32 tuple = entrants[entrant];
     const GLOBAL i32 *prizes = prize_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
     u32 score = BY_TIP + bits_of_f32(abs_f32(helices[tuple].tip));
     if (for_hits && prizes[3] >= 0) score = CONCH_MOST_TRACK_HITS - row_length(prizes);
-    scores[tuple] = score |= NO_SCORE * (quality[tuple] != CONCH_QUALITY_GOOD);
+    scores[entrant] = score |= NO_SCORE * (quality[tuple] != CONCH_QUALITY_GOOD);
     EACH_IN_ROW(i, prizes) group_min_u32(&best[prizes[i]], score);
   }
 }
 
-KERNEL(break_ties, IN(i32, prize_rows), IN(u32, scores), IN(u32, best), OUT(u32, winners)) {
-  EACH_ITEM(tuple) {
+KERNEL(break_ties, IN(u32, entrants), IN(u32, entrant_count), IN(i32, prize_rows), IN(u32, scores),
+       IN(u32, best), OUT(u32, winners)) {
+  EACH_ENTRANT(entrant) {
+    u32 tuple = entrants[entrant];
     const GLOBAL i32 *prizes = prize_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
     EACH_IN_ROW(i, prizes) {
-      group_min_u32(&winners[prizes[i]], tuple | NO_SCORE * (best[prizes[i]] != scores[tuple]));
+      group_min_u32(&winners[prizes[i]], tuple | NO_SCORE * (best[prizes[i]] != scores[entrant]));
     }
   }
 }
 
-KERNEL(mark_losers, IN(i32, prize_rows), IN(u32, scores), IN(u32, best), IN(u32, winners),
-       OUT(u8, quality)) {
-  EACH_ITEM(tuple) {
+KERNEL(mark_losers, IN(u32, entrants), IN(u32, entrant_count), IN(i32, prize_rows), IN(u32, scores),
+       IN(u32, best), IN(u32, winners), OUT(u8, quality)) {
+  EACH_ENTRANT(entrant) {
+    u32 tuple = entrants[entrant];
     const GLOBAL i32 *prizes = prize_rows + (u64)tuple * CONCH_MOST_TRACK_HITS;
-    u32 score = scores[tuple], beaten = 0;
+    u32 score = scores[entrant], beaten = 0;
     const GLOBAL u32 *verdicts = score < BY_TIP ? best : winners;
     EACH_IN_ROW(i, prizes) beaten |= verdicts[prizes[i]] ^ (score < BY_TIP ? score : tuple);
     quality[tuple] =

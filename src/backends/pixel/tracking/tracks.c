@@ -79,26 +79,31 @@ void conch_chain_fit(conch_chain *chain) {
 
 // Good tracks compete for each of their doublets, or of their hits, and those that lose one become
 // duplicates.
-static void hold_contest(conch_chain *chain, bool for_hits) {
+static void hold_contest(conch_chain *chain, conch_device_span entrants, conch_device_span count,
+                         bool for_hits) {
   conch_grid grid = conch_chain_grid(chain->tuples.count);
   conch_device_span prizes = for_hits ? chain->tuple.hits : chain->tuple.doublets;
   size_t prize_count = for_hits ? chain->hits.count : chain->most_joined;
   conch_device_span scores = conch_chain_words(chain, chain->tuples.count);
   conch_device_span best = conch_chain_filled(chain, prize_count, 0xff);
   conch_device_span winners = conch_chain_filled(chain, prize_count, 0xff);
-  CONCH_LAUNCH(chain->queue, enter_scores, grid, (uint32_t)for_hits, prizes, chain->tuple.quality,
-               chain->tuple.helix, scores, best);
-  CONCH_LAUNCH(chain->queue, break_ties, grid, prizes, scores, best, winners);
-  CONCH_LAUNCH(chain->queue, mark_losers, grid, prizes, scores, best, winners,
+  CONCH_LAUNCH(chain->queue, enter_scores, grid, entrants, count, (uint32_t)for_hits, prizes,
+               chain->tuple.quality, chain->tuple.helix, scores, best);
+  CONCH_LAUNCH(chain->queue, break_ties, grid, entrants, count, prizes, scores, best, winners);
+  CONCH_LAUNCH(chain->queue, mark_losers, grid, entrants, count, prizes, scores, best, winners,
                chain->tuple.quality);
 }
 
 void conch_chain_choose_tracks(conch_chain *chain) {
   conch_grid grid = conch_chain_grid(chain->tuples.count);
+  conch_device_span passed = conch_device_queue_scratch(chain->queue, chain->tuples.count);
+  conch_device_span entrants = conch_chain_words(chain, chain->tuples.count);
+  conch_device_span count = conch_chain_words(chain, 1);
   CONCH_LAUNCH(chain->queue, judge_tuples, grid, chain->cuts, chain->tuple.hits, chain->tuple.helix,
-               chain->tuple.chi2, chain->tuple.quality);
-  hold_contest(chain, false);
-  hold_contest(chain, true);
+               chain->tuple.chi2, chain->tuple.quality, passed);
+  conch_enqueue_compact(chain->queue, passed, chain->tuples.count, entrants, count);
+  hold_contest(chain, entrants, count, false);
+  hold_contest(chain, entrants, count, true);
   conch_device_span good = conch_chain_words(chain, chain->tuples.count);
   CONCH_LAUNCH(chain->queue, count_good_tuples, grid, chain->tuple.quality, good);
   conch_chain_count(chain, &chain->tracks, &chain->tuples, good,
