@@ -70,6 +70,8 @@ conch_status conch_infer_write_http(const conch_response *response, const conch_
 // request's id are set if they could be read, to count the refusal and to address the error.
 conch_status conch_infer_read_grpc(conch_text message, conch_request *request,
                                    conch_infer_form *out_form);
+// Whether that would have to parse at most `most` bytes. Raw contents are only pointed at.
+bool conch_infer_grpc_parses_at_most(conch_text message, size_t most);
 
 // A framed ModelInferResponse, for a response that succeeded.
 conch_status conch_infer_write_grpc(const conch_response *response, conch_outgoing *outgoing);

@@ -190,3 +190,15 @@ conch_status conch_infer_read_grpc(conch_text message, conch_request *request,
   CONCH_TRY(read_fields(message, counts.raw > 0, request, out_form));
   return counts.raw ? attach_raw_contents(message, counts.raw, request) : CONCH_OK;
 }
+
+bool conch_infer_grpc_parses_at_most(conch_text message, size_t most) {
+  conch_wire_reader reader = conch_wire_read(message);
+  size_t raw = 0;
+  // A group is walked to find its end, so a message that has one is not even skimmed.
+  for (conch_wire_field field; reader.at < reader.end && (*reader.at & 7) != CONCH_WIRE_GROUP &&
+                               conch_wire_next(&reader, &field);) {
+    if (field.tag == CONCH_WIRE_TAG(CONCH_REQUEST_RAW_CONTENTS, BYTES)) raw += field.bytes.size;
+    if ((size_t)(reader.at - message.data) - raw > most) return false;
+  }
+  return message.size - raw <= most;
+}

@@ -39,7 +39,11 @@ bool conch_translate_request_is_brief(const conch_exchange *exchange) {
   if (exchange->call.method == CONCH_REPOSITORY_INDEX) return false;  // it lists folders
   if (!exchange->received) return true;
   if (exchange->body_encoding) return false;
-  if (exchange->wire == CONCH_WIRE_GRPC) return exchange->received <= BRIEF_PROTOBUF;
+  if (exchange->wire == CONCH_WIRE_GRPC) {
+    return exchange->received <= BRIEF_PROTOBUF ||
+           (conch_exchange_is_inference(exchange) &&
+            conch_infer_grpc_parses_at_most(body_of(exchange), BRIEF_PROTOBUF));
+  }
   return json_size_of(exchange, exchange->received) <= BRIEF_JSON;
 }
 

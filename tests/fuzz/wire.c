@@ -57,6 +57,7 @@ static void infer(conch_text message, int64_t json_size, bool grpc) {
   const conch_model_config *config = conch_model_get_config(iris());
   conch_infer_form form;
   conch_response *response;
+  CHECK(conch_infer_grpc_parses_at_most(message, message.size));
   if (accepted(grpc ? conch_infer_read_grpc(message, request, &form)
                     : conch_infer_read_http(message, json_size, config, request, &form)) &&
       !form.spans.count && accepted(conch_model_infer(iris(), request, &response))) {

@@ -191,6 +191,16 @@ TEST(survives_a_lack_of_memory) {
   free_copy(input);
 }
 
+TEST(raw_contents_do_not_count_as_parsing) {
+  char bytes[300] = "\x0a\x01m\x3a\xa6\x02";  // a name, and 294 raw bytes
+  conch_text whole = {bytes, sizeof(bytes)};
+  assert_true(conch_infer_grpc_parses_at_most(whole, 6));
+  assert_false(conch_infer_grpc_parses_at_most(whole, 5));
+  assert_false(conch_infer_grpc_parses_at_most((conch_text){bytes, 299}, 6));
+  bytes[3] = '\x2a';  // an input, whose values would be typed
+  assert_false(conch_infer_grpc_parses_at_most(whole, 299));
+}
+
 TEST(stays_off_the_heap) {
   assert_ok(echo_grpc(BACKWARDS, &call));
   uint64_t before = conch_memory_heap_calls();
@@ -210,6 +220,7 @@ int main(void) {
       cmocka_unit_test(a_stream_borrows_large_outputs),
       cmocka_unit_test(survives_damage),
       cmocka_unit_test(survives_a_lack_of_memory),
+      cmocka_unit_test(raw_contents_do_not_count_as_parsing),
       cmocka_unit_test(stays_off_the_heap),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
