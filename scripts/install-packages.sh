@@ -29,6 +29,7 @@ is_present() {
         python3 -c 'import ensurepip' 2>/dev/null
       ;;
     libcmocka-dev) has_library cmocka ;;
+    libexpat1-dev) has_library expat ;;
     libjansson-dev) has_library jansson ;;
     libnghttp2-dev) has_library libnghttp2 ;;
     libpcre2-dev) has_library libpcre2-8 ;;
@@ -52,6 +53,7 @@ rpm_name() {
     g++) echo gcc-c++ ;;
     libc6-dev) echo glibc-devel ;;
     libclang-rt-dev) echo compiler-rt ;;
+    libexpat1-dev) echo expat-devel ;;
     libgomp1) echo libgomp ;;
     libjansson-dev) echo jansson-devel ;;
     libpcre2-dev) echo pcre2-devel ;;

@@ -1,117 +1,34 @@
-"""conch and its peers, each set up as its makers advise for one thread.
-
-A library with a C API is timed in a C loop (timing.c), with every argument prepared beforehand.
-"""
+"""conch and its peers, each set up as its makers advise for one thread."""
 
 import ctypes
 import json
 import os
+import pickle
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from models import CACHE, Model, Rows
-from numpy.typing import NDArray
+from calls import (
+    Array,
+    CCalls,
+    Contender,
+    PythonCalls,
+    Setting,
+    Unsuited,
+    answers_for,
+    call,
+    create,
+    floats_at,
+    timing,
+)
+from models import Model, Rows
 
-# The peers read these as they load, which is later.
-os.environ.update(OMP_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
-
-BUILD = Path(os.environ.get("CONCH_BUILD", CACHE.parents[1]))
-MOST_ARGUMENTS = 12
 NEWER_XGBOOST = "3.4.1"
-
-Array = NDArray[Any]
-
-timing = ctypes.CDLL(str(BUILD / "bench" / "libforest_timing.so"))
-timing.time_calls.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
-timing.time_calls.restype = ctypes.c_int64
-timing.conch_open.restype = ctypes.c_void_p
-timing.conch_level.restype = ctypes.c_char_p
-
-
-class Unsuited(Exception):
-    """The peer cannot run this model."""
-
-
-class PythonCalls:
-    """One setting of a library that has no C API."""
-
-    through_python = True
-
-    def __init__(self, predict: Callable[[Rows], Array]) -> None:
-        self.predict = predict
-
-    def seconds(self, batches: Sequence[Rows]) -> float:
-        predict = self.predict
-        start = time.process_time()
-        for batch in batches:
-            predict(batch)
-        return time.process_time() - start
-
-
-class CCalls:
-    """One setting of a library: a C function, its arguments for a batch, and where it answers."""
-
-    through_python = False
-
-    def __init__(
-        self, function: Any, arguments: Callable[[Rows], list[Any]], answer: Callable[[], Array]
-    ) -> None:
-        self.function, self.arguments, self.answer = function, arguments, answer
-
-    def predict(self, batch: Rows) -> Array:
-        self.seconds([batch])
-        return self.answer()
-
-    def seconds(self, batches: Sequence[Rows]) -> float:
-        calls = [self.arguments(batch) for batch in batches]
-        table = np.zeros((len(calls), MOST_ARGUMENTS), np.uintp)
-        for words, call in zip(table, calls, strict=True):
-            words[: len(call)] = [as_word(argument) for argument in call]
-        nanoseconds = int(timing.time_calls(self.function, table.ctypes.data, len(calls)))
-        if nanoseconds < 0:
-            raise RuntimeError("a timed call failed")
-        return nanoseconds / 1e9
-
-
-Setting = PythonCalls | CCalls
-# Given a batch size, the settings worth trying.
-Contender = Callable[[int], Iterator[Setting]]
-
-
-def as_word(argument: Any) -> int:
-    if isinstance(argument, int):
-        return argument
-    if isinstance(argument, np.ndarray):
-        return int(argument.ctypes.data)
-    return ctypes.cast(argument, ctypes.c_void_p).value or 0
-
-
-def call(function: Any, *arguments: Any) -> None:
-    if function(*(ctypes.c_void_p(as_word(argument)) for argument in arguments)):
-        raise RuntimeError("a call to a peer failed")
-
-
-def create(function: Any, *arguments: Any) -> int:
-    """Calls a function whose last argument receives a new handle."""
-    handle = np.zeros(1, np.uintp)
-    call(function, *arguments, handle)
-    return int(handle[0])
-
-
-def floats_at(address: int, count: int) -> Array:
-    return np.ctypeslib.as_array((ctypes.c_float * count).from_address(address))
-
-
-def answers_for(model: Model, size: int) -> Array:
-    """Room for predictions in the type that the model's trainer gives."""
-    return np.zeros((size, model.outputs), np.float32 if model.trainer == "xgboost" else np.float64)
 
 
 def conch_levels() -> list[str]:
@@ -120,11 +37,16 @@ def conch_levels() -> list[str]:
     return [level, "avx2"] if level == "avx512" else [level]
 
 
-def conch(model: Model, level: str) -> Contender:
+def open_in_conch(model: Model, level: str, output: bytes | None = None) -> int:
     with patch.dict(os.environ, CONCH_CPU=level):
-        opened = timing.conch_open(bytes(model.path()))
+        opened = timing.conch_open(bytes(model.path()), output)
     if not opened:
         raise RuntimeError(f"conch cannot load {model.path()}")
+    return int(opened)
+
+
+def conch(model: Model, level: str) -> Contender:
+    opened = open_in_conch(model, level)
 
     def settings(size: int) -> Iterator[Setting]:
         out = answers_for(model, size)
@@ -145,13 +67,20 @@ def prefer_newer_xgboost() -> None:
     sys.path.insert(0, str(folder))
 
 
-def xgboost(model: Model) -> Contender:
-    """In-place prediction, through a proxy matrix that is made once."""
+def open_in_xgboost(model: Model) -> int:
     from xgboost.core import _LIB as library
 
     booster = create(library.XGBoosterCreate, 0, 0)
     call(library.XGBoosterLoadModel, booster, bytes(model.path()))
     call(library.XGBoosterSetParam, booster, b"nthread", b"1")
+    return booster
+
+
+def xgboost(model: Model) -> Contender:
+    """In-place prediction, through a proxy matrix that is made once."""
+    from xgboost.core import _LIB as library
+
+    booster = open_in_xgboost(model)
     proxy = create(library.XGProxyDMatrixCreate)
     options = {"type": 0, "training": False, "iteration_begin": 0, "iteration_end": 0}
     config = json.dumps({**options, "strict_shape": False, "missing": float("nan")}).encode()
@@ -198,9 +127,42 @@ def lightgbm(model: Model) -> Contender:
     return settings
 
 
+def scikit_learn(model: Model) -> Contender:
+    import sklearn
+
+    sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
+    forest = pickle.loads(model.own_path().read_bytes())
+    return lambda size: iter([PythonCalls(forest.predict_proba)])
+
+
+def catboost(model: Model) -> Contender:
+    """From an array, or from its own kind of table, which spares it some checks."""
+    from catboost import CatBoost, FeaturesData
+
+    booster = CatBoost().load_model(str(model.own_path()))
+
+    def predict(rows: Any) -> Array:
+        return np.asarray(booster.predict(rows, "Probability", thread_count=1)[:, 1])
+
+    return lambda size: iter(
+        [PythonCalls(predict), PythonCalls(lambda x: predict(FeaturesData(x)))]
+    )
+
+
+@cache
+def load_checkpoint(path: Path) -> Any:
+    from treelite import Model as Checkpoint
+
+    return Checkpoint.deserialize(path)
+
+
 def load_in_treelite(model: Model) -> Any:
     from treelite import frontend
 
+    if model.trainer == "catboost":
+        raise Unsuited("Treelite does not read CatBoost's models")
+    if model.trainer == "scikit-learn":
+        return load_checkpoint(model.path())
     load = (
         frontend.load_xgboost_model if model.trainer == "xgboost" else frontend.load_lightgbm_model
     )
@@ -244,7 +206,51 @@ def nvforest(model: Model) -> Contender:
     return settings
 
 
+def convert_random_forest(model: Model) -> Any:
+    """As skl2onnx does, which would take an hour over these millions of nodes."""
+    from onnx import TensorProto, helper
+
+    trees = [each.tree_ for each in pickle.loads(model.own_path().read_bytes()).estimators_]
+    sizes = [tree.node_count for tree in trees]
+
+    def joined(field: str) -> Array:
+        return np.concatenate([getattr(tree, field) for tree in trees])
+
+    tree_ids, ids = np.repeat(range(len(trees)), sizes), np.concatenate([*map(np.arange, sizes)])
+    leaf, exact = joined("children_left") < 0, joined("threshold")
+    near = exact.astype(np.float32)
+    arrays = {
+        "nodes_treeids": tree_ids,
+        "nodes_nodeids": ids,
+        "nodes_featureids": joined("feature").clip(0),
+        "nodes_values": np.where(near > exact, np.nextafter(near, -np.inf), near),
+        "nodes_truenodeids": joined("children_left").clip(0),
+        "nodes_falsenodeids": joined("children_right").clip(0),
+        "nodes_modes": np.where(leaf, b"LEAF", b"BRANCH_LEQ"),
+        "class_treeids": tree_ids[leaf],
+        "class_nodeids": ids[leaf],
+        "class_ids": np.zeros(leaf.sum(), int),
+        "class_weights": joined("value")[leaf, 0, 1] / len(trees),
+        "classlabels_int64s": np.arange(2),
+    }
+    node = helper.make_node("TreeEnsembleClassifier", ["input"], ["label", "probabilities"])
+    node.domain = "ai.onnx.ml"
+    for name, values in arrays.items():
+        attribute = helper.make_attribute(name, values[:1].tolist())
+        (attribute.ints or attribute.floats or attribute.strings).extend(values[1:].tolist())
+        node.attribute.append(attribute)
+    ends = [
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])
+        for name, width in [("input", model.features), ("probabilities", 2)]
+    ]
+    graph = helper.make_graph([node], "forest", ends[:1], ends[1:])
+    opsets = [helper.make_opsetid("ai.onnx.ml", 1), helper.make_opsetid("", 13)]
+    return helper.make_model(graph, ir_version=8, opset_imports=opsets)
+
+
 def convert_to_onnx(model: Model) -> Path:
+    if model.trainer == "catboost":
+        raise Unsuited("CatBoost's export answers with maps, not a tensor")
     path = model.path().with_suffix(".onnx")
     if path.exists():
         return path
@@ -258,6 +264,8 @@ def convert_to_onnx(model: Model) -> Path:
         classifier = XGBClassifier()
         classifier.load_model(model.path())
         converted = onnxmltools.convert_xgboost(classifier, initial_types=inputs)
+    elif model.trainer == "scikit-learn":
+        converted = convert_random_forest(model)
     else:
         from lightgbm import Booster
 
@@ -320,13 +328,18 @@ def onnx_runtime(model: Model) -> Contender:
 
 def onedal(model: Model) -> Contender:
     """Through daal4py's lowest level, with the algorithm object made once."""
-    if model.trainer != "xgboost":
-        raise Unsuited("its converter exhausts memory on B and refuses categorical splits")
+    if model.trainer not in ("xgboost", "catboost"):
+        raise Unsuited("its converter exhausts memory on deep trees and refuses categorical splits")
     import daal4py
+    from catboost import CatBoostClassifier
     from xgboost import Booster
 
     daal4py.daalinit(1)
-    converted = daal4py.mb.convert_model(Booster(model_file=model.path())).daal_model_
+    if model.trainer == "xgboost":
+        original = Booster(model_file=model.path())
+    else:
+        original = CatBoostClassifier().load_model(str(model.own_path()))
+    converted = daal4py.mb.convert_model(original).daal_model_
 
     def settings(size: int) -> Iterator[Setting]:
         algorithm = daal4py.gbt_classification_prediction(
@@ -337,7 +350,12 @@ def onedal(model: Model) -> Contender:
     return settings
 
 
-TRAINERS = {"xgboost": ("XGBoost", xgboost), "lightgbm": ("LightGBM", lightgbm)}
+TRAINERS = {
+    "xgboost": ("XGBoost", xgboost),
+    "lightgbm": ("LightGBM", lightgbm),
+    "scikit-learn": ("scikit-learn", scikit_learn),
+    "catboost": ("CatBoost", catboost),
+}
 OTHER_PEERS = {
     "Treelite": treelite,
     "nvForest": nvforest,

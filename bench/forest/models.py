@@ -3,6 +3,7 @@
 `python bench/forest/models.py C` trains a model if need be, and prints its path.
 """
 
+import pickle
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 CACHE = Path(__file__).resolve().parents[2] / "build" / "bench" / "models"
-TRAINING_ROWS = 40_000
+SUFFIXES = {"xgboost": "json", "lightgbm": "txt", "scikit-learn": "tl", "catboost": "json"}
 CATEGORIES = 40
 
 Rows = NDArray[np.float32]
@@ -27,17 +28,20 @@ class Model:
     missing: float = 0.0  # the share of values that are NaN
     categorical: int = 0  # how many of the first features are
     classes: int = 2
+    training_rows: int = 40_000
 
     @property
     def outputs(self) -> int:
-        return 1 if self.classes == 2 else self.classes
+        return 1 if self.classes == 2 and self.trainer != "scikit-learn" else self.classes
 
     @property
     def description(self) -> str:
-        shape = "depth {max_depth}" if self.trainer == "xgboost" else "{num_leaves} leaves"
+        shapes = {"lightgbm": "{num_leaves} leaves", "scikit-learn": "full depth"}
+        shape = shapes.get(self.trainer, "depth {max_depth}")
+        trees = self.rounds * (self.outputs if self.trainer == "xgboost" else 1)
         facts = [
             self.trainer,
-            f"{self.rounds * self.outputs} trees of {shape.format(**self.parameters)}",
+            f"{trees} trees of {shape.format(**self.parameters)}",
             f"{self.features} features",
             f"{self.categorical} of them categorical" if self.categorical else "",
             f"{self.missing:.0%} of values missing" if self.missing else "",
@@ -66,7 +70,7 @@ class Model:
 
     def path(self) -> Path:
         """The model's file, trained on first use."""
-        path = CACHE / f"{self.name}.{'json' if self.trainer == 'xgboost' else 'txt'}"
+        path = CACHE / f"{self.name}.{SUFFIXES[self.trainer]}"
         if not path.exists():
             CACHE.mkdir(parents=True, exist_ok=True)
             partial = path.with_stem(f"{self.name}-partial")
@@ -74,14 +78,32 @@ class Model:
             partial.rename(path)
         return path
 
+    def own_path(self) -> Path:
+        """Of a model whose trainer does not read the file that conch does."""
+        return self.path().with_suffix(".own")
+
     def _train(self, path: Path) -> None:
-        rows = self.rows(TRAINING_ROWS, seed=0)
+        rows = self.rows(self.training_rows, seed=0)
         labels = self.labels(rows)
         parameters = {"learning_rate": 0.05, "nthread": 1, "seed": 1, **self.parameters}
         if self.trainer == "xgboost":
             import xgboost
 
             xgboost.train(parameters, xgboost.DMatrix(rows, labels), self.rounds).save_model(path)
+        elif self.trainer == "scikit-learn":
+            import treelite
+            from sklearn.ensemble import RandomForestClassifier
+
+            forest = RandomForestClassifier(self.rounds, random_state=1).fit(rows, labels)
+            (CACHE / f"{self.name}.own").write_bytes(pickle.dumps(forest))
+            treelite.sklearn.import_model(forest).serialize(path)
+        elif self.trainer == "catboost":
+            from catboost import CatBoostClassifier
+
+            quietly = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+            booster = CatBoostClassifier(self.rounds, **self.parameters, **quietly)
+            booster.fit(rows, labels).save_model(str(CACHE / f"{self.name}.own"))
+            booster.save_model(str(path), format="json")
         else:
             import lightgbm
 
@@ -99,6 +121,11 @@ MODELS = {
         Model("C", "xgboost", 32, 100, {**_LOGISTIC, "max_depth": 6}),
         Model("D", "xgboost", 32, 50, {**_SOFTMAX, "max_depth": 6}, classes=10),
         Model("E", "lightgbm", 24, 300, {"objective": "binary", "num_leaves": 63}, categorical=8),
+        Model("F", "scikit-learn", 20, 100, training_rows=100_000),
+        Model("G", "catboost", 32, 1000, {"max_depth": 6}),
+        Model("H", "xgboost", 500, 100, {**_LOGISTIC, "max_depth": 6}, training_rows=4000),
+        Model("I", "xgboost", 8, 200, {**_LOGISTIC, "max_depth": 8, "max_bin": 8192}),
+        Model("J", "xgboost", 32, 5, {**_SOFTMAX, "num_class": 100, "max_depth": 6}, classes=100),
     ]
 }
 

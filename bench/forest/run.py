@@ -1,37 +1,33 @@
 """Times conch beside its peers on the forests of models.py, one thread each, in one process.
 
-    python bench/forest/run.py [MODEL...]
+    python bench/forest/run.py [--no-compilers] [MODEL... | shap | scaling]
 
 Contenders take turns, each at its best setting and on ever new rows, and the median turn counts.
 """
 
+import argparse
 import statistics
 import sys
 from dataclasses import dataclass, field
 
+import explaining
 import numpy as np
-from contenders import (
-    OTHER_PEERS,
-    TRAINERS,
-    Array,
-    Contender,
-    Setting,
-    Unsuited,
-    conch,
-    conch_levels,
-    prefer_newer_xgboost,
-)
+import scaling
+from calls import Array, Contender, Setting, Unsuited
+from compilers import COMPILERS
+from contenders import OTHER_PEERS, TRAINERS, conch, conch_levels, prefer_newer_xgboost
 from models import MODELS, Model, Rows
 
 BATCH_SIZES = [1, 64, 10_000]
 # Times the best peer's speed, by batch size.
 GOALS: dict[str, list[float]] = {
-    "A": [3, 4, 3],
-    "B": [3, 4, 10],
-    "C": [3, 4, 1.5],
-    "D": [2, 2, 2],
-    "E": [2, 2, 2],
+    "A": [5, 6, 5],
+    "B": [5, 6, 12],
+    "C": [3, 5, 2.5],
+    "G": [1.2, 1.2, 1.2],
+    "shap": [5, 5, 5],
 }
+USUAL_GOALS: list[float] = [2, 2, 2]
 OURS = {f"conch, {level}": level for level in conch_levels()}
 POOL_ROWS = 100_000
 TURNS = 9
@@ -83,9 +79,9 @@ def best_setting(contender: Contender, pool: RowPool, size: int) -> Setting:
     return list(contender(size))[int(np.min(times, axis=0).argmin())]
 
 
-def share_wrong(model: Model, found: Array, expected: Array) -> float:
+def share_wrong(found: Array, expected: Array) -> float:
     """Of the rows. Two classes may come as one column or two."""
-    rows = found.reshape(len(expected), -1)[:, -model.outputs :]
+    rows = found.reshape(len(expected), -1)[:, -expected.shape[1] :]
     return float(1 - np.isclose(rows, expected, rtol=0, atol=1e-5).all(axis=1).mean())
 
 
@@ -96,9 +92,9 @@ def check(model: Model, entries: dict[str, Entry], pool: RowPool, size: int) -> 
         name: np.concatenate([entry.setting.predict(batch).flatten() for batch in batches])
         for name, entry in entries.items()
     }
-    expected = answers[TRAINERS[model.trainer][0]].reshape(-1, model.outputs)
+    expected = answers[TRAINERS[model.trainer][0]].reshape(size * len(batches), -1)
     for name, found in answers.items():
-        wrong = share_wrong(model, found, expected)
+        wrong = share_wrong(found, expected)
         if name in OURS and wrong:
             sys.exit(f"conch's answers differ from the trainer's on {wrong:.1%} of the rows")
         # Rounding LightGBM's thresholds to float32 sends the odd row the other way.
@@ -123,15 +119,16 @@ def race(model: Model, contenders: dict[str, Contender], size: int) -> dict[str,
     return entries
 
 
-def load_contenders(model: Model) -> dict[str, Contender]:
+def load_contenders(model: Model, compilers: bool) -> dict[str, Contender]:
     trainer, load_trainer = TRAINERS[model.trainer]
     contenders = {name: conch(model, level) for name, level in OURS.items()}
     contenders[trainer] = load_trainer(model)
-    for name, load in OTHER_PEERS.items():
+    for name, load in (OTHER_PEERS | (COMPILERS if compilers else {})).items():
         try:
             contenders[name] = load(model)
         except (ImportError, OSError, Unsuited) as error:
-            print(f"  {name} is left out: {error}")
+            if str(error):
+                print(f"  {name} is left out: {error}")
     return contenders
 
 
@@ -139,7 +136,7 @@ def print_row(title: str, cells: list[str]) -> None:
     print(f"  {title:<26}" + "".join(f"{cell:>16}" for cell in cells), flush=True)
 
 
-def report(model: Model, races: list[dict[str, Entry]]) -> None:
+def report(goals: list[float], races: list[dict[str, Entry]]) -> None:
     speeds = [
         {name: entry.rows_per_second(size) for name, entry in entries.items()}
         for size, entries in zip(BATCH_SIZES, races, strict=True)
@@ -149,7 +146,6 @@ def report(model: Model, races: list[dict[str, Entry]]) -> None:
         title = name + (" (from Python)" if entry.setting.through_python else "")
         print_row(title, [f"{each[name] / 1e3:,.1f}" if name in each else "-" for each in speeds])
     best_peers = [max(each[name] for name in each if name not in OURS) for each in speeds]
-    goals = GOALS[model.name]
     print_row("goal, times the best peer", [f"{goal}x" for goal in goals])
     for name in OURS:
         ratios = [each[name] / best for each, best in zip(speeds, best_peers, strict=True)]
@@ -158,12 +154,25 @@ def report(model: Model, races: list[dict[str, Entry]]) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=[*MODELS, "shap", "scaling"])
+    parser.add_argument("--no-compilers", action="store_true", help="they take minutes, once")
+    arguments = parser.parse_args()
     prefer_newer_xgboost()
     print("Forests, one thread each")
-    for model in [MODELS[name] for name in sys.argv[1:] or MODELS]:
-        print(f"\n{model.name}: {model.description}", flush=True)
-        contenders = load_contenders(model)
-        report(model, [race(model, contenders, size) for size in BATCH_SIZES])
+    for name in arguments.cases:
+        if name == "scaling":
+            scaling.measure()
+            continue
+        model = MODELS["C" if name == "shap" else name]
+        print(f"\n{name}: {model.description}", flush=True)
+        if name == "shap":
+            contenders = {each: explaining.conch(model, level) for each, level in OURS.items()}
+            contenders["XGBoost"] = explaining.xgboost(model)
+        else:
+            contenders = load_contenders(model, not arguments.no_compilers)
+        races = [race(model, contenders, size) for size in BATCH_SIZES]
+        report(GOALS.get(name, USUAL_GOALS), races)
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ def time_model(model: Model, kind: str, notes: set[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="by default the first GPU")
-    parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("models", nargs="*", default=list("ABCDE"))
     arguments = parser.parse_args()
     try:
         kind, name = find_gpu(arguments.device)

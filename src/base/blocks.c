@@ -25,7 +25,7 @@ enum {
 
 typedef struct free_block {
   struct free_block *next;
-  int64_t idle_since;  // of a large one
+  int64_t idle_since;  // in a shared list
 } free_block;
 
 typedef struct block_list {
@@ -83,6 +83,10 @@ static void *take_shared(int shift) {
   return block;
 }
 
+static int64_t coarse_now(void) {
+  return conch_read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
 static void give_shared(void *block, int shift) {
   size_t size = (size_t)1 << shift;
   pthread_mutex_lock(&shared.mutex);
@@ -90,7 +94,7 @@ static void give_shared(void *block, int shift) {
               (shift <= LARGEST_LOCAL_SHIFT ? SHARED_SMALL_BYTES : SHARED_LARGE_BYTES);
   if (kept) {
     push(&shared.lists[shift], block, shift);
-    if (shift > LARGEST_LOCAL_SHIFT) ((free_block *)block)->idle_since = conch_now();
+    ((free_block *)block)->idle_since = coarse_now();
     *shared_bytes(shift) += size;
   }
   pthread_mutex_unlock(&shared.mutex);
@@ -103,29 +107,36 @@ static void give_pages_back(void *block, size_t size) {
   madvise((char *)block + skipped, (size - skipped) / page * page, MADV_DONTNEED);
 }
 
-static void drop_stale(int shift, int64_t before) {
-  size_t size = (size_t)1 << shift;
+// Returns whether there were any.
+static bool drop_stale(int shift, int64_t before) {
+  size_t size = (size_t)1 << shift, count = 0;
   pthread_mutex_lock(&shared.mutex);
   free_block **at = &shared.lists[shift].first;  // the newest
-  while (*at && (*at)->idle_since >= before) at = &(*at)->next;
+  for (; *at && (*at)->idle_since >= before; at = &(*at)->next) count++;
   free_block *stale = *at;
   *at = NULL;
-  for (const free_block *block = stale; block; block = block->next) {
-    shared.lists[shift].count--;
-    shared.large_bytes -= size;
-  }
+  *shared_bytes(shift) -= (shared.lists[shift].count - count) * size;
+  shared.lists[shift].count = count;
   pthread_mutex_unlock(&shared.mutex);
-  while (stale) {
-    free_block *block = stale;
+  bool found = stale != NULL;
+  for (free_block *block; (block = stale); conch_free(block)) {
     stale = block->next;
-    give_pages_back(block, size);
-    conch_free(block);
+    if (shift > LARGEST_LOCAL_SHIFT) give_pages_back(block, size);
   }
+  return found;
+}
+
+void conch_blocks_trim(int64_t idle_time) {
+  int64_t before = coarse_now() - idle_time;
+  bool freed = false;
+  for (int shift = SMALLEST_SHIFT; shift <= LARGEST_SHIFT; shift++)
+    freed |= drop_stale(shift, before);
+  if (freed) conch_memory_trim();
 }
 
 static void *allocate(size_t size) {
   if (size <= 1 << LARGEST_LOCAL_SHIFT) return conch_malloc_aligned(size);
-  int64_t before = conch_now() - STALE_AFTER;
+  int64_t before = coarse_now() - STALE_AFTER;
   for (int shift = LARGEST_LOCAL_SHIFT + 1; shift <= LARGEST_SHIFT; shift++)
     drop_stale(shift, before);
   return conch_malloc_aligned(size);

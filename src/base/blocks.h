@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/macros.h"
 
@@ -10,6 +11,8 @@
 CONCH_MUST_USE void *conch_block_acquire(size_t size, size_t *out_capacity);
 // `size` is the size asked for or the capacity given. `block` may be NULL.
 void conch_block_release(void *block, size_t size);
+// Gives the system the blocks that no thread has had for so many nanoseconds. It may take a while.
+void conch_blocks_trim(int64_t idle_time);
 
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/asan_interface.h>

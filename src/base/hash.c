@@ -32,10 +32,14 @@ static void feed_xxh3(void *state, const void *data, size_t size) {
   XXH3_128bits_update(state, data, size);
 }
 
-static conch_status add_path(XXH3_state_t *state, const char *path, int depth, conch_arena *arena) {
+static conch_status add_path(XXH3_state_t *state, const char *path, int depth, conch_arena *arena,
+                             uint64_t *bytes) {
   struct stat facts;
   if (stat(path, &facts)) return depth ? CONCH_OK : conch_fail_errno(errno, "%s", path);
-  if (S_ISREG(facts.st_mode)) return feed_file(path, feed_xxh3, state);
+  if (S_ISREG(facts.st_mode)) {
+    *bytes += (uint64_t)facts.st_size;
+    return feed_file(path, feed_xxh3, state);
+  }
   if (!S_ISDIR(facts.st_mode) || depth == DEEPEST_FOLDER) return CONCH_OK;
   conch_text *names;
   size_t count;
@@ -44,13 +48,13 @@ static conch_status add_path(XXH3_state_t *state, const char *path, int depth, c
     const char *inner = conch_arena_printf(arena, "%s/%s", path, names[i].data);
     if (!inner) return conch_out_of_memory();
     XXH3_128bits_update(state, names[i].data, names[i].size + 1);
-    CONCH_TRY(add_path(state, inner, depth + 1, arena));
+    CONCH_TRY(add_path(state, inner, depth + 1, arena, bytes));
   }
   return CONCH_OK;
 }
 
 static conch_hash hash_of(XXH128_hash_t digest) {
-  conch_hash hash;
+  conch_hash hash = {0};
   snprintf(hash.hex, sizeof(hash.hex), "%016" PRIx64 "%016" PRIx64, digest.high64, digest.low64);
   return hash;
 }
@@ -65,8 +69,11 @@ conch_status conch_hash_paths(const char *const *paths, size_t count, conch_hash
   XXH3_128bits_reset(state);
   conch_arena arena = {0};
   conch_status status = CONCH_OK;
-  for (size_t i = 0; i < count && !status; i++) status = add_path(state, paths[i], 0, &arena);
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < count && !status; i++)
+    status = add_path(state, paths[i], 0, &arena, &bytes);
   *out_hash = hash_of(XXH3_128bits_digest(state));
+  out_hash->bytes = bytes;
   conch_arena_clear(&arena);
   XXH3_freeState(state);
   return status;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/status.h"
 #include "base/text.h"
 
 typedef struct conch_hash {
   char hex[33];
+  uint64_t bytes;  // in the files that conch_hash_paths read
 } conch_hash;
 
 // Hashes the files in turn, and for a folder the names and contents of all that is under it.

@@ -1,8 +1,10 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static atomic_int_least64_t successes_left = -1;  // negative: nothing is to fail
 static atomic_uint_least64_t heap_calls;
@@ -51,6 +53,17 @@ void *conch_calloc_aligned(size_t count, size_t size) {
   return memory ? memset(memory, 0, size) : NULL;
 }
 
+void *conch_calloc_table(size_t count, size_t size) {
+  enum { HUGE_PAGE = 2 << 20 };
+  size_t total;
+  if (__builtin_mul_overflow(count, size, &total) || total < 2 * (size_t)HUGE_PAGE)
+    return conch_calloc_aligned(count, size);
+  void *memory = NULL;
+  if (!may_allocate(1, total, &total) || posix_memalign(&memory, HUGE_PAGE, total)) return NULL;
+  madvise(memory, total / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+  return memset(memory, 0, total);
+}
+
 char *conch_strdup(const char *text) {
   size_t size = strlen(text) + 1;
   char *copy = conch_malloc(size);
@@ -59,6 +72,12 @@ char *conch_strdup(const char *text) {
 
 void conch_free(void *memory) {
   free(memory);
+}
+
+void conch_memory_trim(void) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 bool conch_grow(void *array, size_t *capacity, size_t needed, size_t item_size) {

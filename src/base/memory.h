@@ -14,9 +14,13 @@ enum { CONCH_ALIGNMENT = 64 };  // a cache line, and the widest vector
 CONCH_MUST_USE void *conch_malloc(size_t size);
 CONCH_MUST_USE void *conch_calloc(size_t count, size_t size);
 CONCH_MUST_USE void *conch_calloc_aligned(size_t count, size_t size);
+// The same for what is read at random, and so gains from huge pages if it is large.
+CONCH_MUST_USE void *conch_calloc_table(size_t count, size_t size);
 CONCH_MUST_USE void *conch_malloc_aligned(size_t size);
 CONCH_MUST_USE char *conch_strdup(const char *text);
 void conch_free(void *memory);
+// Gives the system the pages that malloc holds unused.
+void conch_memory_trim(void);
 
 // Makes a heap array hold at least `needed` items, growing geometrically. On failure the array is
 // unchanged. `array` is the address of the array's pointer.

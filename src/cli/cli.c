@@ -13,6 +13,7 @@ static const struct {
 } commands[] = {
     {"serve", conch_cli_serve, "Serve a model repository over Triton's HTTP and gRPC protocols"},
     {"check", conch_cli_check, "Say which models of a Triton repository will run, and why not"},
+    {"inspect", conch_cli_inspect, "Show a model's inputs, outputs, size and method"},
     {"run", conch_cli_run, "Run a file through a model"},
     {"compare", conch_cli_compare, "Compare two results, or a model's on two devices"},
     {"simulate", conch_cli_simulate, "Write simulated detector events with their truth"},

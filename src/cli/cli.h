@@ -9,6 +9,7 @@ int conch_cli_main(int argc, char **argv, const conch_backend *const *backends);
 // The commands, one to a file. `argv[0]` is the command's name.
 int conch_cli_serve(int argc, char **argv, const conch_backend *const *backends);
 int conch_cli_check(int argc, char **argv, const conch_backend *const *backends);
+int conch_cli_inspect(int argc, char **argv, const conch_backend *const *backends);
 int conch_cli_run(int argc, char **argv, const conch_backend *const *backends);
 int conch_cli_compare(int argc, char **argv, const conch_backend *const *backends);
 int conch_cli_simulate(int argc, char **argv, const conch_backend *const *backends);

@@ -1,13 +1,15 @@
 // conch serve
 //
 // The main thread loads, serves and drains. Another waits for signals, so that the process ends in
-// time even if the main thread is held up by a model that does not return.
+// time even if the main thread is held up by a model that does not return. Meanwhile it trims
+// the memory that is kept for reuse.
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/blocks.h"
 #include "base/clock.h"
 #include "base/thread.h"
 #include "cli/cli.h"
@@ -17,6 +19,8 @@
 #define ECHO_TIME CONCH_SECOND
 // For models to notice that they were cancelled.
 #define GRACE_TIME (3 * CONCH_SECOND)
+// What a burst took goes back to the system once it has lain unused for so long.
+#define TRIM_TIME (5 * CONCH_SECOND)
 
 enum { EXIT_FAILED = 1, SIGNAL_DISMISS = SIGURG };
 
@@ -41,8 +45,11 @@ static int wait_for_signal(serving *run, int64_t deadline) {
 
 static void *watch_signals(void *context) {
   serving *run = context;
-  int number = wait_for_signal(run, CONCH_NEVER);
-  if (!number) return NULL;
+  int number;
+  while (!(number = wait_for_signal(run, conch_now() + TRIM_TIME))) {
+    if (atomic_load(&run->finished)) return NULL;
+    conch_blocks_trim(TRIM_TIME);
+  }
   CONCH_LOG(&run->logger, INFO, "Signal (%d) received", number);
   int64_t start = conch_now();
   sem_post(&run->stop);

@@ -205,6 +205,7 @@ static conch_status load_here(conch_target *target, const char *model) {
     return conch_invalid(
         "--server-header, --root-cert, --client-cert and --client-key need --server");
   }
+  target->common.engine.wanted_outputs = target->output_list;
   CONCH_TRY(conch_engine_create(&target->common.engine, &target->engine));
   CONCH_TRY(find_model(target, model));
   return conch_engine_check_modifiers(target->engine);

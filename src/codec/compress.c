@@ -117,3 +117,18 @@ conch_status conch_decompress(conch_compression compression, conch_text input, s
   if (status) out->size = start;
   return status;
 }
+
+size_t conch_gzip_peek(conch_text input, char *out, size_t most) {
+  conch_arena arena = {0};
+  z_stream stream = {.next_in = (const Bytef *)input.data,
+                     .avail_in = (uInt)CONCH_MIN(input.size, LARGEST_PIECE),
+                     .next_out = (Bytef *)out,
+                     .avail_out = (uInt)CONCH_MIN(most, LARGEST_PIECE),
+                     .zalloc = allocate,
+                     .zfree = keep,
+                     .opaque = &arena};
+  if (inflateInit2(&stream, window_bits(CONCH_COMPRESSION_GZIP)) == Z_OK)
+    inflate(&stream, Z_NO_FLUSH);
+  conch_arena_clear(&arena);
+  return stream.total_out;
+}

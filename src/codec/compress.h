@@ -26,3 +26,6 @@ conch_status conch_compress(conch_compression compression, conch_text input, con
 // damaged, cut short or followed by anything but another gzip member is CONCH_INVALID_ARGUMENT.
 conch_status conch_decompress(conch_compression compression, conch_text input, size_t limit,
                               conch_bytes *out);
+
+// Unpacks the start of gzip data, of which `input` may be only the start, and returns its size.
+size_t conch_gzip_peek(conch_text input, char *out, size_t most);

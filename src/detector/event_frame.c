@@ -37,6 +37,7 @@ conch_status conch_event_frame_load(conch_event_frame *frame, const conch_event_
                                     const conch_model_source *source, const conch_host *host,
                                     conch_model_traits *out_traits) {
   frame->chain = *chain;
+  frame->config = source->config;
   conch_device_copies_init(&frame->copies, MOST_DEVICE_CONDITIONS);
   out_traits->works_in_flight = WORKS_IN_FLIGHT;
   CONCH_TRY(conch_event_complete_config(&chain->schema, source, &frame->layout));
@@ -47,6 +48,18 @@ conch_status conch_event_frame_load(conch_event_frame *frame, const conch_event_
 void conch_event_frame_clear(conch_event_frame *frame) {
   conch_device_copies_clear(&frame->copies);
   conch_conditions_free(frame->conditions);
+}
+
+void conch_event_frame_describe(const void *model, conch_bytes *out_facts) {
+  const conch_event_frame *frame = model;
+  conch_bytes_printf(out_facts, "method: %s\nconditions from files:", frame->chain.method);
+  size_t given = 0;
+  for (size_t i = 0; i < frame->chain.record_count; i++) {
+    if (conch_conditions_has_table(frame->conditions, i))
+      conch_bytes_printf(out_facts, "%s %s", given++ ? "," : "", frame->chain.records[i].name);
+  }
+  conch_bytes_append_string(out_facts, given ? "\n" : " none\n");
+  conch_options_describe(&frame->chain.options, frame->config, out_facts);
 }
 
 conch_status conch_event_frame_open(void *model, const conch_device *device, void **out_instance) {

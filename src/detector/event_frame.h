@@ -7,6 +7,7 @@
 
 #include "detector/device_copies.h"
 #include "detector/event_part.h"
+#include "detector/parameters.h"
 
 typedef struct conch_event_chain {
   conch_event_schema schema;
@@ -18,10 +19,14 @@ typedef struct conch_event_chain {
   // again once the downloads and results are there. Parts run in several threads at once.
   // Several events that get CONCH_RESOURCE_EXHAUSTED before any output are run again, in halves.
   conch_status (*step)(conch_event_part *part, bool *out_done);
+  // For describing the model.
+  const char *method;
+  conch_option_table options;
 } conch_event_chain;
 
 typedef struct conch_event_frame {
   conch_event_chain chain;
+  const conch_model_config *config;
   const conch_event_layout *layout;
   conch_conditions *conditions;
   conch_device_copies copies;
@@ -34,10 +39,11 @@ conch_status conch_event_frame_load(conch_event_frame *frame, const conch_event_
                                     conch_model_traits *out_traits);
 void conch_event_frame_clear(conch_event_frame *frame);
 
+void conch_event_frame_describe(const void *model, conch_bytes *out_facts);
 conch_status conch_event_frame_open(void *model, const conch_device *device, void **out_instance);
 void conch_event_frame_close(void *opened);
 void conch_event_frame_start(void *opened, conch_work *work);
 
 #define CONCH_EVENT_FRAME_METHODS                                                                \
   .instance_per_thread = true, .open = conch_event_frame_open, .close = conch_event_frame_close, \
-  .start = conch_event_frame_start
+  .start = conch_event_frame_start, .describe = conch_event_frame_describe

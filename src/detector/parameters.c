@@ -179,3 +179,33 @@ conch_status conch_options_parse(const conch_option_table *table, const conch_mo
   }
   return CONCH_OK;
 }
+
+static conch_text value_in_effect(const conch_option *option, const conch_preset *preset,
+                                  const conch_model_config *config) {
+  conch_text value;
+  if (conch_config_get_parameter(config, option->name, &value)) return value;
+  for (const char *const *pair = preset ? preset->values : NULL; pair && *pair; pair += 2) {
+    if (!strcmp(pair[0], option->name)) return conch_text_of(pair[1]);
+  }
+  return conch_text_of(option->fallback);
+}
+
+void conch_options_describe(const conch_option_table *table, const conch_model_config *config,
+                            conch_bytes *out_facts) {
+  const conch_preset *preset = NULL;
+  if (table->preset_count) {
+    size_t chosen = 0;
+    conch_status_free(choose_preset(table, config, &chosen));
+    preset = &table->presets[chosen];
+    conch_bytes_printf(out_facts, "parameter preset: %s\n", preset->name);
+  }
+  for (size_t i = 0; i < table->option_count; i++) {
+    conch_bytes_printf(out_facts, "parameter %s:", table->options[i].name);
+    conch_text rest = value_in_effect(&table->options[i], preset, config);
+    while (rest.size) {  // a list may run over several lines
+      conch_bytes_append_char(out_facts, ' ');
+      conch_bytes_append_text(out_facts, conch_text_trim(conch_text_cut(&rest, '\n')));
+    }
+    conch_bytes_append_char(out_facts, '\n');
+  }
+}

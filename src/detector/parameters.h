@@ -2,6 +2,7 @@
 // preset's, then the user's.
 #pragma once
 
+#include "base/bytes.h"
 #include "base/log.h"
 #include "model/config.h"
 
@@ -43,3 +44,7 @@ typedef struct conch_option_table {
 // repository. `out_preset` may be NULL.
 conch_status conch_options_parse(const conch_option_table *table, const conch_model_config *config,
                                  const conch_logger *logger, void *out_values, size_t *out_preset);
+
+// For a back end's `describe`: the value that each has, once they have been parsed.
+void conch_options_describe(const conch_option_table *table, const conch_model_config *config,
+                            conch_bytes *out_facts);

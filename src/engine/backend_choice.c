@@ -62,6 +62,19 @@ static bool is_language_model(const conch_backend *const *backends,
   return llm && llm->claims(source->folder);
 }
 
+// Such as a model.onnx that is a forest. A config that describes tensors means Triton's own back
+// end.
+static conch_status look_into_usual_file(const conch_backend *const *backends,
+                                         const conch_model_source *source, conch_text name,
+                                         const char **backend) {
+  if (source->config->input_count || source->config->output_count) return CONCH_OK;
+  const char *path = conch_arena_printf(source->arena, "%s/%s", source->folder, name.data);
+  if (!path) return conch_out_of_memory();
+  const char *by_content = backend_of_content(backends, path);
+  if (by_content) *backend = by_content;
+  return CONCH_OK;
+}
+
 // In a folder, one of Triton's file names outweighs whatever else is lying there.
 static conch_status backend_of_files(const conch_backend *const *backends,
                                      const conch_model_source *source, conch_text *out_name) {
@@ -74,7 +87,10 @@ static conch_status backend_of_files(const conch_backend *const *backends,
     size_t count;
     CONCH_TRY(conch_folder_list(source->folder, source->arena, &names, &count));
     if (!count) return conch_fail(CONCH_NOT_FOUND, "%s: holds no model file", source->folder);
-    for (size_t i = 0; i < count && !found; i++) found = backend_of_file_name(names[i]);
+    for (size_t i = 0; i < count && !found; i++) {
+      found = backend_of_file_name(names[i]);
+      if (found) CONCH_TRY(look_into_usual_file(backends, source, names[i], &found));
+    }
     if (is_language_model(backends, source, found)) found = CONCH_LLM_BACKEND;
     for (size_t i = 0; i < count && !found; i++) {
       path = conch_arena_printf(source->arena, "%s/%s", source->folder, names[i].data);

@@ -1,7 +1,6 @@
 #include "engine/departures.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 
 #include "base/memory.h"
 
@@ -55,9 +54,7 @@ static void see_off(conch_task *task) {
   departure->model = NULL;
   pthread_mutex_unlock(&self->mutex);
   conch_model_free(model);
-#ifdef __GLIBC__
-  malloc_trim(0);  // whoever unloads a model wants the system to have its memory
-#endif
+  conch_memory_trim();  // whoever unloads a model wants the system to have its memory
   pthread_mutex_lock(&self->mutex);
   conch_list_remove(&self->waiting, &departure->link);
   pthread_mutex_unlock(&self->mutex);

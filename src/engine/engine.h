@@ -32,6 +32,7 @@ typedef struct conch_engine_options {
   // Overrides of the `parameters` of every model's config.
   const conch_setting *settings;
   size_t setting_count;
+  const char *wanted_outputs;  // see conch_model_source
   // For the models that direct others, which must know them all.
   const conch_text *modifiers;
   size_t modifier_count;

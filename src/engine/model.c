@@ -108,19 +108,21 @@ static conch_status prepare(conch_model *model, const conch_model_source *source
 static conch_model_source describe_source(conch_model *model, const conch_version_files *version) {
   const conch_engine_options *options = &model->runtime->options;
   const conch_dependency_spec *spec = model->demand.spec;
-  return (conch_model_source){model->config,
-                              &model->arena,
-                              model->has_config_file,
-                              version->number,
-                              version->folder,
-                              version->file,
-                              .modifiers = options->modifiers,
-                              .modifier_count = spec ? 0 : options->modifier_count,
-                              .device_chosen = options->device_chosen,
-                              .device = options->device,
-                              .require = conch_load_dependency,
-                              .remote = spec && spec->server_count ? spec : NULL,
-                              .model = model};
+  return (conch_model_source){
+      model->config,
+      &model->arena,
+      model->has_config_file,
+      version->number,
+      version->folder,
+      version->file,
+      .wanted_outputs = conch_text_of(spec ? NULL : options->wanted_outputs),
+      .modifiers = options->modifiers,
+      .modifier_count = spec ? 0 : options->modifier_count,
+      .device_chosen = options->device_chosen,
+      .device = options->device,
+      .require = conch_load_dependency,
+      .remote = spec && spec->server_count ? spec : NULL,
+      .model = model};
 }
 
 // A dependency refuses nothing, since its dependent has admitted the work, and one batch of that

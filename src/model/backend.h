@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/bytes.h"
 #include "base/log.h"
 #include "base/pool.h"
 #include "base/status.h"
@@ -41,6 +42,9 @@ typedef struct conch_model_source {
   const char *folder;  // the version's
   const char *file;    // for a bare model file, which has no folder of its own; else NULL
 
+  // The outputs that the user will ask for, between commas. A back end may add those that it offers
+  // only on demand.
+  conch_text wanted_outputs;
   // The user's --modifier names, and whether the user chose a device.
   const conch_text *modifiers;
   size_t modifier_count;
@@ -60,6 +64,7 @@ typedef struct conch_model_traits {
   // For a model whose one input is a table: its columns' names, if it has them.
   const conch_text *feature_names;
   size_t feature_name_count;
+  conch_text category_names;  // if its trainer recoded a data frame's; JSON, as in forest.h
   // A bit per conch_dtype that the model's inputs may have besides the configured one. It holds for
   // requests with `any_native_type`, and for all if the model has no config file.
   uint32_t native_types;
@@ -93,6 +98,9 @@ typedef struct conch_backend {
   conch_status (*load)(const conch_model_source *source, const conch_host *host,
                        conch_model_traits *out_traits, void **out_model);
   void (*unload)(void *model);
+  // Optional. Appends lines of "NAME: VALUE" on what the config does not say, the method among
+  // them.
+  void (*describe)(const void *model, conch_bytes *out_facts);
   conch_status (*open)(void *model, const conch_device *device, void **out_instance);
   // Every work has finished by then.
   void (*close)(void *instance);

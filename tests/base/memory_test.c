@@ -57,6 +57,18 @@ TEST(a_pool_that_has_to_grow_gives_up_large_blocks_that_lie_unused) {
   assert_int_equal(conch_memory_heap_calls(), heap_calls + 1);
 }
 
+TEST(trimming_gives_up_only_what_has_lain_unused) {
+  enum { SIZE = 1 << 18 };
+  conch_block_release(conch_block_acquire(SIZE, NULL), SIZE);
+  uint64_t heap_calls = conch_memory_heap_calls();
+  conch_blocks_trim(1000000000);
+  conch_block_release(conch_block_acquire(SIZE, NULL), SIZE);
+  assert_int_equal(conch_memory_heap_calls(), heap_calls);
+  conch_blocks_trim(-1);
+  conch_block_release(conch_block_acquire(SIZE, NULL), SIZE);
+  assert_int_equal(conch_memory_heap_calls(), heap_calls + 1);
+}
+
 TEST(arena_allocations_are_aligned_and_apart_and_recycled) {
   uint64_t heap_calls = 0;
   for (int round = 0; round < 2; round++) {
@@ -103,6 +115,7 @@ int main(void) {
       cmocka_unit_test(without_memory_an_error_is_still_an_error),
       cmocka_unit_test(sizes_that_overflow_are_refused),
       cmocka_unit_test(a_pool_that_has_to_grow_gives_up_large_blocks_that_lie_unused),
+      cmocka_unit_test(trimming_gives_up_only_what_has_lain_unused),
       cmocka_unit_test(arena_allocations_are_aligned_and_apart_and_recycled),
       cmocka_unit_test(growing_arrays_keep_their_items),
   };

@@ -1,13 +1,46 @@
 // Models' files: forests, ONNX graphs, conditions and menus. One of ours that loads is also run.
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "backends/forest/fast/plan.h"
 #include "backends/forest/read.h"
 #include "backends/forest/reference.h"
+#include "backends/forest/shap/shap.h"
+#include "backends/forest/values.h"
 #include "backends/onnx/external_data.h"
+#include "base/memory.h"
 #include "fuzz/targets.h"
 
 enum { WIDEST_FOREST = 4096, ROWS = 3, LONGEST_NAME = 60 };
+
+// The tuned path must agree with the reference.
+static void check_plan(const conch_forest *forest, const double *row, const double *expected) {
+  static double margins[WIDEST_FOREST];
+  conch_forest_plan *plan;
+  conch_forest_scratch room = {0};
+  if (!accepted(conch_forest_plan_create(forest, conch_cpu_detect_level(), &plan))) return;
+  CHECK(accepted(conch_forest_plan_run(plan, &room, &(conch_forest_job){row, 1, true, margins})));
+  for (size_t k = 0; k < forest->output_count; k++) {
+    double found = conch_load_value(forest->sums_in_float32, margins, k);
+    CHECK(found == expected[k] || (isnan(found) && isnan(expected[k])));
+  }
+  conch_forest_scratch_clear(&room);
+  conch_forest_plan_free(plan);
+}
+
+static void explain(const conch_forest *forest, const double *row) {
+  static double values[WIDEST_FOREST];
+  conch_shap *shap;
+  if (conch_shap_width(forest) > WIDEST_FOREST ||
+      !accepted(conch_shap_create(forest, conch_cpu_detect_level(), &shap)))
+    return;
+  void *room = conch_malloc_aligned(conch_shap_scratch_size(shap));
+  CHECK(room);
+  conch_shap_explain(shap, row, false, room, values, false);
+  conch_free(room);
+  conch_shap_free(shap);
+}
 
 void fuzz_forest(conch_text input) {
   static double row[WIDEST_FOREST], margins[WIDEST_FOREST];
@@ -16,6 +49,8 @@ void fuzz_forest(conch_text input) {
   if (forest->feature_count <= WIDEST_FOREST && forest->output_count <= WIDEST_FOREST) {
     for (size_t i = 0; i < forest->feature_count; i++) row[i] = input.data[i % input.size] - 48;
     conch_forest_reference_margins(forest, row, margins);
+    check_plan(forest, row, margins);
+    explain(forest, row);
   }
   conch_forest_free(forest);
 }

@@ -8,6 +8,7 @@ import struct
 import numpy as np
 import xgboost
 from google.protobuf import json_format, text_format
+from support import forest_formats
 from support.forest_files import lightgbm_classifier, xgboost_classifier
 from support.llm_models import CHAT_TEMPLATE, tiny_model, tokenizer_json
 from support.onnx_graphs import SLOW, external_tensor, parse
@@ -128,6 +129,30 @@ def forest(_):
     return [lightgbm_classifier(2), xgboost_classifier(1, classes=3), *saved]
 
 
+def treelite(_):
+    kinds = [{}, {"real": "float64", "shape": (2, 2), "leaf": (1, 2), "average": True}]
+    return [forest_formats.treelite_model(3, **kind).serialize_bytes() for kind in kinds]
+
+
+def onnx_trees(_):
+    graphs = [
+        forest_formats.onnx_regressor(1, 2),
+        forest_formats.onnx_classifier(1, ["a", "b"], 1, post_transform="LOGISTIC"),
+        forest_formats.onnx_ensemble(1, 2),
+    ]
+    return [graph.SerializeToString() for graph in graphs]
+
+
+def catboost(_):
+    return [forest_formats.catboost_json(nested) for nested in (False, True)]
+
+
+def tmva(_):
+    kinds = [{}, {"task": "Multiclass"}, {"BoostType": "AdaBoost"}]
+    texts = [forest_formats.tmva_xml(1, trees=2, **kind) for kind in kinds]
+    return [*texts, gzip.compress(texts[0].encode(), mtime=0)]
+
+
 def graphs(_):
     proto, weights = parse(SLOW), external_tensor("k", VALUES, "more/weights")
     proto.graph.initializer.append(weights)
@@ -196,6 +221,6 @@ SEEDS = {"json": json_bodies, "onnx": graphs} | {
     make.__name__: make
     for make in [
         *(http, grpc, protobuf, config, numpy, csv, table, forest, conditions, menu, pixel),
-        *(tokenizer, template, language_model),
+        *(treelite, onnx_trees, catboost, tmva, tokenizer, template, language_model),
     ]
 }

@@ -90,8 +90,9 @@ static conch_status fill_model(conch_ecal_model *model, const conch_model_source
   const conch_ecal_parameters *parameters = &model->parameters;
   CONCH_TRY(conch_ecal_parameters_parse(source->config, host->logger, &model->parameters));
   CONCH_TRY(conch_ecal_load_forests(source, model));
-  conch_event_chain chain = {conch_ecal_schema(parameters->phase2), conch_ecal_records,
-                             ECAL_RECORDS, prepare, step};
+  conch_event_chain chain = {
+      conch_ecal_schema(parameters->phase2), conch_ecal_records,     ECAL_RECORDS, prepare, step,
+      "multifit, with a digi in each lane",  conch_ecal_option_table};
   CONCH_TRY(conch_event_frame_load(&model->frame, &chain, source, host, out_traits));
   return find_laser_tables(model);
 }

@@ -87,14 +87,15 @@ static ecal_shape describe_shape(int part) {
   return shape;
 }
 
+const conch_option_table conch_ecal_option_table = {options, CONCH_COUNT_OF(options), presets,
+                                                    CONCH_COUNT_OF(presets)};
+
 conch_status conch_ecal_parameters_parse(const conch_model_config *config,
                                          const conch_logger *logger,
                                          conch_ecal_parameters *out_parameters) {
-  static const conch_option_table table = {options, CONCH_COUNT_OF(options), presets,
-                                           CONCH_COUNT_OF(presets)};
   conch_ecal_parameters *self = out_parameters;
   size_t preset;
-  CONCH_TRY(conch_options_parse(&table, config, logger, self, &preset));
+  CONCH_TRY(conch_options_parse(&conch_ecal_option_table, config, logger, self, &preset));
   self->phase2 = preset == PHASE2;
   self->multifit.bunch_spacing = self->multifit.bunch_spacing ? 50 : 25;
   self->calibration.sample_ns = self->phase2 ? 6.25f : 25;

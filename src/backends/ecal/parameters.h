@@ -23,3 +23,5 @@ typedef struct conch_ecal_parameters {
 conch_status conch_ecal_parameters_parse(const conch_model_config *config,
                                          const conch_logger *logger,
                                          conch_ecal_parameters *out_parameters);
+
+extern const conch_option_table conch_ecal_option_table;

@@ -29,10 +29,12 @@ conch_answer conch_answer_choose(const conch_forest *forest,
   if (answer.form == CONCH_ANSWER_BEST_CLASS) answer.width = 1;
   // A trainer that answers with a class compares margins, which the link could round to a tie.
   bool compares_margins = answer.form == CONCH_ANSWER_BEST_CLASS && forest->predicts_class;
-  if (!parameters->raw_score && !compares_margins) {
+  bool answer_is_linked = !parameters->raw_score && !compares_margins;
+  if (answer_is_linked) {
     answer.link.kind = forest->link;
-    answer.link.scale = forest->sigmoid_scale;
-    if (forest->averages_rounds && forest->round_count) answer.link.divisor = forest->round_count;
+    answer.link.scale = forest->link_scale;
   }
+  bool divides = answer_is_linked ? forest->averages_rounds : forest->margins_are_averages;
+  if (divides && forest->round_count) answer.link.divisor = forest->round_count;
   return answer;
 }

@@ -5,7 +5,7 @@
 // What turns a row's margins m into predictions (link.h).
 typedef enum conch_forest_link {
   CONCH_LINK_IDENTITY,
-  CONCH_LINK_SIGMOID,  // 1 / (1 + exp(-sigmoid_scale * m))
+  CONCH_LINK_SIGMOID,  // 1 / (1 + exp(-link_scale * m))
   CONCH_LINK_EXP,
   CONCH_LINK_SOFTPLUS,       // log(1 + exp(m))
   CONCH_LINK_SIGNED_SQUARE,  // sign(m) * m * m
@@ -13,6 +13,7 @@ typedef enum conch_forest_link {
   CONCH_LINK_SOFTMAX,
   CONCH_LINK_SORT,        // the row in rising order
   CONCH_LINK_EXPECTILES,  // m[0], then a running sum of 1e-6 + softplus(m[j])
+  CONCH_LINK_TANH,        // 2 / (1 + exp(-2 m)) - 1
 } conch_forest_link;
 
 typedef struct conch_link_function {

@@ -28,6 +28,16 @@ enum {
   CONCH_FOREST_MAX_NODES = INT32_MAX,  // in all trees together
 };
 
+// The tensors of the ONNX graph that a forest came from. A name is empty if the graph lacks it.
+typedef struct conch_forest_graph {
+  conch_text input, scores, label;
+  bool scores_are_maps, takes_any_rows, scores_are_float64;
+  size_t class_count;  // 0 for a regressor
+  int64_t *label_numbers;
+  conch_text *label_texts;    // or else these
+  double second_class_above;  // with two classes, the last margin decides
+} conch_forest_graph;
+
 typedef struct conch_forest {
   conch_arena arena;  // holds the forest, `base_margins` and the names; the other arrays are heap
 
@@ -38,12 +48,13 @@ typedef struct conch_forest {
   // Otherwise they are summed in float64. Either way the order is base margin, then tree by tree.
   bool sums_in_float32;
   // The least value that names a category: 0, or just above -1 where -0.5 is category 0 (LightGBM).
+  // Or CONCH_EXACT_CATEGORIES (ONNX).
   double lowest_category;
   double *base_margins;  // one per output
 
   conch_forest_tree *trees;  // may be none
   conch_forest_node *nodes;
-  uint32_t *categories;  // each below 2^31
+  uint32_t *categories;
   double *leaf_values;
   conch_linear_leaf *linear_leaves;
   conch_linear_term *linear_terms;
@@ -54,13 +65,18 @@ typedef struct conch_forest {
   uint32_t round_count;
   uint32_t best_round_count;  // where early stopping would end; 0 if the file does not say
   bool averages_rounds;       // margins are divided by round_count before the link
+  bool margins_are_averages;  // and the trainer's own margins are divided too
   conch_forest_link link;
-  double sigmoid_scale;
+  double link_scale;
   bool outputs_are_classes;   // rather than separate targets
   bool predicts_class;        // the trainer answers with the best class, not with the link's values
   conch_text *feature_names;  // feature_count of them, or NULL
-  bool recodes_categories;  // the trainer turned a table's categories into codes; callers must too
-  conch_text unknown_key;   // the first in the file that its reader skipped unknowingly, if any
+  // If the trainer turned a table's categories into codes, as callers must too: JSON, with the
+  // values of each feature under "by_feature", or of each categorical column under "by_column".
+  conch_text category_names;
+  conch_forest_graph *graph;  // NULL for other formats
+  const char *format;
+  conch_text unknown_key;  // the first in the file that its reader skipped unknowingly, if any
 } conch_forest;
 
 // `forest` may be NULL.

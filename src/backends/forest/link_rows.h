@@ -43,6 +43,7 @@ FUNCTION vf64 map_lanes(conch_forest_link kind, bool single, vf64 m) {
   if (kind == CONCH_LINK_EXP) y = exponential(single, m, 200);
   if (kind == CONCH_LINK_SOFTPLUS) y = conch_softplus(m);
   if (kind == CONCH_LINK_SIGNED_SQUARE) y = m * abs_vf64(m);
+  if (kind == CONCH_LINK_TANH) y = 2.0 / (1.0 + exp_vf64(-2.0 * m)) - 1.0;
   if (kind == CONCH_LINK_STEP) y = select_vf64(m > 0.0, splat_vf64(1), splat_vf64(0));
   return select_vf64(y >= -INFINITY_F64, y, splat_vf64(NAN_F64));
 }
@@ -133,6 +134,7 @@ FUNCTION void apply_link(bool single, const conch_link_function *link, GLOBAL vo
     map_values(CONCH_LINK_SIGNED_SQUARE, single, values, count);
     return;
   case CONCH_LINK_STEP: map_values(CONCH_LINK_STEP, single, values, count); return;
+  case CONCH_LINK_TANH: map_values(CONCH_LINK_TANH, single, values, count); return;
   case CONCH_LINK_SOFTMAX:
     subtract_maxima(single, values, count, link->width);
     map_values(CONCH_LINK_EXP, single, values, count);

@@ -31,8 +31,8 @@ static conch_status search_folder(const conch_model_source *source, const char *
   if (best != CONCH_UNLIKE_A_FOREST) return CONCH_OK;
   if (count == 1) return path_in_folder(source, names[0], out_path);
   return conch_fail(CONCH_NOT_FOUND,
-                    "%s: has no forest file, such as xgboost.model, xgboost.json, xgboost.ubj or "
-                    "model.txt",
+                    "%s: has no forest file, such as xgboost.model, xgboost.json, xgboost.ubj, "
+                    "model.txt or checkpoint.tl",
                     source->folder);
 }
 
@@ -83,10 +83,11 @@ static conch_status review(const conch_model_config *config,
     CONCH_FOREST_WARN(logger, config, "the file's field '%.*s' is unknown, and ignored",
                       CONCH_SHOW(forest->unknown_key));
   }
-  if (forest->recodes_categories) {
-    CONCH_FOREST_WARN(logger, config, "%s",
-                      "it was trained on a data frame's categories, so inputs must hold their "
-                      "codes (0, 1, 2...), not their values");
+  if (forest->category_names.size) {
+    CONCH_FOREST_WARN(
+        logger, config, "%s",
+        "it was trained on a data frame's categories, so inputs other than data frames "
+        "must hold their codes (0, 1, 2...), not their values");
   }
   return CONCH_OK;
 }

@@ -7,7 +7,7 @@
 typedef enum conch_node_kind {
   CONCH_NODE_LEAF,
   CONCH_NODE_NUMERICAL,    // x >= threshold
-  CONCH_NODE_CATEGORICAL,  // x >= the forest's lowest_category, and trunc(x) is in the set
+  CONCH_NODE_CATEGORICAL,  // the category of x (category.h) is in the set
 } conch_node_kind;
 
 // Consecutive items of one of the forest's arrays.
@@ -25,7 +25,10 @@ typedef struct conch_forest_node {
     conch_forest_span values;      // of a vector leaf: one per output
     unsigned linear;               // of a linear leaf: its index in `linear_leaves`
   };
-  unsigned feature;
+  union {
+    unsigned feature;
+    unsigned leaf_number;  // as the trainer knows it
+  };
   unsigned left;  // counted from the tree's root
   // The training weight that reached the node: its sum of hessians, or else its count of rows.
   // NaN if the file does not say.

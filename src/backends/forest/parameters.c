@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "codec/number.h"
+#include "model/output_choice.h"
 
 static const char *const model_types[] = {"xgboost",  "xgboost_json",        "xgboost_ubj",
                                           "lightgbm", "treelite_checkpoint", NULL};
@@ -101,6 +102,7 @@ static conch_status parse_unused(const parser *in) {
 }
 
 static conch_status parse(parser *in) {
+  if (conch_text_is(in->key, CONCH_DEFAULT_OUTPUTS)) return CONCH_OK;  // the engine's
   if (conch_text_is(in->key, "model_type")) return parse_model_type(in);
   if (conch_text_is(in->key, "is_classifier")) return parse_choice(in, &in->is_classifier);
   if (conch_text_is(in->key, "output_class")) return parse_choice(in, &in->output_class);

@@ -16,5 +16,5 @@ typedef enum conch_forest_likeness {
   CONCH_LIKE_A_FOREST,
 } conch_forest_likeness;
 
-// Judges by the file's first kilobyte.
+// Judges by the file's first kilobyte, but an ONNX tree ensemble by all of it.
 conch_forest_likeness conch_forest_judge_file(const char *path);

@@ -2,11 +2,6 @@
 
 #include "backends/forest/walk_row.h"
 
-bool conch_forest_goes_right(const conch_forest *forest, const conch_forest_node *split, double x) {
-  return goes_right(*split, forest->categories, forest->lowest_category,
-                    conch_round_value(forest->rounds_inputs, x));
-}
-
 static void add(const conch_forest *forest, double *margin, double value) {
   *margin = forest->sums_in_float32 ? (float)*margin + (float)value : *margin + value;
 }

@@ -2,12 +2,7 @@
 // method must give the same bits, except that one NaN is as good as another.
 #pragma once
 
-#include <stdbool.h>
-
 #include "backends/forest/forest.h"
-
-// Which way a split sends the value `x` of its feature.
-bool conch_forest_goes_right(const conch_forest *forest, const conch_forest_node *split, double x);
 
 // `row` has `feature_count` values; widening a float32 row to get it is exact.
 // Gives `output_count` margins, which are float32 values if the forest sums in float32.

@@ -2,6 +2,7 @@
 // device. A row holds float32 values if `single`, or else float64.
 #pragma once
 
+#include "backends/forest/category.h"
 #include "backends/forest/nodes.h"
 #include "backends/forest/values.h"
 
@@ -25,7 +26,7 @@ FUNCTION bool goes_right(conch_forest_node split, const GLOBAL u32 *categories, 
     return split.missing_right;
   }
   if (split.kind == CONCH_NODE_NUMERICAL) return x >= split.threshold;
-  return x >= lowest_category && x < 0x1p31 && is_in_set(categories, split.categories, (u32)(i32)x);
+  return is_in_set(categories, split.categories, conch_category_of(x, lowest_category));
 }
 
 FUNCTION conch_forest_node conch_find_leaf(const GLOBAL conch_forest_node *root,

@@ -112,12 +112,14 @@ static void unload(void *loaded) {
 
 static conch_status load(const conch_model_source *source, const conch_host *host,
                          conch_model_traits *out_traits, void **out_model) {
-  static const conch_event_chain chain = {
+  const conch_event_chain chain = {
       {inputs, outputs, CONCH_COUNT_OF(inputs), CONCH_COUNT_OF(outputs), MAX_BATCH_SIZE},
       conch_hcal_records,
       CONCH_HCAL_RECORDS,
       conch_hcal_mahi_prepare,
-      step};
+      step,
+      "MAHI, with a digi in each lane",
+      conch_hcal_option_table};
   hcal_model *model = conch_calloc(1, sizeof(*model));
   if (!model) return conch_out_of_memory();
   conch_status status = conch_hcal_read_options(source->config, host->logger, &model->options);

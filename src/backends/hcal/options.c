@@ -24,11 +24,12 @@ static const conch_option options[] = {
     {"slew", CONCH_OPTION_CHOICE, offsetof(settings, slew), "medium", .choices = slew_names},
 };
 
+const conch_option_table conch_hcal_option_table = {options, CONCH_COUNT_OF(options)};
+
 conch_status conch_hcal_read_options(const conch_model_config *config, const conch_logger *logger,
                                      hcal_options *out_options) {
-  static const conch_option_table table = {options, CONCH_COUNT_OF(options)};
   settings chosen = {0};
-  CONCH_TRY(conch_options_parse(&table, config, logger, &chosen, NULL));
+  CONCH_TRY(conch_options_parse(&conch_hcal_option_table, config, logger, &chosen, NULL));
   const conch_hcal_slew slews[] = {
       CONCH_HCAL_SLEW_SLOW, CONCH_HCAL_SLEW_MEDIUM, CONCH_HCAL_SLEW_FAST, {0}};
   *out_options = chosen.kernel;

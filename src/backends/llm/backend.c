@@ -76,6 +76,20 @@ static void unload(void *model) {
   conch_llm_model_close(((served *)model)->model);
 }
 
+static void describe(const void *context, conch_bytes *out_facts) {
+  const conch_llm_model *model = ((const served *)context)->model;
+  const conch_llm_pipeline *pipeline = model->pipeline;
+  conch_text rest = model->files->architecture, family = conch_text_cut(&rest, '\n');
+  conch_bytes_printf(
+      out_facts,
+      "method: %s\narchitecture: %.*s\nvocabulary: %zu\nslots: %zu\nlongest prompt: %zu\n"
+      "positions: %zu\ntokenizer: %s\nchat template: %s\n",
+      model->options.kind == CONCH_LLM_STATELESS ? "STATELESS, on ONNX Runtime"
+                                                 : "STATEFUL, on conch's decoder",
+      CONCH_SHOW(family), pipeline->vocabulary, pipeline->slots, pipeline->sizes.prompt,
+      pipeline->sizes.positions, model->tokenizer ? "yes" : "no", model->template ? "yes" : "no");
+}
+
 static conch_status open_instance(void *model, const conch_device *device, void **out_instance) {
   (void)device;
   served *self = *out_instance = model;
@@ -206,6 +220,7 @@ const conch_backend conch_llm_backend = {
     .claims = claims,
     .load = load,
     .unload = unload,
+    .describe = describe,
     .open = open_instance,
     .close = close_instance,
     .start = start,

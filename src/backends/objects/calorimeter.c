@@ -109,14 +109,14 @@ static void unload(void *model) {
   conch_event_frame_clear(model);
 }
 
-static conch_status load_chain(const conch_event_chain *chain, const conch_option_table *options,
-                               const conch_model_source *source, const conch_host *host,
-                               conch_model_traits *out_traits, void **out_model) {
+static conch_status load_chain(const conch_event_chain *chain, const conch_model_source *source,
+                               const conch_host *host, conch_model_traits *out_traits,
+                               void **out_model) {
   objects_model *model = *out_model = CONCH_ARENA_NEW(source->arena, objects_model, 1);
   if (!model) return conch_out_of_memory();
   out_traits->device_input_count = chain->schema.input_count;
   conch_status status =
-      conch_options_parse(options, source->config, host->logger, &model->cuts, NULL);
+      conch_options_parse(&chain->options, source->config, host->logger, &model->cuts, NULL);
   if (!status) status = conch_event_frame_load(&model->frame, chain, source, host, out_traits);
   if (status) unload(model);
   return status;
@@ -144,10 +144,14 @@ static conch_status load_clusters(const conch_model_source *source, const conch_
       IGNORED_FLAGS(cluster_cuts, hits.ignored_flags),
       ENERGY("seed_et", cluster_cuts, seed_et, "1"),
   };
-  static const conch_event_chain chain = {
-      {inputs, outputs, HCAL_ID, CLUSTER_FIELDS}, &conch_grid_record, 1, prepare, step_clusters};
-  return load_chain(&chain, &(conch_option_table){options, CONCH_COUNT_OF(options)}, source, host,
-                    out_traits, out_model);
+  static const conch_event_chain chain = {{inputs, outputs, HCAL_ID, CLUSTER_FIELDS},
+                                          &conch_grid_record,
+                                          1,
+                                          prepare,
+                                          step_clusters,
+                                          "windows of crystals around local maxima",
+                                          {options, CONCH_COUNT_OF(options)}};
+  return load_chain(&chain, source, host, out_traits, out_model);
 }
 
 static conch_status load_towers(const conch_model_source *source, const conch_host *host,
@@ -165,10 +169,14 @@ static conch_status load_towers(const conch_model_source *source, const conch_ho
       ENERGY("hcal_threshold", tower_cuts, hcal_threshold, "0.5"),
       ENERGY("min_et", tower_cuts, least_et, "0.5"),
   };
-  static const conch_event_chain chain = {
-      {inputs, outputs, INPUTS, TOWER_FIELDS}, &conch_grid_record, 1, prepare, step_towers};
-  return load_chain(&chain, &(conch_option_table){options, CONCH_COUNT_OF(options)}, source, host,
-                    out_traits, out_model);
+  static const conch_event_chain chain = {{inputs, outputs, INPUTS, TOWER_FIELDS},
+                                          &conch_grid_record,
+                                          1,
+                                          prepare,
+                                          step_towers,
+                                          "sums on a grid in eta and phi",
+                                          {options, CONCH_COUNT_OF(options)}};
+  return load_chain(&chain, source, host, out_traits, out_model);
 }
 
 const conch_backend conch_clusters_backend = {

@@ -146,13 +146,15 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
       {"radius", CONCH_OPTION_FLOAT, offsetof(jet_cuts, radius), "0.4", .least = 0.01, .most = 2},
       {"min_pt", CONCH_OPTION_FLOAT, offsetof(jet_cuts, least_pt), "20", .most = GREATEST_ET},
   };
-  static const conch_event_chain chain = {
-      {inputs, outputs, INPUTS, OUTPUTS}, .prepare = prepare, .step = step};
+  static const conch_event_chain chain = {{inputs, outputs, INPUTS, OUTPUTS},
+                                          .prepare = prepare,
+                                          .step = step,
+                                          "anti-kt",
+                                          {options, CONCH_COUNT_OF(options)}};
   jets_model *model = *out_model = CONCH_ARENA_NEW(source->arena, jets_model, 1);
   if (!model) return conch_out_of_memory();
-  conch_option_table table = {options, CONCH_COUNT_OF(options)};
   conch_status status =
-      conch_options_parse(&table, source->config, host->logger, &model->cuts, NULL);
+      conch_options_parse(&chain.options, source->config, host->logger, &model->cuts, NULL);
   if (!status) status = conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
   if (status) unload(model);
   return status;

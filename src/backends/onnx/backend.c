@@ -137,6 +137,15 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
   return status;
 }
 
+static void describe(const void *context, conch_bytes *out_facts) {
+  const onnx_model *model = context;
+  const conch_ort_options *options = &model->settings.session;
+  conch_bytes_printf(out_facts,
+                     "method: ONNX Runtime %s\nthreads within a node: %d\nnodes at a time: %d\n",
+                     model->ort->version, options->intra_op_threads,
+                     options->parallel ? options->inter_op_threads : 1);
+}
+
 static void close_instance(void *context) {
   onnx_instance *instance = context;
   conch_ort_runner_destroy(&instance->runner);
@@ -179,6 +188,7 @@ const conch_backend conch_onnx_backend = {
     .finds_cuda = finds_cuda,
     .load = load,
     .unload = unload,
+    .describe = describe,
     .open = open_instance,
     .close = close_instance,
     .start = start,

@@ -89,14 +89,15 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
   memcpy(outputs, conch_pixel_outputs, sizeof(conch_pixel_outputs));
   memcpy(outputs + CONCH_PIXEL_OUTPUTS, conch_tracking_outputs,
          conch_tracking_output_count * sizeof(*outputs));
-  CONCH_TRY(conch_pixel_read_settings(source, host->logger, &model->settings));
   conch_event_chain chain = {
       .schema = {&raw_input, outputs, 1, output_count, MOST_BATCH_EVENTS},
       .records = conch_pixel_records,
       .record_count = CONCH_PIXEL_RECORDS,
       .prepare = prepare,
       .step = step,
+      .method = "a cellular automaton, the broken-line fit and vertices by density",
   };
+  CONCH_TRY(conch_pixel_read_settings(source, host->logger, &model->settings, &chain.options));
   conch_status status = conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
   if (status) unload(model);
   *out_model = model;

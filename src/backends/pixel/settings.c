@@ -43,7 +43,8 @@ static conch_status decode_range(const char *name, const float range[2], float *
 }
 
 conch_status conch_pixel_read_settings(const conch_model_source *source, const conch_logger *logger,
-                                       const conch_pixel_settings **out_settings) {
+                                       const conch_pixel_settings **out_settings,
+                                       conch_option_table *out_table) {
   size_t own_count = CONCH_COUNT_OF(own_options), count = own_count + conch_tracking_option_count;
   conch_option *options = CONCH_ARENA_NEW(source->arena, conch_option, count);
   all_settings *all =
@@ -54,8 +55,8 @@ conch_status conch_pixel_read_settings(const conch_model_source *source, const c
     options[i] = conch_tracking_options[i - own_count];
     options[i].offset += offsetof(all_settings, tracking);
   }
-  conch_option_table table = {options, count, presets, CONCH_COUNT_OF(presets)};
-  CONCH_TRY(conch_options_parse(&table, source->config, logger, all, NULL));
+  *out_table = (conch_option_table){options, count, presets, CONCH_COUNT_OF(presets)};
+  CONCH_TRY(conch_options_parse(out_table, source->config, logger, all, NULL));
 
   conch_pixel_settings *own = &all->own;
   CONCH_TRY(decode_range("gain_range", own->gain_range, &own->calibration.least_gain,

@@ -3,6 +3,7 @@
 
 #include "backends/pixel/digi.h"
 #include "backends/pixel/tracking/tracking.h"
+#include "detector/parameters.h"
 
 typedef struct conch_pixel_settings {
   pixel_calibration calibration;
@@ -13,4 +14,5 @@ typedef struct conch_pixel_settings {
 
 // The result is in the model's arena.
 conch_status conch_pixel_read_settings(const conch_model_source *source, const conch_logger *logger,
-                                       const conch_pixel_settings **out_settings);
+                                       const conch_pixel_settings **out_settings,
+                                       conch_option_table *out_table);

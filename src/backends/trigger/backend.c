@@ -146,6 +146,20 @@ static void forget(void *state) {
   (void)state;
 }
 
+static void describe(const void *model, conch_bytes *out_facts) {
+  const conch_menu *menu = &((const conch_trigger *)model)->menu;
+  conch_bytes_printf(out_facts,
+                     "method: producers on demand, in rounds\npaths: %zu\nmodules: %zu\n",
+                     menu->path_count, menu->module_count);
+  for (size_t i = 0; i < menu->producer_count; i++) {
+    const conch_producer *producer = menu->producers[i]->producer;
+    conch_bytes_printf(
+        out_facts, "producer %s: %.*s on %s\n", menu->producers[i]->statement->name.data,
+        CONCH_SHOW(producer->model->config->backend),
+        producer->remote ? "a server" : conch_device_kind_name(producer->model->device.kind));
+  }
+}
+
 static conch_status open_instance(void *model, const conch_device *device, void **out_instance) {
   (void)device;
   *out_instance = model;
@@ -163,6 +177,7 @@ const conch_backend conch_trigger_backend = {
     .claims = claims,
     .load = load,
     .unload = forget,
+    .describe = describe,
     .open = open_instance,
     .close = forget,
     .start = start,

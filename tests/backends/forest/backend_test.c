@@ -143,6 +143,8 @@ TEST(a_config_that_does_not_suit_the_model_fails) {
       {"output { data_type: TYPE_STRING }", "has the data_type TYPE_STRING"},
       {"input { optional: true }", "cannot be optional"},
       {"input [{ name: 'a' }, { name: 'b' }]", "has 2 inputs"},
+      {"output { name: 'leaf_output' data_type: TYPE_FP32 }", "must have the data_type TYPE_INT32"},
+      {BATCHED "output { name: 'treeshap_output' dims: 2 }", "the model gives 3 values a row"},
       {"output [{ name: 'a' }, { name: 'b' }]", "has 2 outputs"},
   };
   conch_model *model;
@@ -150,8 +152,6 @@ TEST(a_config_that_does_not_suit_the_model_fails) {
     assert_fails(load(sample_lightgbm, cases[i].config, &model), CONCH_INVALID_ARGUMENT,
                  cases[i].message);
   }
-  assert_fails(load(sample_lightgbm, OUTPUT("1") "output { name: 'treeshap_output' }", &model),
-               CONCH_UNSUPPORTED, "treeshap_output");
 }
 
 static conch_status infer_and_discard(conch_model *model) {

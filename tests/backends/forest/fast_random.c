@@ -99,7 +99,7 @@ static void make_leaf(conch_forest *forest, const forest_recipe *recipe, conch_l
 static void grow_tree(conch_forest *forest, const forest_recipe *recipe, uint64_t *seed) {
   conch_forest_tree *tree = &forest->trees[forest->tree_count++];
   *tree = (conch_forest_tree){.first_node = (uint32_t)forest->node_count, .node_count = 1};
-  if (recipe->vector_leaves && below(2, seed)) {
+  if (recipe->only_vector_leaves || (recipe->vector_leaves && below(2, seed))) {
     tree->leaf_kind = CONCH_LEAF_VECTOR;
   } else {
     tree->leaf_kind = recipe->linear_leaves && !below(4, seed) ? CONCH_LEAF_LINEAR : 0;
@@ -113,6 +113,7 @@ static void grow_tree(conch_forest *forest, const forest_recipe *recipe, uint64_
     if (wanted && tree->depth < recipe->most_depth &&
         tree->node_count / 2 + 1 < recipe->most_leaves) {
       make_split(forest, recipe, node, seed);
+      if (recipe->oblivious && i & (i + 1)) *node = node[-1];
       node->left = tree->node_count;
       tree->node_count += 2;
     } else {

@@ -14,6 +14,8 @@ typedef struct forest_recipe {
   uint32_t categories;  // likewise; 0 for no categorical splits
   bool like_xgboost;    // rounds inputs and sums in float32
   bool zero_is_missing, vector_leaves, linear_leaves;  // each on some trees or nodes
+  bool only_vector_leaves;
+  bool oblivious;  // the nodes of a level make one test
 } forest_recipe;
 
 forest_recipe random_recipe(uint64_t *seed);

@@ -122,7 +122,7 @@ typedef struct layouts {
   conch_walk_form walk;
   bool byte_lanes, bit_lanes;
   unsigned search_levels;
-  bool sparse_sets, crowns;
+  bool sparse_sets, crowns, oblivious, long_shares;
 } layouts;
 
 static layouts layouts_of(const conch_forest_plan *plan) {
@@ -130,6 +130,8 @@ static layouts layouts_of(const conch_forest_plan *plan) {
                    conch_forest_plan_has(plan, CONCH_KERNEL_WORD_BIT_LANES),
                    plan->ranks.feature_count ? plan->ranks.features[0].levels : 0};
   found.crowns = plan->crowns != NULL;
+  found.oblivious = found.byte_lanes && plan->byte_lanes.trees[0].oblivious;
+  found.long_shares = plan->share_rows > CONCH_BLOCK_ROWS;
   for (size_t i = 0; found.walk == CONCH_WALK_SETS && i < plan->forest->node_count; i++) {
     found.sparse_sets |= ((conch_walk_node *)plan->walk.nodes)[i].test == CONCH_WALK_SPARSE_SET;
   }
@@ -238,6 +240,23 @@ TEST(huge_and_deep_trees_are_walked) {
   assert_int_equal(check_recipe(huge, some_rows, 4).walk, CONCH_WALK_WIDE);
   forest_recipe chains = {30, 1, 5, 700, 700, .chains = true, .thresholds = 40};
   assert_true(check_recipe(chains, some_rows, 5).bit_lanes);
+}
+
+TEST(oblivious_trees_agree) {
+  for (uint32_t depth = 2; depth <= 8; depth++) {
+    forest_recipe recipe = {9, 1 + depth % 2, 20, depth, 256, .full = true, .thresholds = 300};
+    recipe.oblivious = true;
+    recipe.only_vector_leaves = depth % 2;
+    assert_true(check_recipe(recipe, some_rows, depth).oblivious);
+  }
+}
+
+TEST(forests_beyond_the_caches_agree_in_long_shares) {
+  for (uint32_t outputs = 1; outputs <= 3; outputs += 2) {
+    forest_recipe recipe = {6, outputs, 5, 30, 15000, .full = true, .thresholds = 100000};
+    recipe.only_vector_leaves = outputs > 1;
+    assert_true(check_recipe(recipe, (size_t[]){8300, 700, 0}, outputs).long_shares);
+  }
 }
 
 TEST(crowns_agree_for_any_count_of_columns_and_trees) {
@@ -397,6 +416,8 @@ int main(void) {
       cmocka_unit_test(thousands_of_thresholds_stay_in_lanes),
       cmocka_unit_test(threshold_counts_around_a_block_of_keys_agree),
       cmocka_unit_test(huge_and_deep_trees_are_walked),
+      cmocka_unit_test(oblivious_trees_agree),
+      cmocka_unit_test(forests_beyond_the_caches_agree_in_long_shares),
       cmocka_unit_test(crowns_agree_for_any_count_of_columns_and_trees),
       cmocka_unit_test(more_trees_than_cursors_agree),
       cmocka_unit_test(features_with_many_categories_agree),

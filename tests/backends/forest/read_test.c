@@ -109,7 +109,7 @@ TEST(reads_lightgbm_with_any_line_end) {
     assert_true(margin(forest, NAN, 0.5, 0) == 2 + 10 + 0.5);
     assert_true(margin(forest, -1, 1e-36, 0) == 4 + (30 - 100) + 0.5);
     assert_true(margin(forest, 1, NAN, 0) == 4 + 40 + 0.5);
-    assert_true(forest->link == CONCH_LINK_SIGMOID && forest->sigmoid_scale == 2);
+    assert_true(forest->link == CONCH_LINK_SIGMOID && forest->link_scale == 2);
     assert_true(forest->nodes[0].cover == 9 && forest->round_count == 3);
     conch_forest_free(forest);
   }

@@ -233,7 +233,7 @@ def test_a_refusal_names_the_file_and_what_it_is(cause, binary, run, tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(b"{}", mtime=0), "is gzipped"),
+        (gzip.compress(b"{}", mtime=0)[:-9], "gzip data is cut short"),
         (b"<!DOCTYPE html>", "web page"),
         (b'{"trees": []}', "no 'learner'"),
         (bytes(range(256)), "none of the forest formats"),

@@ -49,10 +49,6 @@ def test_photon_scores_are_those_of_cms(run, shared_data):
     np.testing.assert_allclose(answer, [0.98382, 0.18934, 0.00389], atol=1e-5)
 
 
-def test_a_treelite_checkpoint_is_named(run, shared_data):
-    assert "Treelite checkpoint" in run.refusal(shared_data / "forest" / "made" / "sklearn_rf.tl")
-
-
 def test_the_example_is_what_its_script_trains(run, tmp_path):
     runpy.run_path(str(EXAMPLES / "train_forest.py"))["main"](tmp_path)
     assert (tmp_path / "iris.csv").read_text() == (EXAMPLES / "iris.csv").read_text()

@@ -38,6 +38,18 @@ static void fill(const tree_filler *filler, uint32_t node_number, uint32_t place
   }
 }
 
+static bool is_oblivious(const conch_byte_lanes *lanes, const conch_byte_tree *tree) {
+  const uint16_t *columns = lanes->columns + tree->first_node;
+  const int8_t *bounds = lanes->bounds + tree->first_node;
+  for (size_t place = 3; place < (size_t)1 << tree->depth; place++) {
+    bool starts_level = !(place & (place - 1));
+    if (!starts_level &&
+        (columns[place] != columns[place - 1] || bounds[place] != bounds[place - 1]))
+      return false;
+  }
+  return true;
+}
+
 static bool suits(const conch_forest *forest, const conch_ranks *ranks) {
   size_t padded = 0;
   for (size_t i = 0; i < forest->tree_count; i++) {
@@ -69,6 +81,7 @@ conch_status conch_byte_lanes_build(conch_byte_lanes *lanes, const conch_forest 
 
   for (size_t i = 0; i < forest->tree_count; i++) {
     fill(&(tree_filler){lanes, forest, ranks, splits, &forest->trees[i], &lanes->trees[i]}, 0, 1);
+    lanes->trees[i].oblivious = is_oblivious(lanes, &lanes->trees[i]);
   }
   return CONCH_OK;
 }

@@ -25,6 +25,7 @@ typedef struct conch_byte_tree {
   size_t first_node;
   uint32_t depth;
   conch_leaf_table leaves;
+  bool oblivious;  // each level has one test, as in CatBoost, so there is nothing to blend
 } conch_byte_tree;
 
 typedef struct conch_byte_lanes {

@@ -3,6 +3,8 @@
 enum {
   MOST_LANE_OUTPUTS = 4096,  // lanes keep a block's sums for all of them
   THREAD_WORTH_NS = 50000,
+  CACHED_NODES = 1 << 17,  // a forest with more is worth long shares
+  MOST_SHARE_KEYS = 1 << 20,
 };
 
 // Nanoseconds, fitted on Zen 4. Only their ratios matter, and only near a tie.
@@ -64,10 +66,13 @@ static kernel_cost byte_lanes_cost(const conch_forest_plan *plan) {
   const conch_byte_lanes *lanes = &plan->byte_lanes;
   const level_costs *costs = &costs_by_level[plan->kernels->level];
   kernel_cost cost = {.per_row = search_cost(plan), .group = plan->kernels->vector_size};
-  cost.per_group = costs->blend * (double)lanes->node_count + 5 * (double)plan->ranks.column_count;
+  cost.per_group = 5 * (double)plan->ranks.column_count;
   for (size_t i = 0; i < plan->forest->tree_count; i++) {
-    cost.per_group += costs->level * lanes->trees[i].depth +
-                      leaf_cost_per_row(plan, &lanes->trees[i].leaves) * (double)cost.group;
+    const conch_byte_tree *tree = &lanes->trees[i];
+    cost.per_group += tree->oblivious
+                          ? 2 * costs->blend * tree->depth
+                          : costs->blend * (1 << tree->depth) + costs->level * tree->depth;
+    cost.per_group += leaf_cost_per_row(plan, &tree->leaves) * (double)cost.group;
   }
   return cost;
 }
@@ -113,6 +118,12 @@ void conch_forest_plan_choose(conch_forest_plan *plan) {
     }
   }
   plan->row_time = least[CONCH_BLOCK_ROWS] / CONCH_BLOCK_ROWS + 1;
+  plan->share_rows = CONCH_BLOCK_ROWS;
+  if (plan->choices[CONCH_BLOCK_ROWS] == CONCH_KERNEL_WALK &&
+      plan->forest->node_count > CACHED_NODES) {
+    size_t fitting = CONCH_MIN(MOST_SHARE_KEYS / plan->ranks.slot_count, CONCH_WALK_ROWS);
+    plan->share_rows = CONCH_MAX(fitting, plan->share_rows);
+  }
   size_t least_rows = costs[plan->choices[CONCH_BLOCK_ROWS]].group;
   plan->rows_per_thread = CONCH_MAX((size_t)(THREAD_WORTH_NS / plan->row_time), least_rows);
 }

@@ -17,10 +17,10 @@ typedef enum conch_kernel_id {
 } conch_kernel_id;
 
 enum {
-  CONCH_BLOCK_ROWS = 512,  // the most that any kernel takes
+  CONCH_BLOCK_ROWS = 512,  // the most that lanes take
   CONCH_WORD_ROWS = 64,
   CONCH_BYTE_LANES_ROWS = 256,
-  CONCH_WALK_ROWS = 128,
+  CONCH_WALK_ROWS = 8192,
 };
 
 // The rows of one call to a kernel.
@@ -72,6 +72,7 @@ struct conch_forest_plan {
   conch_bit_lanes bit_lanes;
   // The conch_kernel_id to start with, by the number of rows left.
   uint8_t choices[CONCH_BLOCK_ROWS + 1];
+  size_t share_rows;       // the most that a thread takes at a time
   size_t rows_per_thread;  // fewer would not pay for waking it
   double row_time;
 };

@@ -75,7 +75,7 @@ static conch_kernel_id kernel_for(const conch_forest_plan *plan, conch_forest_me
   return conch_forest_plan_has(plan, id) ? id : CONCH_KERNEL_WALK;
 }
 
-// A job cut into shares of at most CONCH_BLOCK_ROWS, which threads take in turn.
+// A job cut into shares, which threads take in turn.
 typedef struct shared_job {
   const conch_forest_plan *plan;
   const conch_forest_job *job;
@@ -139,10 +139,12 @@ conch_status conch_forest_plan_run(const conch_forest_plan *plan, conch_forest_s
   size_t rows = job->row_count, threads = threads_for(plan, job), shares = 1;
   if (!rows) return CONCH_OK;
   shared_job shared = {.plan = plan, .job = job, .share_rows = rows};
-  if (threads > 1 || rows > CONCH_BLOCK_ROWS) {
+  if (threads > 1 || rows > plan->share_rows) {
     size_t even = (rows + threads - 1) / threads;
+    if (plan->share_rows > CONCH_BLOCK_ROWS)
+      even = (even - 1) / ((even - 1) / plan->share_rows + 1) + 1;
     if (even > CONCH_WORD_ROWS) even = conch_round_up(even, CONCH_WORD_ROWS);
-    shared.share_rows = CONCH_MIN(even, CONCH_BLOCK_ROWS);
+    shared.share_rows = CONCH_MIN(even, plan->share_rows);
     shares = (rows + shared.share_rows - 1) / shared.share_rows;
     shared.scratch_size = scratch_for_share(&shared, rows % shared.share_rows);
   }

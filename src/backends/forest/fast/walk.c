@@ -1,6 +1,7 @@
 #include "backends/forest/fast/walk.h"
 
 #include "backends/forest/fast/leaves.h"
+#include "backends/forest/values.h"
 #include "base/memory.h"
 
 // A set gets a bit for every rank if that takes no more than this, so memory stays in proportion.
@@ -44,13 +45,14 @@ static void choose_form(conch_walk *walk, const conch_ranks *ranks, uint32_t mos
   uint32_t most_leaves = most_nodes / 2 + 1;
   unsigned rank_shift = conch_bits_for(most_leaves);
   unsigned slot_shift = rank_shift + conch_bits_for(CONCH_MAX(ranks->most_thresholds, most_leaves));
-  if (ranks->has_categories) {
+  unsigned slot_bits = conch_bits_for(ranks->slot_count);
+  walk->rank_shift = rank_shift;
+  if (ranks->has_categories || rank_shift + slot_bits > 32) {
     walk->form = CONCH_WALK_SETS;
-  } else if (slot_shift + conch_bits_for(ranks->slot_count) > 32) {
+  } else if (slot_shift + slot_bits > 32) {
     walk->form = CONCH_WALK_WIDE;
   } else {
     walk->form = CONCH_WALK_PACKED;
-    walk->rank_shift = rank_shift;
     walk->slot_shift = slot_shift;
   }
 }
@@ -95,6 +97,9 @@ static void store_node(conch_walk *walk, size_t number, conch_walk_node node) {
   if (walk->form == CONCH_WALK_PACKED) {
     ((uint32_t *)walk->nodes)[number] =
         node.slot << walk->slot_shift | node.test << walk->rank_shift | node.distance;
+  } else if (walk->form == CONCH_WALK_WIDE) {
+    ((conch_wide_node *)walk->nodes)[number] =
+        (conch_wide_node){node.test, node.slot << walk->rank_shift | node.distance};
   } else {
     ((conch_walk_node *)walk->nodes)[number] = node;
   }
@@ -109,11 +114,12 @@ static void store_tree(conch_walk *walk, const conch_forest *forest, const conch
       store_node(walk, at, (conch_walk_node){splits[at].slot, splits[at].index, node->left - i});
       continue;
     }
-    double value = tree->leaf_kind == CONCH_LEAF_SCALAR ? node->value : 0;
-    if (forest->sums_in_float32) {
-      ((float *)walk->leaves)[first_leaf + leaves] = (float)value;
-    } else {
-      ((double *)walk->leaves)[first_leaf + leaves] = value;
+    const double *values = tree->leaf_kind == CONCH_LEAF_VECTOR
+                               ? forest->leaf_values + node->values.first
+                               : &node->value;
+    for (size_t k = 0; k < walk->leaf_width; k++) {
+      conch_store_value(forest->sums_in_float32, walk->leaves,
+                        (size_t)(first_leaf + leaves) * walk->leaf_width + k, values[k]);
     }
     store_node(walk, at, (conch_walk_node){.test = leaves++});
   }
@@ -122,20 +128,21 @@ static void store_tree(conch_walk *walk, const conch_forest *forest, const conch
 conch_status conch_walk_build(conch_walk *walk, const conch_forest *forest,
                               const conch_ranks *ranks, const conch_ranked_split *splits) {
   uint32_t most_nodes = 0;
-  walk->all_scalar = true;
+  bool all_scalar = true, all_vector = true;
   for (size_t i = 0; i < forest->tree_count; i++) {
     most_nodes = CONCH_MAX(most_nodes, forest->trees[i].node_count);
-    walk->all_scalar &= forest->trees[i].leaf_kind == CONCH_LEAF_SCALAR;
+    all_scalar &= forest->trees[i].leaf_kind == CONCH_LEAF_SCALAR;
+    all_vector &= forest->trees[i].leaf_kind == CONCH_LEAF_VECTOR;
   }
+  walk->leaf_width = all_scalar ? 1 : all_vector ? forest->output_count : 0;
   CONCH_TRY(choose_steps(walk, forest, most_nodes));
   choose_form(walk, ranks, most_nodes);
 
-  size_t node_size = walk->form == CONCH_WALK_PACKED ? sizeof(uint32_t) : sizeof(conch_walk_node);
   size_t leaf_count = (forest->node_count + forest->tree_count) / 2;
-  walk->nodes = conch_calloc_aligned(forest->node_count, node_size);
+  walk->nodes = conch_calloc_table(forest->node_count, conch_walk_node_size(walk->form));
   walk->roots = conch_calloc_aligned(forest->tree_count + CONCH_ALIGNMENT, sizeof(uint32_t));
   walk->first_leaves = conch_calloc(forest->tree_count, sizeof(uint32_t));
-  walk->leaves = conch_calloc_aligned(leaf_count, conch_margin_size(forest));
+  walk->leaves = conch_calloc_table(leaf_count * walk->leaf_width, conch_margin_size(forest));
   if (!walk->nodes || !walk->roots || !walk->first_leaves || !walk->leaves)
     return conch_out_of_memory();
 

@@ -2,7 +2,9 @@
 //
 // A cursor is one row's place in one tree. Hundreds advance in turn, without a branch, so their
 // loads overlap. A leaf leads to itself, so all cursors can take the steps that most need; after
-// that, each pass drops those that have arrived.
+// that, each pass drops those that have arrived. A forest that is too large for the caches takes
+// thousands of rows at a time, tree by tree, so that each tree comes from memory once for all of
+// them.
 //
 // Nodes keep the forest's numbers. Where the fields fit, a node is one word, laid out so that a
 // whole-word comparison with the row's key for that slot is the test:
@@ -17,8 +19,8 @@
 
 typedef enum conch_walk_form {
   CONCH_WALK_PACKED,  // nodes are words
-  CONCH_WALK_WIDE,    // conch_walk_node, and keys are ranks; right if rank > test
-  CONCH_WALK_SETS,    // the same, but right if bit number test + rank of `sets` is 1
+  CONCH_WALK_WIDE,    // conch_wide_node, and keys are ranks; right if rank > test
+  CONCH_WALK_SETS,    // conch_walk_node; right if bit number test + rank of `sets` is 1
 } conch_walk_form;
 
 // The test of a set whose bits would be nearly all 0. The forest's own list is searched instead.
@@ -28,19 +30,30 @@ typedef struct conch_walk_node {
   uint32_t slot, test, distance;
 } conch_walk_node;
 
+typedef struct conch_wide_node {
+  uint32_t test, slot_and_distance;
+} conch_wide_node;
+
 typedef struct conch_walk {
   conch_walk_form form;
   void *nodes;
   uint32_t *roots, *first_leaves;  // by tree; `roots` is padded to whole vectors of trees
-  void *leaves;                    // scalar leaves, in the type of the margins
+  void *leaves;                    // `leaf_width` values for each, in the type of the margins
   // Starts with a run of zeros and a run of ones, which numerical tests straddle.
   uint64_t *sets;
   unsigned slot_shift, rank_shift;
   uint32_t blind_steps;  // that every cursor takes
   bool blind_steps_suffice;
-  bool all_scalar;    // no tree has vector or linear leaves
+  // 1 if all leaves are scalars, the count of outputs if all are vectors, and otherwise 0.
+  uint32_t leaf_width;
   double mean_steps;  // that a row needs, over all trees
 } conch_walk;
+
+static inline size_t conch_walk_node_size(conch_walk_form form) {
+  return form == CONCH_WALK_PACKED ? sizeof(uint32_t)
+         : form == CONCH_WALK_WIDE ? sizeof(conch_wide_node)
+                                   : sizeof(conch_walk_node);
+}
 
 // Clear `walk` even after a failure.
 conch_status conch_walk_build(conch_walk *walk, const conch_forest *forest,

@@ -1,15 +1,18 @@
 #include "backends/forest/formats/builder.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/forest/category.h"
+#include "backends/forest/values.h"
 #include "base/memory.h"
 
 conch_status conch_forest_builder_init(conch_forest_builder *builder) {
   *builder = (conch_forest_builder){.forest = conch_arena_create_owner(sizeof(conch_forest))};
   if (!builder->forest) return conch_out_of_memory();
-  builder->forest->sigmoid_scale = 1;
+  builder->forest->link_scale = 1;
   return CONCH_OK;
 }
 
@@ -94,6 +97,7 @@ static conch_status add_node(conch_forest_builder *builder, const conch_tree_sou
                              conch_forest_tree *tree, uint32_t index) {
   conch_forest_node *node = &builder->forest->nodes[tree->first_node + index];
   memset(node, 0, sizeof(*node));
+  node->leaf_number = builder->ids[index];
   int64_t children[2];
   CONCH_TRY(source->describe(source->context, builder->ids[index], node, children));
   if (node->kind == CONCH_NODE_LEAF) return CONCH_OK;
@@ -129,14 +133,24 @@ conch_status conch_forest_add_tree(conch_forest_builder *builder, const conch_tr
   return CONCH_OK;
 }
 
-conch_status conch_forest_add_category(conch_forest_builder *builder, int64_t category) {
+static conch_status append_category(conch_forest_builder *builder, uint32_t category) {
   conch_forest *forest = builder->forest;
+  return append(&forest->categories, &builder->category_capacity, &forest->category_count,
+                &category, sizeof(category));
+}
+
+conch_status conch_forest_add_category(conch_forest_builder *builder, int64_t category) {
   if (category < 0 || category > INT32_MAX) {
     return conch_invalid("%" PRId64 " cannot be a category", category);
   }
-  CONCH_TRY(MAKE_ROOM(forest->categories, builder->category_capacity, forest->category_count, 1));
-  forest->categories[forest->category_count++] = (uint32_t)category;
-  return CONCH_OK;
+  return append_category(builder, (uint32_t)category);
+}
+
+conch_status conch_forest_add_exact_category(conch_forest_builder *builder, double value) {
+  if (isnan(value)) return CONCH_OK;
+  uint32_t category = conch_category_of(value, CONCH_EXACT_CATEGORIES);
+  if (category != CONCH_NO_CATEGORY) return append_category(builder, category);
+  return conch_fail(CONCH_UNSUPPORTED, "it tests for equality with a value that float32 lacks");
 }
 
 static int compare_categories(const void *a, const void *b) {
@@ -176,6 +190,30 @@ conch_status conch_forest_add_linear_leaf(conch_forest_builder *builder, conch_l
   conch_forest *forest = builder->forest;
   return append(&forest->linear_leaves, &builder->linear_leaf_capacity, &forest->linear_leaf_count,
                 &leaf, sizeof(leaf));
+}
+
+void conch_forest_weigh_leaves(conch_forest *forest, const double *weights) {
+  bool single = forest->sums_in_float32;
+  for (size_t i = 0; i < forest->leaf_value_count; i++) {
+    double *value = &forest->leaf_values[i];
+    *value = conch_round_value(single, *value * weights[i % forest->output_count]);
+  }
+  for (size_t i = 0; i < forest->tree_count; i++) {
+    const conch_forest_tree *tree = &forest->trees[i];
+    for (uint32_t n = 0; tree->leaf_kind == CONCH_LEAF_SCALAR && n < tree->node_count; n++) {
+      conch_forest_node *node = &forest->nodes[tree->first_node + n];
+      if (node->kind == CONCH_NODE_LEAF)
+        node->value = conch_round_value(single, node->value * weights[tree->output]);
+    }
+  }
+}
+
+void conch_forest_sum_covers(conch_forest *forest, const conch_forest_tree *tree) {
+  conch_forest_node *nodes = forest->nodes + tree->first_node;
+  for (uint32_t i = tree->node_count; i-- > 0;) {
+    if (nodes[i].kind != CONCH_NODE_LEAF)
+      nodes[i].cover = nodes[nodes[i].left].cover + nodes[nodes[i].left + 1].cover;
+  }
 }
 
 static conch_status check_feature(const conch_forest *forest, uint32_t feature) {

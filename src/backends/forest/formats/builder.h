@@ -21,8 +21,9 @@ typedef struct conch_forest_builder {
 typedef struct conch_tree_source {
   size_t node_count;
   conch_leaf_kind leaf_kind;
-  // Called only for nodes that the root reaches, once each. Fills in the zeroed node, but for
-  // `left`, and gives a split's children, left then right, which need not be valid.
+  // Called only for nodes that the root reaches, once each. Fills in the node, but for `left`,
+  // and gives a split's children, left then right, which need not be valid. The node comes as a
+  // leaf of no value whose number is `id`.
   conch_status (*describe)(void *context, size_t id, conch_forest_node *out_node,
                            int64_t out_children[2]);
   void *context;
@@ -44,10 +45,17 @@ conch_status conch_forest_add_tree(conch_forest_builder *builder, const conch_tr
 
 // These append to the forest's arrays. A set is the categories added since `first`.
 conch_status conch_forest_add_category(conch_forest_builder *builder, int64_t category);
+// For a forest with CONCH_EXACT_CATEGORIES. NaN equals nothing, so it is left out.
+conch_status conch_forest_add_exact_category(conch_forest_builder *builder, double value);
 conch_forest_span conch_forest_end_set(conch_forest_builder *builder, size_t first);
 conch_status conch_forest_add_leaf_value(conch_forest_builder *builder, double value);
 conch_status conch_forest_add_linear_term(conch_forest_builder *builder, conch_linear_term term);
 conch_status conch_forest_add_linear_leaf(conch_forest_builder *builder, conch_linear_leaf leaf);
+
+// Multiplies the scalar and vector leaves by a weight for each output.
+void conch_forest_weigh_leaves(conch_forest *forest, const double *weights);
+// Gives each split the covers of its leaves.
+void conch_forest_sum_covers(conch_forest *forest, const conch_forest_tree *tree);
 
 // Checks what could not be known tree by tree, and hands the forest over.
 conch_status conch_forest_finish(conch_forest_builder *builder, conch_forest **out_forest);

@@ -11,6 +11,10 @@ conch_status conch_xgboost_read_json(conch_text content, conch_forest_builder *b
 conch_status conch_xgboost_read_ubjson(conch_text content, conch_forest_builder *builder);
 conch_status conch_xgboost_read_legacy(conch_text content, conch_forest_builder *builder);
 conch_status conch_lightgbm_read(conch_text content, conch_forest_builder *builder);
+conch_status conch_treelite_read(conch_text content, conch_forest_builder *builder);
+conch_status conch_onnx_read(conch_text content, conch_forest_builder *builder);
+conch_status conch_catboost_read(conch_text content, conch_forest_builder *builder);
+conch_status conch_tmva_read(conch_text content, conch_forest_builder *builder);
 
 // Most legacy files have no magic number, so this looks for the two names after their header.
 bool conch_xgboost_is_legacy(conch_text head);

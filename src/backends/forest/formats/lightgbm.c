@@ -39,7 +39,7 @@ static const struct {
 
 typedef struct reader {
   conch_text rest;
-  conch_text key, value;  // of the current line
+  conch_text whole_line, key, value;  // of the current line
   size_t line;
   char line_end;
   conch_forest_builder *builder;
@@ -54,7 +54,7 @@ typedef struct header {
 static bool next_line(reader *in) {
   if (!in->rest.size) return false;
   in->line++;
-  in->value = conch_text_trim(conch_text_cut(&in->rest, in->line_end));
+  in->value = in->whole_line = conch_text_trim(conch_text_cut(&in->rest, in->line_end));
   in->key = conch_text_trim(conch_text_cut(&in->value, '='));
   return true;
 }
@@ -107,7 +107,7 @@ static conch_status set_link(conch_text objective, conch_forest *forest) {
     if (conch_text_is(option, "sqrt") && forest->link == CONCH_LINK_IDENTITY) {
       forest->link = CONCH_LINK_SIGNED_SQUARE;
     } else if (conch_text_is(option, "sigmoid") && forest->link == CONCH_LINK_SIGMOID &&
-               !(conch_parse_double(value, &forest->sigmoid_scale) && forest->sigmoid_scale > 0)) {
+               !(conch_parse_double(value, &forest->link_scale) && forest->link_scale > 0)) {
       return conch_invalid("the objective's sigmoid is '%.*s', not a positive number",
                            CONCH_SHOW(value));
     }
@@ -180,7 +180,13 @@ static conch_status read_model(reader *in) {
                          forest->output_count);
   }
   while (next_line(in)) {
-    forest->recodes_categories |= conch_text_starts_with(in->key, "pandas_categorical:[[");
+    if (!conch_text_starts_with(in->key, "pandas_categorical:[[")) continue;
+    const char *list = in->key.data + strlen("pandas_categorical:");
+    conch_text line = in->whole_line;
+    forest->category_names = conch_text_of(
+        conch_arena_printf(&forest->arena, "{\"by_column\":%.*s}",
+                           (int)CONCH_MIN(line.data + line.size - list, INT32_MAX), list));
+    if (!forest->category_names.data) return conch_out_of_memory();
   }
   return CONCH_OK;
 }

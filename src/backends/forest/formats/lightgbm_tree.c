@@ -240,6 +240,7 @@ static conch_status describe_node(void *context, size_t id, conch_forest_node *o
     return describe_split(walk, id, out_node, out_children);
   }
   size_t leaf = id - walk->splits;
+  out_node->leaf_number = (uint32_t)leaf;
   out_node->cover = cover_at(&walk->arrays[LEAF_COUNT], leaf);
   if (walk->is_linear) {
     out_node->linear = (uint32_t)(walk->first_linear_leaf + leaf);

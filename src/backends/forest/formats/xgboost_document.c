@@ -8,6 +8,7 @@
 #include "backends/forest/formats/document.h"
 #include "backends/forest/formats/formats.h"
 #include "backends/forest/formats/xgboost.h"
+#include "backends/forest/formats/xgboost_categories.h"
 #include "backends/forest/formats/xgboost_tree.h"
 #include "codec/number.h"
 
@@ -126,12 +127,14 @@ static conch_status read_model_parameter(reader *in, conch_text key) {
   return skip(in);
 }
 
-// The names of the categories in the training table: feature_segments counts them.
 static conch_status read_category_names_member(reader *in, conch_text key) {
-  if (!conch_text_is(key, "feature_segments")) return skip(in);
-  CONCH_TRY(read_integers(in, &in->integers));
-  in->builder->forest->recodes_categories =
-      in->integers.count && in->integers.items[in->integers.count - 1] > 0;
+  if (!conch_text_is(key, "enc")) return skip(in);
+  // Categories beyond 32 bits cannot be read, and do not bear on predictions.
+  conch_document names =
+      conch_document_open(conch_document_skip(&in->document), in->document.is_binary, &in->arena);
+  conch_status status = conch_xgboost_read_categories(&names, in->builder->forest);
+  if (conch_status_code(status) != CONCH_INVALID_ARGUMENT) return status;
+  conch_status_free(status);
   return CONCH_OK;
 }
 

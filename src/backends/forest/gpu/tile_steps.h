@@ -1,6 +1,7 @@
 // The parts of the tile kernels that do not depend on the type of the sums.
 #pragma once
 
+#include "backends/forest/category.h"
 #include "backends/forest/gpu/shapes.h"
 #include "backends/forest/nodes.h"
 #include "backends/forest/values.h"
@@ -14,7 +15,7 @@ FUNCTION u32 place_in_column(u32 row, u32 tile_bits) {
 
 FUNCTION u32 category_byte(f64 x, f64 lowest_category) {
   if (x != x) return CONCH_BYTE_MISSING;
-  return x >= lowest_category && x < CONCH_BYTE_UNLISTED ? (u32)(i32)x : (u32)CONCH_BYTE_UNLISTED;
+  return min_u32(conch_category_of(x, lowest_category), CONCH_BYTE_UNLISTED);
 }
 
 // One row's columns for a bundle of searches, whose heaps hold float32 if `narrow`.

@@ -55,6 +55,26 @@ __attribute__((noinline)) static byte_vector find_leaves(const int8_t *columns,
 }
 #undef DESCEND
 
+// Level by level, for all the vectors of rows, which lie `stride` bytes apart.
+static void find_oblivious_leaves(const conch_byte_lanes *lanes, const conch_byte_tree *tree,
+                                  const int8_t *columns, size_t stride, size_t vectors,
+                                  byte_vector *restrict out_places) {
+  enum { VECTORS = CONCH_BYTE_LANES_ROWS / VECTOR_SIZE };
+  byte_vector places[VECTORS] = {0};
+  for (size_t place = 1; place < (size_t)1 << tree->depth; place *= 2) {
+    size_t node = tree->first_node + place;
+    const int8_t *column =
+        columns + (size_t)lanes->columns[node] * (VECTOR_SIZE / CONCH_COLUMN_UNIT);
+    byte_vector bound = lanes->bounds[node] - (byte_vector){0};
+    UNROLL for (size_t i = 0; i < VECTORS; i++) {
+      if (i == vectors) break;
+      places[i] =
+          append_bit(places[i], greater(*(const byte_vector *)(column + i * stride), bound));
+    }
+  }
+  UNROLL for (size_t i = 0; i < VECTORS; i++) out_places[i] = places[i];
+}
+
 static void run_byte_lanes(const conch_forest_plan *plan, const conch_forest_block *block) {
   const conch_forest *forest = plan->forest;
   const conch_byte_lanes *lanes = &plan->byte_lanes;
@@ -69,7 +89,11 @@ static void run_byte_lanes(const conch_forest_plan *plan, const conch_forest_blo
   for (size_t i = 0; i < forest->tree_count; i++) {
     const conch_byte_tree *tree = &lanes->trees[i];
     fetch_ahead(&ahead);
-    for (size_t row = 0; row < rows; row += VECTOR_SIZE) {
+    if (tree->oblivious) {
+      find_oblivious_leaves(lanes, tree, columns, plan->ranks.column_count * VECTOR_SIZE,
+                            padded_rows(rows) / VECTOR_SIZE, (byte_vector *)numbers.low);
+    }
+    for (size_t row = 0; !tree->oblivious && row < rows; row += VECTOR_SIZE) {
       *(byte_vector *)(numbers.low + row) =
           find_leaves(columns + row * plan->ranks.column_count, lanes->columns + tree->first_node,
                       lanes->bounds + tree->first_node, tree->depth);

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "backends/forest/category.h"
 #include "backends/forest/fast/kernels.h"
 #include "base/memory.h"
 
@@ -35,8 +36,8 @@ INLINE uint32_t code_of(const conch_forest *forest, const conch_ranked_feature *
   if (forest->rounds_inputs) x = (float)x;
   uint32_t flags = isnan(x) ? CONCH_RANK_NAN : 0;
   if (feature->categorical) {
-    bool valid = x >= forest->lowest_category && x < 0x1p31;
-    return valid ? conch_category_rank(feature, (uint32_t)(int32_t)x) : flags;
+    uint32_t category = conch_category_of(x, forest->lowest_category);
+    return category == CONCH_NO_CATEGORY ? flags : conch_category_rank(feature, category);
   }
   // The nearest float32 nearly always ranks the same.
   uint32_t rank = search(feature, (float)x);

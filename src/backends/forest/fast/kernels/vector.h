@@ -19,10 +19,10 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "device/dialect/types.h"
 
 // For functions whose arguments must be constants where they are used.
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL CONCH_UNROLL
 
 typedef int8_t byte_vector __attribute__((vector_size(VECTOR_SIZE), may_alias));
 typedef uint8_t unsigned_byte_vector __attribute__((vector_size(VECTOR_SIZE)));

@@ -1,17 +1,17 @@
-// The kernel of fast/walk.h. Its scratch holds the rows' keys, and one row's codes. It works on a
-// tile of all the block's rows by as many trees as make MOST_CURSORS, so a tree's nodes serve every
-// row while in the cache.
+// The kernel of fast/walk.h. Its scratch holds the rows' keys, and one row's codes. It works on
+// tiles of MOST_CURSORS, which have as many rows as they can, so a tree's nodes serve every row
+// while in the cache.
 #pragma once
 
 #include "backends/forest/fast/kernels/crowns.h"
 #include "backends/forest/fast/kernels/leaves.h"
-#include "backends/forest/reference.h"
+#include "backends/forest/walk_row.h"
 
-enum { MOST_CURSORS = 512 };
+enum { MOST_CURSORS = 512, MOST_TILE_ROWS = 128 };
 
 // Cursor row * tree_count + tree is at that row's node in that tree.
 typedef struct walk_tile {
-  size_t first_tree, tree_count, row_count;
+  size_t first_tree, tree_count, first_row, row_count;
   uint32_t nodes[MOST_CURSORS];
   const uint32_t *keys[MOST_CURSORS];                        // of its row; not set for crowns
   _Alignas(VECTOR_SIZE) int8_t columns[MOST_CROWN_COLUMNS];  // only for crowns
@@ -46,17 +46,21 @@ static bool in_sparse_set(const conch_forest_plan *plan, size_t node, uint32_t s
                           uint32_t rank) {
   const conch_ranked_feature *feature = &plan->ranks.features[plan->ranks.slots[slot].owner];
   if (!rank) return false;
-  double x = rank <= feature->count ? (double)feature->categories[rank - 1] : NAN;
-  return conch_forest_goes_right(plan->forest, &plan->forest->nodes[node], x);
+  const conch_forest_node *split = &plan->forest->nodes[node];
+  if (rank > feature->count) return split->missing_right;
+  return is_in_set(plan->forest->categories, split->categories, feature->categories[rank - 1]);
 }
 
 INLINE size_t distance_to_child(const walker *w, size_t at) {
-  if (w->form != CONCH_WALK_PACKED) return ((const conch_walk_node *)w->nodes)[at].distance;
+  if (w->form == CONCH_WALK_SETS) return ((const conch_walk_node *)w->nodes)[at].distance;
+  if (w->form == CONCH_WALK_WIDE)
+    return ((const conch_wide_node *)w->nodes)[at].slot_and_distance & w->distance_mask;
   return ((const uint32_t *)w->nodes)[at] & w->distance_mask;
 }
 
 INLINE uint32_t number_of_leaf(const walker *w, size_t at) {
-  if (w->form != CONCH_WALK_PACKED) return ((const conch_walk_node *)w->nodes)[at].test;
+  if (w->form == CONCH_WALK_SETS) return ((const conch_walk_node *)w->nodes)[at].test;
+  if (w->form == CONCH_WALK_WIDE) return ((const conch_wide_node *)w->nodes)[at].test;
   return ((const uint32_t *)w->nodes)[at] >> w->rank_shift;
 }
 
@@ -77,8 +81,11 @@ INLINE size_t step(const walker *w, const uint32_t *keys, size_t at) {
     uint32_t node = ((const uint32_t *)w->nodes)[at];
     return child(at, distance, node, &keys[node >> w->slot_shift]);
   }
+  if (w->form == CONCH_WALK_WIDE) {
+    const conch_wide_node *wide = (const conch_wide_node *)w->nodes + at;
+    return child(at, distance, wide->test, &keys[wide->slot_and_distance >> w->rank_shift]);
+  }
   const conch_walk_node *node = (const conch_walk_node *)w->nodes + at;
-  if (w->form == CONCH_WALK_WIDE) return child(at, distance, node->test, &keys[node->slot]);
   if (CONCH_UNLIKELY(node->test == CONCH_WALK_SPARSE_SET)) {
     return at + distance + in_sparse_set(w->plan, at, node->slot, keys[node->slot]);
   }
@@ -107,7 +114,7 @@ INLINE uint32_t start_cursors(const walker *w, walk_tile *tile) {
     return CONCH_CROWN_DEPTH;
   }
   for (size_t row = 0, cursor = 0; row < tile->row_count; row++) {
-    const uint32_t *keys = w->keys + row * w->plan->ranks.slot_count;
+    const uint32_t *keys = w->keys + (tile->first_row + row) * w->plan->ranks.slot_count;
     for (size_t i = 0; i < tile->tree_count; i++, cursor++) {
       tile->nodes[cursor] = (uint32_t)step(w, keys, step(w, keys, roots[i]));
       tile->keys[cursor] = keys;
@@ -147,7 +154,7 @@ INLINE void walk_to_leaves(const walker *w, walk_tile *tile) {
 static void add_any_leaves(const conch_forest *forest, const walk_tile *tile,
                            const conch_forest_block *block) {
   size_t size = conch_margin_size(forest), outputs = forest->output_count;
-  for (size_t row = 0, cursor = 0; row < tile->row_count; row++) {
+  for (size_t row = tile->first_row, cursor = 0; row < tile->first_row + tile->row_count; row++) {
     void *margins = (char *)block->out_margins + row * outputs * size;
     for (size_t i = 0; i < tile->tree_count; i++) {
       const conch_forest_tree *tree = &forest->trees[tile->first_tree + i];
@@ -188,6 +195,40 @@ INLINE void add_scalar_leaves(const walker *w, const walk_tile *tile, size_t siz
   }
 }
 
+INLINE void add_vector_leaves(const walker *w, const walk_tile *tile, size_t size,
+                              void *restrict margins) {
+  const conch_walk *walk = &w->plan->walk;
+  size_t width = walk->leaf_width;
+  for (size_t row = 0, cursor = 0; row < tile->row_count; row++) {
+    for (size_t i = 0; i < tile->tree_count; i++) {
+      size_t leaf =
+          walk->first_leaves[tile->first_tree + i] + number_of_leaf(w, tile->nodes[cursor++]);
+      for (size_t k = 0; k < width; k++)
+        add_margin(margins, row * width + k, size,
+                   load_margin(walk->leaves, leaf * width + k, size));
+    }
+  }
+}
+
+INLINE void add_tabled_leaves(const walker *w, const walk_tile *tile, size_t size, char *margins) {
+  margins += tile->first_row * w->plan->forest->output_count * size;
+  if (w->plan->walk.leaf_width == 1) {
+    add_scalar_leaves(w, tile, size, margins);
+  } else {
+    add_vector_leaves(w, tile, size, margins);
+  }
+}
+
+// If the rows will touch most of a tree, it comes faster in order than as they ask for it.
+static void fetch_tree(const conch_forest_plan *plan, size_t index, size_t row_count) {
+  enum { INTO_L2 = 2, LINES_PER_ROW = 8 };
+  const conch_forest_tree *tree = &plan->forest->trees[index];
+  size_t node_size = conch_walk_node_size(plan->walk.form), size = tree->node_count * node_size;
+  if (size > row_count * LINES_PER_ROW * CONCH_ALIGNMENT) return;
+  const char *nodes = (const char *)plan->walk.nodes + tree->first_node * node_size;
+  for (size_t at = 0; at < size; at += CONCH_ALIGNMENT) __builtin_prefetch(nodes + at, 0, INTO_L2);
+}
+
 INLINE void walk_block(const conch_forest_plan *plan, const conch_forest_block *block,
                        conch_walk_form form, bool crowns) {
   const conch_forest *forest = plan->forest;
@@ -200,13 +241,13 @@ INLINE void walk_block(const conch_forest_plan *plan, const conch_forest_block *
                     block->scratch,
                     walk->slot_shift,
                     walk->rank_shift,
-                    (1u << walk->rank_shift) - 1};
+                    (uint32_t)((UINT64_C(1) << walk->rank_shift) - 1)};
   size_t size = conch_margin_size(forest), outputs = forest->output_count;
   walk_tile tile;
-  tile.row_count = crowns ? 1 : block->row_count;
-  uint32_t *keys = block->scratch, *codes = keys + tile.row_count * plan->ranks.slot_count;
+  size_t rows = crowns ? 1 : block->row_count;
+  uint32_t *keys = block->scratch, *codes = keys + rows * plan->ranks.slot_count;
   bool needs_keys = !crowns || !walk->blind_steps_suffice || walk->blind_steps > CONCH_CROWN_DEPTH;
-  for (size_t row = 0; row < tile.row_count; row++) {
+  for (size_t row = 0; row < rows; row++) {
     code_row(plan, block, row, codes);
     if (crowns) fill_row_columns(&plan->ranks, codes, tile.columns);
     if (needs_keys) fill_keys(&w, codes, keys + row * plan->ranks.slot_count);
@@ -214,16 +255,21 @@ INLINE void walk_block(const conch_forest_plan *plan, const conch_forest_block *
       store_margin(block->out_margins, row * outputs + k, size, forest->base_margins[k]);
     }
   }
-  size_t most_trees = MOST_CURSORS / tile.row_count;
+  size_t most_rows = CONCH_MIN(rows, MOST_TILE_ROWS), most_trees = MOST_CURSORS / most_rows;
+  if (rows > most_rows) most_trees = 1;
   for (tile.first_tree = 0; tile.first_tree < forest->tree_count; tile.first_tree += most_trees) {
     tile.tree_count = CONCH_MIN(most_trees, forest->tree_count - tile.first_tree);
-    walk_to_leaves(&w, &tile);
-    if (!walk->all_scalar) {
-      add_any_leaves(forest, &tile, block);
-    } else if (size == sizeof(float)) {
-      add_scalar_leaves(&w, &tile, sizeof(float), block->out_margins);
-    } else {
-      add_scalar_leaves(&w, &tile, sizeof(double), block->out_margins);
+    if (rows > most_rows) fetch_tree(plan, tile.first_tree, rows);
+    for (tile.first_row = 0; tile.first_row < rows; tile.first_row += most_rows) {
+      tile.row_count = CONCH_MIN(most_rows, rows - tile.first_row);
+      walk_to_leaves(&w, &tile);
+      if (!walk->leaf_width) {
+        add_any_leaves(forest, &tile, block);
+      } else if (size == sizeof(float)) {
+        add_tabled_leaves(&w, &tile, sizeof(float), block->out_margins);
+      } else {
+        add_tabled_leaves(&w, &tile, sizeof(double), block->out_margins);
+      }
     }
   }
 }
