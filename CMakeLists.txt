@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(conch VERSION 0.1.0 LANGUAGES C)
 
 option(CONCH_TESTS "Build the tests" ON)
+option(CONCH_PYTHON "Build the Python package" OFF)
 option(CONCH_WERROR "Treat warnings as errors" OFF)
 set(CONCH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -46,7 +47,7 @@ conch_layer(net conch_base PkgConfig::ssl PkgConfig::uv)
 conch_layer(server conch_protocol conch_net)
 conch_layer(client conch_protocol conch_net)
 conch_layer(compare conch_detector)
-conch_layer(api conch_client conch_engine conch_objects conch_trigger conch_ecal conch_forest conch_hcal
+conch_layer(api conch_client conch_engine conch_files conch_objects conch_trigger conch_ecal conch_forest conch_hcal
             conch_llm conch_onnx conch_pixel)
 conch_layer(cli conch_api conch_compare conch_detector conch_files conch_server)
 
@@ -58,6 +59,11 @@ add_library(libconch SHARED ${api_sources})
 target_link_libraries(libconch PRIVATE conch_api)
 target_link_options(libconch PRIVATE LINKER:-z,nodelete) # threads keep destructors that live in it
 set_target_properties(libconch PROPERTIES OUTPUT_NAME conch SOVERSION ${PROJECT_VERSION_MAJOR})
+
+include(cmake/install.cmake)
+if(CONCH_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(CONCH_TESTS)
   enable_testing()

@@ -4,13 +4,14 @@ VENV := $(BUILD)/venv
 SANITIZED := $(BUILD)/sanitized
 THREADS := $(BUILD)/threads
 WERROR ?= OFF
+PREFIX ?= /usr/local
 
 WITH := scripts/with-packages.sh
 INSTALL := $(WITH) scripts/install-packages.sh
 PYTEST := $(WITH) $(VENV)/bin/pytest -q -n auto --maxprocesses 8 --dist loadfile
 CONFIGURE := $(WITH) cmake -S . -G Ninja --log-level=WARNING -DCONCH_WERROR=$(WERROR)
 
-.PHONY: all run test test-full test-threads test-gpu gpu-kit soak lint bench clean libraries onnxruntime test-tools
+.PHONY: all run install dist test test-full test-threads test-gpu gpu-kit soak lint bench clean libraries onnxruntime test-tools
 .NOTPARALLEL:
 
 all: libraries onnxruntime
@@ -20,12 +21,20 @@ all: libraries onnxruntime
 run: all
 	@examples/serve.sh $(BUILD)/conch $(ARGS)
 
+install: all
+	@$(WITH) cmake --build $(BUILD) --target manual_page
+	@$(WITH) cmake --install $(BUILD) --strip --prefix $(PREFIX)
+	@test -n "$(DESTDIR)" || ldconfig 2>/dev/null || true
+
+dist: onnxruntime
+	@scripts/dist/make.sh $(BUILD)/dist $(BUILD)/onnxruntime
+
 test: test-tools
-	@$(WITH) cmake --build $(BUILD)
+	@$(WITH) cmake --build $(BUILD) --target all manual_page
 	@$(WITH) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
 	@$(PYTEST)
 
-test-full: test-threads
+test-full: test-threads dist
 	@$(INSTALL) oclgrind
 	@$(WITH) cmake --build $(BUILD) --target all benchmarks
 	@$(INSTALL) clang libclang-rt-dev
@@ -68,7 +77,8 @@ lint: test-tools
 	@$(WITH) scripts/lint.sh $(BUILD)
 
 bench: all
-	@$(WITH) cmake --build $(BUILD) --target benchmarks
+	@$(INSTALL) python3-dev && $(CONFIGURE) -B $(BUILD) -DCONCH_PYTHON=ON
+	@$(WITH) cmake --build $(BUILD) --target benchmarks conch_python
 	@CONCH_BUILD=$(abspath $(BUILD)) $(WITH) bench/run.sh $(ONLY)
 
 clean:
@@ -84,7 +94,9 @@ onnxruntime:
 	  || echo "warning: without ONNX Runtime, ONNX models will not load" >&2
 
 test-tools: libraries onnxruntime
-	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1 g++ ocl-icd-libopencl1 pocl-opencl-icd
+	@$(INSTALL) libcmocka-dev libsimde-dev libgomp1 g++ ocl-icd-libopencl1 pocl-opencl-icd \
+	  curl haproxy python3-dev
 	@$(INSTALL) chromium || echo "warning: without Chromium, the test of the report in a browser is skipped" >&2
 	@$(WITH) scripts/make-venv.sh $(VENV) tests/requirements.txt
-	@$(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=ON
+	@$(CONFIGURE) -B $(BUILD) -DCONCH_TESTS=ON -DCONCH_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python

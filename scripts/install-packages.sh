@@ -14,7 +14,7 @@ is_present() {
   case $1 in
     gcc) has_program cc ;;
     libc6-dev) has_header stdio.h ;;
-    clang | clang-format | clang-tidy | cmake | oclgrind | pkg-config | python3 | wrk)
+    clang | clang-format | clang-tidy | cmake | curl | haproxy | oclgrind | pkg-config | python3 | wrk)
       has_program "$1"
       ;;
     g++) has_program c++ ;;
@@ -27,6 +27,10 @@ is_present() {
       compgen -G "$root/usr/share/python-wheels/pip-*" >/dev/null ||
         compgen -G '/usr/share/python-wheels/pip-*' >/dev/null ||
         python3 -c 'import ensurepip' 2>/dev/null
+      ;;
+    python3-dev)
+      [[ -e $deps/unpacked/$1 ]] || "${PYTHON:-python3}" -c 'import os, sys, sysconfig
+sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/dev/null
       ;;
     libcmocka-dev) has_library cmocka ;;
     libexpat1-dev) has_library expat ;;

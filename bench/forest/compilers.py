@@ -71,7 +71,7 @@ def tl2cgen(model: Model) -> Contender:
 
         folder.mkdir(exist_ok=True)
         loaded, counts = load_in_treelite(model), folder / "counts.json"
-        rows = compiler.DMatrix(model.rows(10_000, seed=0), dtype=loaded.input_type)
+        rows = compiler.DMatrix(model.rows(10_000, seed=0).astype(loaded.input_type))
         compiler.annotate_branch(loaded, rows, counts)
         options = {"quantize": 1, "annotate_in": str(counts), "parallel_comp": 32}
         compiler.generate_c_code(loaded, folder, options)

@@ -128,7 +128,7 @@ static conch_status fill_request(const call *self, conch_request *request) {
 
 static void note_place(conch_work *work, const conch_origin *origin) {
   conch_status unknown = conch_device_kind_parse(conch_text_of(origin->device), &work->ran_on);
-  if (origin->remote)
+  if (origin->server)
     work->ran_elsewhere =
         conch_place_names[unknown ? CONCH_PLACE_REMOTE : CONCH_PLACE_REMOTE_CPU + work->ran_on];
   conch_status_free(unknown);

@@ -3,6 +3,7 @@
 #include "base/blocks.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -35,6 +36,7 @@ typedef struct block_list {
 
 typedef struct thread_cache {
   block_list lists[LARGEST_LOCAL_SHIFT + 1];
+  unsigned trims_seen;
   bool flushed_at_exit;
 } thread_cache;
 
@@ -47,6 +49,22 @@ static struct {
   pthread_once_t once;
   pthread_key_t exit_key;
 } shared = {.mutex = PTHREAD_MUTEX_INITIALIZER, .once = PTHREAD_ONCE_INIT};
+
+// Each trim makes the threads give up what they hold, or a rare burst would stay with them for
+// ever.
+static _Alignas(CONCH_ALIGNMENT) atomic_uint trims;
+
+static void lock_shared(void) {
+  pthread_mutex_lock(&shared.mutex);
+}
+
+static void unlock_shared(void) {
+  pthread_mutex_unlock(&shared.mutex);
+}
+
+__attribute__((constructor)) static void keep_usable_after_fork(void) {
+  pthread_atfork(lock_shared, unlock_shared, unlock_shared);
+}
 
 static int shift_for(size_t size) {
   return size <= (1u << SMALLEST_SHIFT) ? SMALLEST_SHIFT : 64 - __builtin_clzll(size - 1);
@@ -129,6 +147,7 @@ static bool drop_stale(int shift, int64_t before) {
 void conch_blocks_trim(int64_t idle_time) {
   int64_t before = coarse_now() - idle_time;
   bool freed = false;
+  atomic_fetch_add_explicit(&trims, 1, memory_order_relaxed);
   for (int shift = SMALLEST_SHIFT; shift <= LARGEST_SHIFT; shift++)
     freed |= drop_stale(shift, before);
   if (freed) conch_memory_trim();
@@ -176,6 +195,11 @@ void conch_block_release(void *block, size_t size) {
              local.lists[shift].count << shift >= LOCAL_BYTES_PER_SIZE) {
     give_shared(block, shift);
   } else {
+    unsigned trims_now = atomic_load_explicit(&trims, memory_order_relaxed);
+    if (CONCH_UNLIKELY(local.trims_seen != trims_now)) {
+      local.trims_seen = trims_now;
+      flush_thread_cache(&local);
+    }
     if (CONCH_UNLIKELY(!local.flushed_at_exit)) {
       pthread_once(&shared.once, create_exit_key);
       local.flushed_at_exit = pthread_setspecific(shared.exit_key, &local) == 0;

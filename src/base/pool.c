@@ -31,13 +31,19 @@ conch_status conch_pool_create(size_t threads, conch_pool **out_pool) {
   return CONCH_OK;
 }
 
-void conch_pool_destroy(conch_pool *pool) {
-  if (!pool) return;
+void conch_pool_rest(conch_pool *pool) {
   pthread_mutex_lock(&pool->mutex);
   pool->stopping = true;
   pthread_cond_broadcast(&pool->task_queued);
   pthread_mutex_unlock(&pool->mutex);
   for (size_t i = 0; i < pool->started; i++) pthread_join(pool->threads[i], NULL);
+  pool->started = 0;
+  pool->stopping = false;
+}
+
+void conch_pool_destroy(conch_pool *pool) {
+  if (!pool) return;
+  conch_pool_rest(pool);
   pthread_cond_destroy(&pool->helper_done);
   pthread_cond_destroy(&pool->task_queued);
   pthread_mutex_destroy(&pool->mutex);

@@ -20,6 +20,9 @@ typedef struct conch_task {
 conch_status conch_pool_create(size_t threads, conch_pool **out_pool);
 // Runs what is queued first.
 void conch_pool_destroy(conch_pool *pool);
+// Runs what is queued and ends the threads, which start again on need. No other thread may use the
+// pool meanwhile, except its own.
+void conch_pool_rest(conch_pool *pool);
 size_t conch_pool_size(const conch_pool *pool);
 
 // Tasks start in order. If the system refuses even one thread, the caller runs the task.

@@ -25,13 +25,18 @@ conch_status conch_timers_create(conch_timers **out_timers) {
   return CONCH_OK;
 }
 
-void conch_timers_destroy(conch_timers *timers) {
-  if (!timers) return;
+void conch_timers_rest(conch_timers *timers) {
   pthread_mutex_lock(&timers->mutex);
   timers->stopping = true;
   pthread_cond_signal(&timers->changed);
   pthread_mutex_unlock(&timers->mutex);
   if (timers->started) pthread_join(timers->thread, NULL);
+  timers->started = timers->stopping = false;
+}
+
+void conch_timers_destroy(conch_timers *timers) {
+  if (!timers) return;
+  conch_timers_rest(timers);
   pthread_cond_destroy(&timers->fired);
   pthread_cond_destroy(&timers->changed);
   pthread_mutex_destroy(&timers->mutex);

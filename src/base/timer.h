@@ -21,6 +21,8 @@ typedef struct conch_timer {
 conch_status conch_timers_create(conch_timers **out_timers);
 // No timer may be set.
 void conch_timers_destroy(conch_timers *timers);
+// Ends the thread. Timers that are set wait until the next is, which starts it again.
+void conch_timers_rest(conch_timers *timers);
 
 // Sets or moves a timer. It fails only if the thread cannot be started.
 conch_status conch_timer_set(conch_timers *timers, conch_timer *timer, int64_t due);

@@ -38,6 +38,10 @@ static int run_command(int argc, char **argv, const conch_backend *const *backen
     if (!strcmp(argv[0], commands[i].name)) return commands[i].run(argc, argv, backends);
     names[i] = commands[i].name;
   }
+  if (!strcmp(argv[0], "dataset")) {
+    return conch_cli_report(conch_invalid(
+        "`conch dataset` comes with the Python package, conch-inference, and its extra `dask`"));
+  }
   const char *meant = conch_flags_suggest(conch_text_of(argv[0]), names, CONCH_COUNT_OF(names));
   return conch_cli_report(
       meant ? conch_invalid("unknown command '%s'; did you mean %s?", argv[0], meant)

@@ -5,10 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "api/load_options.h"
 #include "codec/json_writer.h"
 #include "model/trigger_terms.h"
-
-enum { MOST_THREADS = 4096 };
 
 static void print_line(void *context, conch_log_level level, const char *file, int line,
                        const char *message) {
@@ -46,58 +45,16 @@ conch_status conch_cli_show_config(const conch_model_config *config) {
   return status;
 }
 
-static conch_status parse_threads(void *context, const char *value) {
-  conch_common_options *options = context;
-  int64_t threads;
-  CONCH_TRY(conch_flags_parse_integer(value, 1, MOST_THREADS, &threads));
-  options->engine.threads = (size_t)threads;
-  return CONCH_OK;
-}
-
-static conch_status parse_device(void *context, const char *value) {
-  conch_common_options *options = context;
-  options->engine.device_chosen = true;
-  return conch_device_kind_parse(conch_text_of(value), &options->engine.device);
-}
-
-static conch_status add_setting(conch_arena *arena, conch_setting setting,
-                                const conch_setting **settings, size_t *count) {
-  conch_setting *grown = conch_arena_extend(arena, (void *)*settings, *count, sizeof(setting));
-  if (!grown) return conch_out_of_memory();
-  grown[(*count)++] = setting;
-  *settings = grown;
-  return CONCH_OK;
-}
-
-static conch_status parse_setting(void *context, const char *value) {
-  conch_common_options *options = context;
-  const char *equals = strchr(value, '=');
-  if (!equals || equals == value) return conch_invalid("'%s' is not KEY=VALUE", value);
-  conch_setting setting = {{value, (size_t)(equals - value)}, conch_text_of(equals + 1)};
-  return add_setting(options->arena, setting, &options->engine.settings,
-                     &options->engine.setting_count);
-}
-
-static conch_status parse_modifiers(void *context, const char *value) {
-  conch_common_options *options = context;
-  conch_engine_options *engine = &options->engine;
-  conch_text list = conch_text_of(value);
-  do {
-    conch_text *all = conch_arena_extend(options->arena, (void *)engine->modifiers,
-                                         engine->modifier_count, sizeof(*all));
-    if (!all) return conch_out_of_memory();
-    all[engine->modifier_count++] = conch_text_trim(conch_text_cut(&list, ','));
-    engine->modifiers = all;
-  } while (list.size);
-  return CONCH_OK;
-}
-
-static conch_status parse_onnxruntime(void *context, const char *value) {
-  conch_common_options *options = context;
-  conch_setting setting = {CONCH_TEXT("onnxruntime.library"), conch_text_of(value)};
-  return add_setting(options->arena, setting, &options->engine.backend_settings,
-                     &options->engine.backend_setting_count);
-}
+#define PARSER(key)                                                                            \
+  static conch_status parse_##key(void *context, const char *value) {                          \
+    conch_common_options *options = context;                                                   \
+    return conch_load_option_apply(&options->engine, options->arena, CONCH_TEXT(#key), value); \
+  }
+PARSER(threads)
+PARSER(device)
+PARSER(set)
+PARSER(modifier)
+PARSER(onnxruntime)
 
 void conch_common_options_init(conch_common_options *options, const conch_backend *const *backends,
                                conch_arena *arena) {
@@ -110,10 +67,10 @@ void conch_common_options_init(conch_common_options *options, const conch_backen
                  "Run every model, or a menu's offloaded ones, on cpu, opencl or cuda.",
                  .parse = parse_device, .context = options},
                 {"set", "KEY=VALUE", "Override a parameter of the model's config. Repeatable.",
-                 .parse = parse_setting, .context = options},
+                 .parse = parse_set, .context = options},
                 {"modifier", "NAME",
                  "Apply one of a trigger menu's modifiers, such as gpu. Repeatable.",
-                 .parse = parse_modifiers, .context = options},
+                 .parse = parse_modifier, .context = options},
                 {"show-config", NULL, "Print the menu or the config as it would run, and stop.",
                  .boolean = &options->show_config},
                 {"onnxruntime", "PATH", "ONNX Runtime's library, or its folder.",

@@ -1,5 +1,6 @@
 #include "cli/target.h"
 
+#include "api/load_options.h"
 #include "base/cpu.h"
 #include "base/file.h"
 #include "model/feature_names.h"
@@ -64,21 +65,6 @@ void conch_target_init(conch_target *target, const conch_backend *const *backend
   conch_event_choice_init(&target->choice, &target->arena);
 }
 
-static conch_status find_model(conch_target *target, const char *model) {
-  if (!target->repositories.count) {
-    if (conch_path_exists(model) || strpbrk(model, "/.")) {
-      return conch_engine_load_path(target->engine, model, &target->model);
-    }
-    return conch_fail(CONCH_NOT_FOUND,
-                      "%s: no such file or folder; a model's name needs --model-repository", model);
-  }
-  for (size_t i = 0; i < target->repositories.count; i++) {
-    CONCH_TRY(conch_engine_add_repository(target->engine, target->repositories.items[i]));
-  }
-  CONCH_TRY(conch_engine_load(target->engine, conch_text_of(model)));
-  return conch_engine_find(target->engine, conch_text_of(model), 0, &target->model);
-}
-
 static conch_feeding choose_feeding(const conch_model_config *config) {
   if (config->max_batch_size) return CONCH_FEED_BATCHES;
   for (size_t i = 0; i < config->input_count; i++) {
@@ -93,30 +79,11 @@ static conch_tensor_spec describe(const conch_target *target, conch_text name, c
   return (conch_tensor_spec){name, type, rank - entry_axis, entry_axis ? dims + 1 : dims};
 }
 
-// A trigger's products come besides its decisions, and its modules' records are for the tally.
-static conch_status choose_outputs(conch_target *target, size_t **out_chosen, size_t *out_count) {
-  const conch_model_config *config = target->config;
-  // Not Event_*, which would run each producer that has a tensor of that name.
-  static const char always[] =
-      "Event_run,Event_lumi,Event_number,Event_time," CONCH_TRIGGER_RESULTS;
-  const char *list = target->output_list;
-  bool is_trigger = conch_config_get_menu(config, CONCH_TRIGGER_PATHS, &(conch_text){0});
-  if (is_trigger && list && !(list = conch_arena_printf(&target->arena, "%s,%s", list, always)))
-    return conch_out_of_memory();
-  CONCH_TRY(conch_outputs_choose(config, list, &target->arena, out_chosen, out_count));
-  size_t kept = 0;
-  for (size_t i = 0; i < *out_count; i++) {
-    if (!is_trigger || !conch_text_starts_with(config->output[(*out_chosen)[i]].name, "_"))
-      (*out_chosen)[kept++] = (*out_chosen)[i];
-  }
-  *out_count = kept;
-  return CONCH_OK;
-}
-
 static conch_status describe_outputs(conch_target *target, const conch_model_config *config,
                                      bool ragged_model) {
   size_t *chosen = NULL, count = 0;
-  CONCH_TRY(choose_outputs(target, &chosen, &count));
+  CONCH_TRY(
+      conch_outputs_choose_for_user(config, target->output_list, &target->arena, &chosen, &count));
   conch_wanted_output *wanted = CONCH_ARENA_NEW(&target->arena, conch_wanted_output, count);
   target->outputs = CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, count);
   if (!wanted || !target->outputs) return conch_out_of_memory();
@@ -205,10 +172,14 @@ static conch_status load_here(conch_target *target, const char *model) {
     return conch_invalid(
         "--server-header, --root-cert, --client-cert and --client-key need --server");
   }
+  if (!target->repositories.count && !conch_path_exists(model) && !strpbrk(model, "/.")) {
+    return conch_fail(CONCH_NOT_FOUND,
+                      "%s: no such file or folder; a model's name needs --model-repository", model);
+  }
   target->common.engine.wanted_outputs = target->output_list;
   CONCH_TRY(conch_engine_create(&target->common.engine, &target->engine));
-  CONCH_TRY(find_model(target, model));
-  return conch_engine_check_modifiers(target->engine);
+  return conch_load_by_path_or_name(target->engine, model, target->repositories.items,
+                                    target->repositories.count, &target->model);
 }
 
 conch_status conch_target_load(conch_target *target, const char *model) {
@@ -261,13 +232,7 @@ int64_t conch_target_entries_from(const conch_target *target, const conch_file_b
     if (!conch_column_is_ragged(column) || spec->ragged || target->feeding == CONCH_FEED_WHOLE) {
       continue;
     }
-    const int64_t *shape = conch_column_entry_shape(column, first);
-    int64_t alike = 1;
-    while (alike < count && !memcmp(shape, conch_column_entry_shape(column, first + alike),
-                                    (column->rank - 1) * sizeof(*shape))) {
-      alike++;
-    }
-    count = alike;
+    count = conch_column_count_alike(column, first, count);
   }
   return count;
 }

@@ -1,5 +1,7 @@
 #include "client/relay.h"
 
+#include <unistd.h>
+
 #include "client/call.h"
 #include "codec/number.h"
 
@@ -11,6 +13,7 @@ typedef struct caller {
 struct conch_relay {
   conch_arena arena;
   const conch_client *first;
+  pid_t process;  // a child shares its sockets, and so must leave them alone
 
   pthread_mutex_t mutex;
   conch_list idle;
@@ -45,6 +48,7 @@ conch_status conch_relay_open(const conch_settings *settings, const char *model,
     conch_arena_destroy_owner(relay);
     return status;
   }
+  relay->process = getpid();
   pthread_mutex_init(&relay->mutex, NULL);
   conch_list_append(&relay->idle, &first->link);
   relay->origin.model = first->batch->client->model;
@@ -53,7 +57,7 @@ conch_status conch_relay_open(const conch_settings *settings, const char *model,
 }
 
 void conch_relay_close(conch_relay *relay) {
-  if (!relay) return;
+  if (!relay || relay->process != getpid()) return;
   for (conch_link *link; (link = conch_list_pop(&relay->idle));) {
     conch_batch *batch = CONCH_CONTAINER_OF(link, caller, link)->batch;
     conch_client *client = batch->client;
@@ -175,7 +179,11 @@ static conch_status fill_response(conch_relay *relay, conch_batch *batch,
   response->origin = relay->origin;
   pthread_mutex_unlock(&relay->mutex);
   CONCH_TRY(status);
-  response->origin.remote = strcmp(batch->part_at[0]->origin[CONCH_ORIGIN_SERVER], "fallback") != 0;
+  const char *server = batch->part_at[0]->origin[CONCH_ORIGIN_SERVER];
+  if (strcmp(server, "fallback") != 0) {
+    response->origin.server = conch_arena_copy_text(&response->arena, conch_text_of(server)).data;
+    if (!response->origin.server) return conch_out_of_memory();
+  }
   const char *device = batch->part_at[0]->origin[CONCH_ORIGIN_DEVICE];
   response->origin.device =
       device ? conch_arena_copy_text(&response->arena, conch_text_of(device)).data : NULL;
@@ -239,6 +247,9 @@ static conch_status find_caller(conch_relay *relay, const conch_request *request
 conch_status conch_relay_infer(conch_relay *relay, conch_request *request,
                                conch_response **out_response) {
   *out_response = NULL;
+  if (relay->process != getpid()) {
+    return conch_fail(CONCH_UNAVAILABLE, "this client was made before a fork; make a new one");
+  }
   caller *self;
   CONCH_TRY(find_caller(relay, request, &self));
   conch_status status = infer(relay, self->batch, request, out_response);

@@ -174,6 +174,31 @@ static void put_parameters(describer *self) {
   end_part(self, false);
 }
 
+static conch_status list_hashes(const conch_model *model, conch_bytes *out) {
+  conch_bytes_printf(out, "%s ", model->origin.hash ? model->origin.hash : "");
+  for (const conch_model *needed = model->newest_dependency; needed; needed = needed->older_sibling)
+    CONCH_TRY(list_hashes(needed, out));
+  const conch_config_ensemble_scheduling *ensemble = model->config->ensemble_scheduling;
+  for (size_t i = 0; ensemble && i < ensemble->step_count; i++) {
+    conch_model *step;
+    CONCH_TRY(conch_engine_find(model->runtime->engine, ensemble->step[i].model_name,
+                                CONCH_MAX(ensemble->step[i].model_version, 0), &step));
+    conch_status status = list_hashes(step, out);
+    conch_model_release(step);
+    CONCH_TRY(status);
+  }
+  return conch_bytes_status(out);
+}
+
+// It covers the models that this one needs too.
+static conch_status put_total_hash(describer *self) {
+  conch_bytes hashes = {0};
+  conch_status status = list_hashes(self->model, &hashes);
+  if (!status) put_string(self, "total_hash", conch_hash_text(conch_bytes_text(&hashes)).hex);
+  conch_bytes_clear(&hashes);
+  return status;
+}
+
 static conch_status put_model(describer *self) {
   const conch_model *model = self->model;
   const conch_model_config *config = model->config;
@@ -185,6 +210,7 @@ static conch_status put_model(describer *self) {
   put_text(self, CONCH_TEXT("backend"), config->backend.size ? config->backend : config->platform);
   put_count(self, "bytes", (int64_t)model->hash.bytes);
   put_string(self, "hash", model->origin.hash);
+  if (!self->text) CONCH_TRY(put_total_hash(self));
   put_string(self, "device", model->origin.device);
   put_string(self, "cpu_level", conch_cpu_level_name(level));
   put_count(self, "instances", (int64_t)model->instance_count);

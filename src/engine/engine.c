@@ -98,6 +98,11 @@ void conch_engine_destroy(conch_engine *engine) {
   conch_free(engine);
 }
 
+void conch_engine_rest(conch_engine *engine) {
+  conch_timers_rest(engine->runtime.timers);
+  conch_pool_rest(engine->runtime.host.pool);
+}
+
 conch_pool *conch_engine_pool(conch_engine *engine) {
   return engine->runtime.host.pool;
 }

@@ -62,6 +62,9 @@ void conch_engine_stop(conch_engine *engine);
 // Stops, then waits until every model, request and response has been released.
 void conch_engine_destroy(conch_engine *engine);
 
+// Ends the engine's threads, which start again on need. No request may be under way.
+void conch_engine_rest(conch_engine *engine);
+
 conch_pool *conch_engine_pool(conch_engine *engine);
 const conch_logger *conch_engine_logger(const conch_engine *engine);
 

@@ -28,7 +28,6 @@ static conch_status refuse_foreign(conch_text head) {
   static const struct {
     const char *magic, *kind;
   } foreign[] = {
-      {"PAR1\x15", "a Parquet file"},
       {"ARROW1", "an Arrow file"},
       {"\x89HDF", "an HDF5 file"},
       {"\xd0\xcf\x11\xe0", "an Excel workbook"},
@@ -38,6 +37,13 @@ static conch_status refuse_foreign(conch_text head) {
       {"\3757zXZ", "packed with xz"},
       {"\x28\xb5\x2f\xfd", "packed with zstd"},
   };
+  bool is_root = head.size > 4 && !memcmp(head.data, "root", sizeof("root"));
+  if (is_root || conch_text_starts_with(head, "PAR1\x15")) {
+    return conch_fail(CONCH_UNSUPPORTED,
+                      "is a %s file, which the `conch` of the Python package reads if its name "
+                      "ends in .%s",
+                      is_root ? "ROOT" : "Parquet", is_root ? "root" : "parquet");
+  }
   for (size_t i = 0; i < CONCH_COUNT_OF(foreign); i++) {
     if (!conch_text_starts_with(head, foreign[i].magic)) continue;
     return conch_fail(CONCH_UNSUPPORTED, "is %s; conch reads .npy, .npz, CSV and JSON",

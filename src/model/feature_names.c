@@ -7,6 +7,10 @@
 
 conch_status conch_feature_names_publish(const conch_model_traits *traits,
                                          conch_model_config *config, conch_arena *arena) {
+  if (traits->category_names.size) {
+    CONCH_TRY(conch_config_set_parameter(config, arena, CONCH_TEXT("conch_category_names"),
+                                         traits->category_names));
+  }
   if (!traits->feature_name_count) return CONCH_OK;
   conch_bytes text = {0};
   conch_json_writer json = {.out = &text};

@@ -4,7 +4,7 @@
 
 #include "model/backend.h"
 
-// Does nothing for a model without names.
+// The names of its categories too, if it has them. Does nothing for a model without either.
 conch_status conch_feature_names_publish(const conch_model_traits *traits,
                                          conch_model_config *config, conch_arena *arena);
 // The names may point into the config.

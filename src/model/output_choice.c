@@ -1,5 +1,7 @@
 #include "model/output_choice.h"
 
+#include "model/trigger_terms.h"
+
 bool conch_name_fits(conch_text name, conch_text pattern) {
   if (conch_text_ends_with(pattern, "*")) {
     pattern.size--;
@@ -41,5 +43,24 @@ conch_status conch_outputs_choose(const conch_model_config *config, const char *
   for (size_t i = 0; i < config->output_count; i++) {
     if (all || chosen[i]) chosen[(*out_count)++] = i;
   }
+  return CONCH_OK;
+}
+
+conch_status conch_outputs_choose_for_user(const conch_model_config *config, const char *list,
+                                           conch_arena *arena, size_t **out_chosen,
+                                           size_t *out_count) {
+  // Not Event_*, which would run each producer that has a tensor of that name.
+  static const char always[] =
+      "Event_run,Event_lumi,Event_number,Event_time," CONCH_TRIGGER_RESULTS;
+  bool is_trigger = conch_config_get_menu(config, CONCH_TRIGGER_PATHS, &(conch_text){0});
+  if (is_trigger && list && !(list = conch_arena_printf(arena, "%s,%s", list, always)))
+    return conch_out_of_memory();
+  CONCH_TRY(conch_outputs_choose(config, list, arena, out_chosen, out_count));
+  size_t kept = 0;
+  for (size_t i = 0; i < *out_count; i++) {
+    if (!is_trigger || !conch_text_starts_with(config->output[(*out_chosen)[i]].name, "_"))
+      (*out_chosen)[kept++] = (*out_chosen)[i];
+  }
+  *out_count = kept;
   return CONCH_OK;
 }

@@ -14,3 +14,7 @@ bool conch_name_fits(conch_text name, conch_text pattern);
 // default ones, or else all. An item of the list that matches nothing is an error.
 conch_status conch_outputs_choose(const conch_model_config *config, const char *list,
                                   conch_arena *arena, size_t **out_chosen, size_t *out_count);
+// The same, but a trigger's products come besides its decisions, and without its modules' records.
+conch_status conch_outputs_choose_for_user(const conch_model_config *config, const char *list,
+                                           conch_arena *arena, size_t **out_chosen,
+                                           size_t *out_count);

@@ -65,7 +65,7 @@ typedef struct conch_origin {
   int64_t version;
   const char *hash;    // of the model's files, in hexadecimal
   const char *device;  // the one that ran; NULL if none did
-  bool remote;         // a server answered, not this process
+  const char *server;  // the URL of the one that answered; NULL if this process did
 } conch_origin;
 
 // How the engine hears of a change to a request that it holds.

@@ -1,7 +1,9 @@
 #include "net/tls_context.h"
 
 #include <openssl/err.h>
+#include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -51,13 +53,27 @@ static conch_status load_identity(SSL_CTX *ssl, const conch_tls_files *files) {
   return CONCH_OK;
 }
 
+// An OpenSSL that travels with conch looks for the roots where it was built.
+static int load_system_roots(SSL_CTX *ssl) {
+  static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                        "/etc/pki/tls/certs/ca-bundle.crt",
+                                        "/etc/ssl/ca-bundle.pem"};
+  bool told = secure_getenv(X509_get_default_cert_file_env()) ||
+              secure_getenv(X509_get_default_cert_dir_env());
+  if (!told && access(X509_get_default_cert_dir(), R_OK)) {
+    for (size_t i = 0; i < CONCH_COUNT_OF(bundles); i++) {
+      if (!access(bundles[i], R_OK)) return SSL_CTX_load_verify_locations(ssl, bundles[i], NULL);
+    }
+  }
+  return SSL_CTX_set_default_verify_paths(ssl);
+}
+
 static conch_status load_roots(SSL_CTX *ssl, const char *roots, bool client) {
   if (!roots && !client) return CONCH_OK;
   SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
   // An intermediate certificate that was named as a root is trusted as one.
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(ssl), X509_V_FLAG_PARTIAL_CHAIN);
-  int loaded = roots ? SSL_CTX_load_verify_locations(ssl, roots, NULL)
-                     : SSL_CTX_set_default_verify_paths(ssl);
+  int loaded = roots ? SSL_CTX_load_verify_locations(ssl, roots, NULL) : load_system_roots(ssl);
   if (loaded == 1) return CONCH_OK;
   return unusable(roots ? roots : "the system's store", "PEM root certificates");
 }

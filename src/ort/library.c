@@ -88,8 +88,8 @@ static conch_status load(const char *path, void **out_handle) {
   if (path) return conch_fail(CONCH_UNAVAILABLE, "cannot open ONNX Runtime: %s", dlerror());
   return conch_fail(CONCH_UNAVAILABLE,
                     "ONNX models need ONNX Runtime: run `make` in conch's folder, or `pip install "
-                    "onnxruntime` and name that package's folder with --onnxruntime or "
-                    "CONCH_ONNXRUNTIME (%s)",
+                    "onnxruntime` and, unless conch is installed beside it, name that package's "
+                    "folder with --onnxruntime or CONCH_ONNXRUNTIME (%s)",
                     dlerror());
 }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 
@@ -34,10 +35,18 @@ static conch_status search_package(const char *package, conch_arena *arena, cons
   return CONCH_OK;
 }
 
+// In its folder, and then in the one above, which is an installation's prefix or Python's folder of
+// packages. But anyone could have put a library into one such as /tmp.
 static conch_status search_beside(const char *file, conch_arena *arena, const char **out_path) {
   char real[PATH_MAX];
   if (*out_path || !file || !realpath(file, real)) return CONCH_OK;
   *strrchr(real, '/') = '\0';
+  CONCH_TRY(search_package(conch_arena_printf(arena, "%s/onnxruntime", real), arena, out_path));
+  char *slash = strrchr(real, '/');
+  if (slash) *slash = '\0';
+  struct stat above;
+  if (!slash || stat(real, &above) || above.st_mode & S_IWOTH) return CONCH_OK;
+  CONCH_TRY(search_package(conch_arena_printf(arena, "%s/lib/conch", real), arena, out_path));
   return search_package(conch_arena_printf(arena, "%s/onnxruntime", real), arena, out_path);
 }
 

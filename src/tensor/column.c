@@ -127,6 +127,16 @@ static void summarise_entries(conch_column *column, int64_t *shape) {
   if (!ragged) column->offsets = column->entry_shapes = NULL;
 }
 
+int64_t conch_column_count_alike(const conch_column *column, int64_t first, int64_t most) {
+  const int64_t *shape = conch_column_entry_shape(column, first);
+  int64_t alike = 1;
+  while (alike < most && !memcmp(shape, conch_column_entry_shape(column, first + alike),
+                                 (column->rank - 1) * sizeof(*shape))) {
+    alike++;
+  }
+  return alike;
+}
+
 conch_status conch_column_slice(const conch_column *column, int64_t first, int64_t count,
                                 conch_arena *arena, conch_column *out_slice) {
   conch_column slice = *column;

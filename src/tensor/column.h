@@ -58,6 +58,9 @@ conch_status conch_column_check(const conch_column *column);
 // Whether the two could be joined and stay rectangular.
 bool conch_column_entries_alike(const conch_column *a, const conch_column *b);
 
+// How many entries from `first` of a ragged column have that one's shape, up to `most`.
+int64_t conch_column_count_alike(const conch_column *column, int64_t first, int64_t most);
+
 // A view of `count` entries from `first`, rectangular if they agree. BYTES must be on the host.
 conch_status conch_column_slice(const conch_column *column, int64_t first, int64_t count,
                                 conch_arena *arena, conch_column *out_slice);

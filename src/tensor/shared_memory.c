@@ -1,21 +1,26 @@
 #include "tensor/shared_memory.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "tensor/fault_guard.h"
 
 #define OUR_PREFIX "conch-"
+// Marks an object whose maker holds a lock on it for as long as it lives.
+#define OUR_MODE (S_ISVTX | S_IRUSR | S_IWUSR)
 
 typedef struct mapped {
   conch_buffer buffer;
@@ -87,7 +92,7 @@ conch_status conch_shared_memory_draw_key(char out_key[CONCH_SHARED_KEY_ROOM]) {
 static conch_status make_object(mapped *self, size_t size) {
   self->name[0] = '/';
   CONCH_TRY(conch_shared_memory_draw_key(self->name + 1));
-  self->file = shm_open(self->name, O_RDWR | O_CREAT | O_EXCL, 0600);
+  self->file = shm_open(self->name, O_RDWR | O_CREAT | O_EXCL, OUR_MODE);
   if (self->file < 0) return conch_fail_errno(errno, "cannot make shared memory");
   self->linked = true;
   if (flock(self->file, LOCK_EX | LOCK_NB))
@@ -98,7 +103,33 @@ static conch_status make_object(mapped *self, size_t size) {
   return map(self, 0, size);
 }
 
+static bool is_orphan(int file, const struct stat *facts) {
+  if ((facts->st_mode & ALLPERMS) != OUR_MODE || flock(file, LOCK_SH | LOCK_NB)) return false;
+  flock(file, LOCK_UN);
+  return true;
+}
+
+// Of clients that were killed before a server heard of their regions.
+static void remove_orphans(void) {
+  enum { SECONDS_TO_TAKE_THE_LOCK = 60 };
+  DIR *folder = opendir("/dev/shm");
+  if (!folder) return;
+  for (const struct dirent *entry; (entry = readdir(folder));) {
+    if (!conch_text_starts_with(conch_text_of(entry->d_name), OUR_PREFIX)) continue;
+    int file = openat(dirfd(folder), entry->d_name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    if (file < 0) continue;
+    struct stat facts;
+    if (!fstat(file, &facts) && facts.st_uid == geteuid() &&
+        facts.st_mtime < time(NULL) - SECONDS_TO_TAKE_THE_LOCK && is_orphan(file, &facts))
+      unlinkat(dirfd(folder), entry->d_name, 0);
+    close(file);
+  }
+  closedir(folder);
+}
+
 conch_status conch_shared_memory_create(size_t size, conch_buffer **out_region) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, remove_orphans);
   mapped *self = create_region();
   if (!self) return conch_out_of_memory();
   return hand_over(self, make_object(self, size), out_region);
@@ -132,7 +163,10 @@ static conch_status open_object(mapped *self, conch_text key, uint64_t offset, u
                          self->name, available, size, offset);
   }
   CONCH_TRY(map(self, offset, size));
-  if (!conch_text_starts_with(key, OUR_PREFIX) || conch_shared_memory_is_abandoned(&self->buffer)) {
+  bool watched =
+      conch_text_starts_with(key, OUR_PREFIX) &&
+      ((facts.st_mode & ALLPERMS) == OUR_MODE || !conch_shared_memory_is_abandoned(&self->buffer));
+  if (!watched) {
     close(self->file);  // no one holds a lock, so its end can never be seen
     self->file = -1;
   } else if (!leaves_descriptors_for_others(self->file)) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -41,6 +42,37 @@ TEST(both_sides_see_the_same_bytes_until_the_maker_goes) {
   assert_true(conch_shared_memory_is_abandoned(opened));
   assert_false(conch_shared_memory_is_broken(opened));
   conch_buffer_release(opened);
+}
+
+// It leaves the key behind, and that in `out_key`.
+static void make_and_die(char out_key[CONCH_SHARED_KEY_ROOM]) {
+  int ends[2];
+  require(pipe(ends) == 0);
+  if (!fork()) {
+    conch_buffer *made;
+    _exit(conch_shared_memory_create(SIZE, &made) ||
+          write(ends[1], key_of(made).data, key_of(made).size + 1) < 0);
+  }
+  close(ends[1]);
+  require(wait(NULL) > 0 && read(ends[0], out_key, CONCH_SHARED_KEY_ROOM) > 0);
+  close(ends[0]);
+}
+
+// First, since a process looks for orphans only when it makes its first region.
+TEST(a_dead_makers_region_is_abandoned_and_later_removed) {
+  char key[CONCH_SHARED_KEY_ROOM];
+  make_and_die(key);
+  conch_buffer *opened, *made;
+  assert_ok(conch_shared_memory_open(conch_text_of(key), 0, SIZE, &opened));
+  assert_true(conch_shared_memory_is_abandoned(opened));
+  conch_buffer_release(opened);
+
+  int file = shm_open(key, O_RDWR, 0);
+  require(file >= 0 && futimens(file, (struct timespec[]){{1}, {1}}) == 0);
+  close(file);
+  assert_ok(conch_shared_memory_create(SIZE, &made));
+  conch_buffer_release(made);
+  assert_int_equal(shm_unlink(key), -1);
 }
 
 TEST(a_region_that_cannot_be_reserved_is_an_error_at_once) {
@@ -92,6 +124,7 @@ TEST(other_faults_go_where_they_went_before) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_dead_makers_region_is_abandoned_and_later_removed),
       cmocka_unit_test(both_sides_see_the_same_bytes_until_the_maker_goes),
       cmocka_unit_test(a_region_that_cannot_be_reserved_is_an_error_at_once),
       cmocka_unit_test(a_shrunk_region_reads_as_zeros_and_is_broken),

@@ -1,6 +1,6 @@
 // The public error is base/status.h's, and the public enums have the inner ones' numbers.
-#include "base/status.h"
 #include "conch/error.h"
+#include "base/status.h"
 #include "conch/type.h"
 #include "tensor/dtype.h"
 

@@ -1,0 +1,92 @@
+"""scikit-learn's forests as Treelite checkpoints, mended where its importer loses something."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, tree
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from ._dtypes import Array
+from ._errors import InvalidError, need
+from ._live import Export
+
+_HISTOGRAMS = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
+_SUPPORTED = (
+    *_HISTOGRAMS,
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+    ensemble.GradientBoostingClassifier,
+    ensemble.GradientBoostingRegressor,
+    ensemble.IsolationForest,
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    tree.BaseDecisionTree,
+)
+
+
+def export(live: Any) -> Export:
+    kind = type(live).__name__
+    if not isinstance(live, _SUPPORTED):
+        raise TypeError(f"conch.load takes scikit-learn's trees and forests, and not {kind}")
+    check_is_fitted(live)
+    if is_classifier(live) and getattr(live, "n_outputs_", 1) > 1:
+        raise InvalidError(f"a {kind} with several outputs is not supported")
+    if getattr(live, "is_categorical_", None) is not None:
+        raise InvalidError(f"a {kind} with categorical features is not supported")
+    forest = _as_forest(live) if isinstance(live, tree.BaseDecisionTree) else live
+    treelite = need("treelite", "sklearn")
+    try:
+        checkpoint = treelite.sklearn.import_model(forest)
+    except (treelite.TreeliteError, NotImplementedError, ValueError) as error:
+        raise InvalidError(f"this {kind} is not supported: {error}") from error
+    if not isinstance(live, _HISTOGRAMS):
+        _mend_trees(checkpoint, forest)
+    _mend_link(checkpoint, getattr(live, "loss", None))
+    names = getattr(live, "feature_names_in_", None)
+    return Export(
+        "checkpoint.tl",
+        checkpoint.serialize_bytes(),
+        classes=getattr(live, "classes_", None),
+        feature_names=None if names is None else list(names),
+        outlier_above=-live.offset_ if isinstance(live, ensemble.IsolationForest) else None,
+    )
+
+
+def _as_forest(single: Any) -> Any:
+    kind = (
+        ensemble.RandomForestClassifier if is_classifier(single) else ensemble.RandomForestRegressor
+    )
+    forest = kind(n_estimators=1)
+    vars(forest).update(
+        {key: copy.copy(each) for key, each in vars(single).items() if key[-1] == "_"}
+    )
+    forest.estimators_ = [single]
+    return forest
+
+
+def _mend_trees(checkpoint: Any, forest: Any) -> None:
+    for index, estimator in enumerate(np.ravel(np.array(forest.estimators_, object))):
+        fields, nodes = checkpoint.get_tree_accessor(index), estimator.tree_
+        if not np.array_equal(fields.get_field("cleft"), nodes.children_left):
+            raise InvalidError("this version of Treelite numbers a tree's nodes in another way")
+        fields.set_field("default_left", nodes.missing_go_to_left.astype(np.uint8))
+        fields.set_field("threshold", _as_if_rounded(nodes.threshold))
+
+
+def _as_if_rounded(thresholds: Array) -> Array:
+    """These trees round a value to float32 first. Gives the largest float64 that goes left."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        below = thresholds.astype(np.float32)
+        below = np.where(below > thresholds, np.nextafter(below, np.float32("-inf")), below)
+        middle = (below.astype(np.float64) + np.nextafter(below, np.float32("inf"))) / 2
+        return np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
+
+
+def _mend_link(checkpoint: Any, loss: object) -> None:
+    header = checkpoint.get_header_accessor()
+    if loss in ("poisson", "gamma"):
+        header.set_field("postprocessor", "exponential")
+    elif loss == "exponential":
+        header.set_field("sigmoid_alpha", np.array([2], np.float32))

@@ -1,0 +1,116 @@
+"""Named columns as the one table that a forest or a simple network takes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _dtypes
+from ._dtypes import Array
+from ._errors import InvalidError
+from ._signature import Signature
+
+
+def choose(signature: Signature, present: Sequence[Any]) -> list[Any]:
+    """Those of a table's columns that the model takes, in its order."""
+    assert signature.table
+    if not signature.feature_names:
+        width = signature.table.shape[1]
+        if width not in (-1, len(present)):
+            raise InvalidError(
+                f"the model does not name its {width} features, so it takes just that many "
+                f"columns, in order; there are {len(present)}"
+            )
+        return list(present)
+    # LightGBM saves a name with underscores for its spaces.
+    labels = {str(label).replace(" ", "_"): label for label in present}
+    labels |= {str(label): label for label in present}
+    if missing := [name for name in signature.feature_names if name not in labels]:
+        more = f", and {len(missing) - 5} more" if len(missing) > 5 else ""
+        raise InvalidError(f"there is no column {', '.join(map(repr, missing[:5]))}{more}")
+    return [labels[name] for name in signature.feature_names]
+
+
+def stack(signature: Signature, columns: Mapping[Any, Array]) -> Array:
+    """The columns are in order, and a masked value is a missing one."""
+    assert signature.table
+    dtype = signature.table.dtype
+    if signature.also_takes:
+        narrow = all(np.can_cast(column.dtype, np.float32) for column in columns.values())
+        dtype = np.dtype(np.float32 if narrow else np.float64)
+    rows = len(np.atleast_1d(next(iter(columns.values()), ())))
+    table = np.empty((rows, len(columns)), dtype)
+    for place, (label, column) in enumerate(columns.items()):
+        what = f"column {label!r}"
+        if column.shape != (rows,):
+            raise InvalidError(f"{what} has the shape {column.shape}, not ({rows},)")
+        table[:, place] = _dtypes.exactly(unmask(column, True, what), dtype, what)
+    return table
+
+
+def unmask(array: Array, takes_nan: bool, what: str) -> Array:
+    if type(array) is np.ndarray or not np.ma.is_masked(array):
+        return np.asarray(array)
+    if not takes_nan:
+        raise InvalidError(f"{what} has missing values, which this model cannot take")
+    values = np.ma.filled(array, 0)
+    if values.dtype.kind != "f":
+        values = _dtypes.exactly(values, np.dtype(np.float64), what)
+    return np.where(np.ma.getmaskarray(array), values.dtype.type("nan"), values)
+
+
+def from_frame(signature: Signature, frame: Any) -> Array:
+    if signature.feature_names:
+        labels = choose(signature, frame.columns)
+        if doubled := set(frame.columns[frame.columns.duplicated()]).intersection(labels):
+            raise InvalidError(f"there are two columns {doubled.pop()!r}")
+        series = {label: frame[label] for label in labels}
+    else:
+        choose(signature, frame.columns)
+        unique = frame.columns.is_unique
+        series = {label if unique else i: each for i, (label, each) in enumerate(frame.items())}
+    stored = _stored_categories(signature, series)
+    strict = "by_feature" in signature.categories
+    columns = {
+        label: _codes(each, stored[label], strict) if label in stored else from_series(each)
+        for label, each in series.items()
+    }
+    return stack(signature, columns)
+
+
+def from_series(series: Any) -> Array:
+    if series.dtype == "category":
+        raise InvalidError(
+            f"column {series.name!r} is categorical, and the model stores no categories for it; "
+            "pass the codes that it was trained with"
+        )
+    if series.dtype == object:
+        series = series.infer_objects()
+    plain = getattr(series.dtype, "numpy_dtype", None)  # of pandas' nullable types
+    if plain is None or plain.kind not in "biuf":
+        return np.asarray(series)
+    return np.ma.MaskedArray(series.to_numpy(plain, na_value=plain.type(0)), series.isna())
+
+
+def _stored_categories(signature: Signature, series: Mapping[Any, Any]) -> dict[Any, list[Any]]:
+    """XGBoost has a list for each feature, and LightGBM one for each categorical column."""
+    if "by_column" not in signature.categories:
+        lists = signature.categories.get("by_feature", [])
+        return {label: each for label, each in zip(series, lists, strict=False) if each}
+    lists = signature.categories["by_column"]
+    labels = [label for label, each in series.items() if each.dtype == "category"]
+    if len(labels) != len(lists):
+        raise InvalidError(
+            f"the model was trained on {len(lists)} categorical columns, not on {labels}"
+        )
+    return dict(zip(labels, lists, strict=True))
+
+
+def _codes(series: Any, stored: list[Any], strict: bool) -> Array:
+    """As with the trainers, a new category is an error for XGBoost and missing for LightGBM."""
+    codes = series.astype("category").cat.set_categories(stored).cat.codes.to_numpy()
+    if strict and (unknown := series[(codes < 0) & series.notna()]).size:
+        raise InvalidError(
+            f"column {series.name!r} has the category {unknown.iloc[0]!r}, which the model lacks"
+        )
+    return np.ma.MaskedArray(codes, codes < 0)

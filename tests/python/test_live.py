@@ -1,0 +1,172 @@
+"""Live models, and data frames, against the trainers' own predictions."""
+
+import pickle
+
+import conch
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from sklearn import ensemble, linear_model, tree
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*categories", "ignore:.*feature names")
+RANDOM = np.random.default_rng(1)
+X = RANDOM.normal(size=(400, 5)).round(1)
+HOLES = np.where(RANDOM.random(X.shape) < [0.2, 0.2, 0, 0, 0], np.nan, X)
+SCORE = X[:, 0] + X[:, 1] * X[:, 2]
+TARGETS = {
+    "real": np.exp(SCORE / 3),
+    "reals": np.stack([SCORE, X[:, 3]], axis=1),
+    "two": (SCORE > 0).astype(int),
+    "three": np.digitize(SCORE, [-0.5, 0.5]),
+    "words": np.array(["low", "mid", "high"])[np.digitize(SCORE, [-0.5, 0.5])],
+    "labels": (X[:, :3] > 0).astype(int),
+}
+FEW = {"n_estimators": 7, "random_state": 0, "n_jobs": 1}
+BOOSTED = {"n_estimators": 7, "random_state": 0}
+
+
+def probes():
+    """On the trees' thresholds, in float64 that float32 cannot hold, and missing anywhere."""
+    rows = RANDOM.integers(-40, 40, (3000, 5)) / 20
+    rows += RANDOM.choice([0, 1e-9, -1e-9, 3e-8, -3e-8, 1e-7], rows.shape)
+    return np.where(RANDOM.random(rows.shape) < 0.1, np.nan, rows)
+
+
+@pytest.mark.parametrize(
+    ("live", "target"),
+    [
+        (xgboost.XGBRegressor(**FEW), "real"),
+        (xgboost.XGBRegressor(**FEW), "reals"),
+        (xgboost.XGBRegressor(missing=0.5, **FEW), "real"),
+        (xgboost.XGBClassifier(**FEW), "two"),
+        (xgboost.XGBClassifier(**FEW), "three"),
+        (xgboost.XGBClassifier(**FEW), "labels"),
+        (xgboost.XGBClassifier(objective="multi:softmax", **FEW), "three"),
+        (xgboost.XGBRFClassifier(**FEW), "two"),
+        (lightgbm.LGBMRegressor(verbose=-1, **FEW), "real"),
+        (lightgbm.LGBMClassifier(verbose=-1, **FEW), "two"),
+        (lightgbm.LGBMClassifier(verbose=-1, **FEW), "words"),
+        (tree.DecisionTreeClassifier(), "words"),
+        (tree.DecisionTreeRegressor(), "real"),
+        (ensemble.RandomForestClassifier(**FEW), "two"),
+        (ensemble.RandomForestClassifier(class_weight="balanced", **FEW), "words"),
+        (ensemble.RandomForestRegressor(**FEW), "reals"),
+        (ensemble.ExtraTreesClassifier(**FEW), "three"),
+        (ensemble.ExtraTreesRegressor(**FEW), "real"),
+        (ensemble.IsolationForest(**FEW), "real"),
+        (ensemble.IsolationForest(max_features=3, contamination=0.2, **FEW), "real"),
+        (ensemble.GradientBoostingRegressor(**BOOSTED), "real"),
+        (ensemble.GradientBoostingRegressor(loss="quantile", **BOOSTED), "real"),
+        (ensemble.GradientBoostingClassifier(**BOOSTED), "words"),
+        (ensemble.GradientBoostingClassifier(**BOOSTED), "two"),
+        (ensemble.GradientBoostingClassifier(loss="exponential", **BOOSTED), "two"),
+        (ensemble.HistGradientBoostingClassifier(max_iter=7), "two"),
+        (ensemble.HistGradientBoostingClassifier(max_iter=7), "words"),
+        (ensemble.HistGradientBoostingRegressor(max_iter=7), "real"),
+        (ensemble.HistGradientBoostingRegressor(max_iter=7, loss="poisson"), "real"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_an_estimator_matches_its_own_predictions(live, target):
+    takes_nan = not type(live).__name__.startswith("GradientBoosting")
+    live.fit(HOLES if takes_nan else X, TARGETS[target])
+    rows = probes() if takes_nan else np.nan_to_num(probes())
+    model = pickle.loads(pickle.dumps(conch.load(live)))
+    for each in rows, rows.astype(np.float32):
+        if hasattr(live, "predict_proba"):
+            np.testing.assert_allclose(
+                model.predict_proba(each), live.predict_proba(each), atol=1e-6
+            )
+            assert np.array_equal(model.predict(each), live.predict(each))
+        else:
+            np.testing.assert_allclose(
+                model.predict(each), live.predict(each), rtol=1e-6, atol=1e-9
+            )
+        if hasattr(live, "score_samples"):
+            np.testing.assert_allclose(-model(each), live.score_samples(each), rtol=1e-6)
+
+
+def test_early_stopping_is_honoured_as_each_interface_does():
+    noise, rows = RANDOM.normal(size=len(X)), probes()
+    check = {"eval_set": [(X[:100], SCORE[:100] + noise[100:200])]}
+    live = xgboost.XGBRegressor(n_estimators=60, early_stopping_rounds=5, n_jobs=1)
+    live.fit(X, SCORE + noise, verbose=False, **check)
+    booster = live.get_booster()
+    assert live.best_iteration + 1 < booster.num_boosted_rounds()
+    assert np.array_equal(conch.load(live)(rows), live.predict(rows))
+    with pytest.warns(UserWarning, match="best"):
+        assert np.array_equal(conch.load(booster)(rows), booster.inplace_predict(rows))
+    data = lightgbm.Dataset(X, SCORE + noise)
+    booster = lightgbm.train(
+        {"verbose": -1, "num_threads": 1, "learning_rate": 1, "early_stopping_round": 5},
+        data,
+        valid_sets=[data.create_valid(*check["eval_set"][0])],
+        keep_training_booster=True,
+    )
+    assert booster.best_iteration < booster.current_iteration()
+    assert np.array_equal(conch.load(booster)(rows), booster.predict(rows))
+
+
+def test_other_models_are_refused():
+    with pytest.raises(TypeError, match="not LinearRegression"):
+        conch.load(linear_model.LinearRegression().fit(X, SCORE))
+    with pytest.raises(ValueError, match="not fitted"):
+        conch.load(ensemble.RandomForestRegressor())
+    with pytest.raises(ValueError, match="several outputs"):
+        conch.load(ensemble.RandomForestClassifier(**FEW).fit(X, TARGETS["labels"]))
+
+
+def frame(cities=("Bern", "Geneva", "Zug")):
+    table = pd.DataFrame(HOLES[:, :3], columns=["pt", "abs eta", "phi"])
+    table["city"] = pd.Categorical(np.array(["Zug", "Bern", "Geneva"])[TARGETS["three"]], cities)
+    table.loc[::17, "city"] = np.nan
+    table["layer"] = pd.Categorical(TARGETS["two"] * 10 + 5)
+    return table
+
+
+TRAINERS = {
+    "xgboost": lambda: xgboost.XGBRegressor(enable_categorical=True, **FEW),
+    "lightgbm": lambda: lightgbm.LGBMRegressor(verbose=-1, min_data_per_group=5, **FEW),
+}
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_frame_goes_by_name_and_its_categories_are_recoded(trainer):
+    live = TRAINERS[trainer]().fit(frame(), SCORE)
+    other = frame(("Zug", "Unused", "Geneva", "Bern")).assign(note="text").iloc[:, ::-1]
+    model, expected = conch.load(live), live.predict(frame())
+    assert np.array_equal(model(other), expected)
+    assert np.array_equal(model(other.astype({"pt": "Float64"})), expected)
+    with pytest.raises(ValueError, match="there is no column 'phi'"):
+        model(other.drop(columns="phi"))
+    with pytest.raises(ValueError, match="column 'pt' holds object"):
+        model(other.assign(pt="high"))
+    with pytest.raises(ValueError, match="two columns 'pt'"):
+        model(pd.concat([other, other.pt], axis=1))
+
+
+def test_a_new_category_is_treated_as_its_trainer_does():
+    new = frame().assign(city=pd.Categorical(["Paris"] * len(X)))
+    live = TRAINERS["lightgbm"]().fit(frame(), SCORE)
+    assert np.array_equal(conch.load(live)(new), live.predict(new))
+    with pytest.raises(ValueError, match="trained on 2 categorical columns"):
+        conch.load(live)(frame().astype({"layer": int}))
+    with pytest.raises(ValueError, match="column 'city' has the category 'Paris'"):
+        conch.load(TRAINERS["xgboost"]().fit(frame(), SCORE))(new)
+
+
+def test_categories_are_refused_if_the_model_stores_none():
+    numbers = frame().drop(columns="city").astype({"layer": int})
+    live = ensemble.RandomForestRegressor(**FEW).fit(numbers, SCORE)
+    np.testing.assert_allclose(conch.load(live)(numbers.iloc[:, ::-1]), live.predict(numbers))
+    with pytest.raises(ValueError, match="column 'layer' is categorical"):
+        conch.load(live)(frame())
+
+
+def test_without_names_columns_go_by_position():
+    live = xgboost.XGBRegressor(**FEW).fit(X, SCORE)
+    assert np.array_equal(conch.load(live)(pd.DataFrame(X, columns=[*"edcba"])), live.predict(X))
+    with pytest.raises(ValueError, match="does not name its 5 features.*there are 4"):
+        conch.load(live)(pd.DataFrame(X[:, :4]))
