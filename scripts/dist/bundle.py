@@ -1,4 +1,4 @@
-"""bundle.py notices|libraries TOOLS FOLDER: takes from conda's packages what conch ships of them."""
+"""bundle.py notices|libraries TOOLS FOLDER: takes from conda's packages what conch ships."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 # Each package whose library is bundled, and the start of that library's name.
 BUNDLED = {
     "jansson": ["libjansson."],
-    "libexpat": ["libexpat."],
+    "libexpat": ["libexpat-own."],
     "libnghttp2": ["libnghttp2."],
     "libutf8proc": ["libutf8proc."],
     "libuv": ["libuv."],

@@ -20,6 +20,10 @@ if ! cmp -s "$0" "$tools/made-by"; then
     expat jansson libnghttp2 libutf8proc libuv openssl=3 pcre2 xxhash zlib
   "$tools/bin/python" -m pip install --quiet --root-user-action=ignore \
     auditwheel==6.8.2 build scikit-build-core
+  # auditwheel would leave it out under its own name, and not every system has it.
+  "$tools/bin/patchelf" --set-soname libexpat-own.so.1 --output "$tools/lib/libexpat-own.so.1" \
+    "$tools/lib/libexpat.so.1"
+  ln -sf libexpat-own.so.1 "$tools/lib/libexpat.so"
   cp "$0" "$tools/made-by"
 fi
 

@@ -165,7 +165,8 @@ void fuzz_grpc(conch_text input) {
 }
 
 void fuzz_json(conch_text input) {
-  bool whole = is_json(input);
+  size_t mark = conch_text_starts_with(input, "\xef\xbb\xbf") ? 3 : 0;  // which a body may have
+  bool whole = is_json((conch_text){input.data + mark, input.size - mark});
   infer(input, CONCH_HTTP_ABSENT, false);
   read_replies(input, CONCH_HTTP_ABSENT, false);
   conch_request *request = conch_request_create();
