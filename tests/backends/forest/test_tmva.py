@@ -96,6 +96,7 @@ def test_any_encoding_gzipped_under_openvinos_name(encoding, run, tmp_path):
         ('NTransformations="0"', 'NTransformations="1"', "VarTransform=None"),
         ('NCoef="0"', 'NCoef="3"', "UseFisherCuts=False"),
         (">Grad<", ">AdaBoostR2<", "train with Grad"),
+        (">Grad<", ">Gradient<", "BoostType 'Gradient' is none of TMVA's"),
         ("<Weights>", '<Weights PreselectionLowBkgVar0="0">', "DoPreselection"),
         ('pos="r"', 'pos="l"', "one with pos 'l' and one with 'r'"),
         ('IVar="1"', 'IVar="5"', "IVar is 5, of 5 variables"),

@@ -132,6 +132,14 @@ static conch_status begin_weights(reader *in) {
     return conch_fail(CONCH_UNSUPPORTED,
                       "its BoostType AdaBoostR2 takes a median of the trees; train with Grad");
   }
+  static const char *const boosts[] = {"",        "AdaBoost", "AdaCost",
+                                       "Bagging", "Grad",     "RealAdaBoost"};
+  bool known = false;
+  for (size_t i = 0; i < CONCH_COUNT_OF(boosts); i++) known |= option_is(in, BOOST_TYPE, boosts[i]);
+  if (!known) {
+    return conch_invalid("its BoostType '%.*s' is none of TMVA's",
+                         CONCH_SHOW(conch_bytes_text(&in->options[BOOST_TYPE])));
+  }
   in->sums_responses = option_is(in, BOOST_TYPE, "Grad") || in->task == MULTICLASS;
   bool yes_or_no =
       option_is(in, USE_YES_NO_LEAF, "True") && !option_is(in, BOOST_TYPE, "RealAdaBoost");
