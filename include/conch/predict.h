@@ -48,7 +48,8 @@ CONCH_API conch_error *conch_predictor_open(const char *model, const char *const
  * server has answered, an answer from another version of the model is an error. */
 CONCH_API conch_error *conch_predictor_connect(const conch_client_options *options,
                                                const char *model, conch_predictor **out_predictor);
-/* The model stays until its last prediction is destroyed too. */
+/* The model stays until its last prediction is destroyed too. A forked child does not free what it
+ * inherited. */
 CONCH_API void conch_predictor_destroy(conch_predictor *predictor);
 
 /* These texts live as long as the predictor. The first is the completed config, as JSON. The second

@@ -123,11 +123,12 @@ def _are_parallel_lists(arrays: list[Any]) -> bool:
 
 def flatten_table(columns: Mapping[str, Any]) -> tuple[list[Array], dict[str, Array]]:
     """A row for each member of the innermost lists; a value of the event goes to all of them."""
-    # Broadcasting would spread a None to the other columns.
-    filled = [
-        ak.fill_none(each, np.nan) if ak.any(ak.is_none(each, axis=-1)) else each
-        for each in map(ak.Array, columns.values())
-    ]
+    # Broadcasting would spread a None to the other columns, and match regular axes from the right.
+    filled = []
+    for name, column in columns.items():
+        array = ak.from_regular(ak.Array(column), axis=None)
+        has_none = ak.any(ak.is_none(peel(array, f"column {name!r}")[1]))
+        filled.append(ak.fill_none(array, np.nan) if has_none else array)
     try:
         arrays = ak.broadcast_arrays(*filled)
     except ValueError as error:
@@ -149,3 +150,19 @@ def dims_of(array: Any) -> list[int]:
             dims.append(getattr(inner, "size", -1))
         inner = inner.content
     return dims
+
+
+def without_options(array: Any, name: str) -> Any:
+    """For formats that have no None: a float's becomes NaN, and any other is an error."""
+    if "?" not in str(array.type) and "option[" not in str(array.type):
+        return array
+    leaves = peel(array, f"column {name!r}")[1]
+    if ak.any(ak.is_none(leaves)):
+        dtype = to_numpy(leaves, f"column {name!r}").dtype
+        if dtype.kind != "f":
+            raise InvalidError(f"column {name!r} has missing values, which this format cannot hold")
+        array = ak.fill_none(array, dtype.type("nan"))
+    bare = ak.drop_none(array)
+    for axis, length in enumerate(dims_of(array), 1):
+        bare = ak.to_regular(bare, axis) if length >= 0 else bare
+    return bare

@@ -17,18 +17,14 @@ from ._model import Model
 EXIT_ERROR, EXIT_INTERRUPTED = 2, 130
 
 
-def _list(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",")]
-
-
 def _parser(command: str, summary: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"conch {command}", description=summary, allow_abbrev=False)
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model's file or folder")
     add("--model-repository", metavar="DIR", help="take MODEL as the name of a model in DIR")
     add("--tree", metavar="NAME", help="the ROOT tree; by default the only one, or Events")
-    add("--columns", metavar="LIST", type=_list, help="those that feed the features, in order")
-    add("--keep", metavar="LIST", type=_list, help="columns to copy, such as 'run,Jet_*'")
+    add("--columns", metavar="LIST", help="those that feed the features, in order")
+    add("--keep", metavar="LIST", help="columns to copy, such as 'run,Jet_*'")
     add("--outputs", metavar="LIST", help="the outputs to compute")
     add("--device", metavar="NAME", help="cpu, opencl or cuda")
     add("--threads", metavar="N", type=int, help="threads for one model")

@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -103,32 +103,41 @@ def as_files(results: Sequence[Any], folder: str) -> list[str]:
 
 
 def _read(path: str) -> tuple[dict[str, Any], object]:
+    import awkward
+
     from . import _formats
     from ._files import blaming
 
     with blaming(path):
         reader = _formats.for_reading(path)
-        arrays = _formats.join(reader.read(path, _without_counters, None))
-        return arrays, reader.read_meta(path)
-
-
-def _without_counters(names: list[str]) -> list[str]:
-    """A ROOT tree needs the branch nJet to hold Jet_pt."""
-    counters = {f"n{each}" for name in names for each in (name, name.partition("_")[0])}
-    return [name for name in names if name not in counters]
+        arrays, meta = _formats.join(reader.read(path, list, None)), reader.read_meta(path)
+    if isinstance(reader, _formats.Root):
+        for name in [name for name, array in arrays.items() if array.ndim > 1]:
+            for counter in f"n{name}", f"n{name.partition('_')[0]}":  # as nJet is for Jet_pt
+                if counter in arrays and np.array_equal(arrays[counter], awkward.num(arrays[name])):
+                    del arrays[counter]
+    return arrays, meta
 
 
 def _as_arrays(result: Any) -> dict[str, Any]:
     import awkward
 
-    from . import _awkward
+    from . import _awkward, _tables
     from ._ragged import Ragged
 
-    if isinstance(result, awkward.Array) and result.fields:
-        result = _awkward.fields_of(result)
-    return {
-        name: each
-        if isinstance(each, awkward.Array)
-        else _awkward.from_output(each if isinstance(each, Ragged) else np.asarray(each))
-        for name, each in (result if isinstance(result, Mapping) else {"output": result}).items()
-    }
+    def convert(column: Any) -> Any:
+        if isinstance(column, awkward.Array):
+            return column
+        if not isinstance(column, Ragged):
+            column = _tables.unmask(np.asanyarray(column), True, "a result")
+        return _awkward.from_output(column)
+
+    if isinstance(result, awkward.Array):
+        named: Any = (_awkward.fields_of(result) or {"output": result}).items()
+    else:
+        named = (
+            result.items()
+            if hasattr(result, "keys") and np.ndim(result) != 1
+            else [("output", result)]
+        )
+    return {str(name): convert(column) for name, column in named}

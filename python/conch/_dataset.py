@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ._errors import Error, InvalidError, NotFoundError, need
 from ._files import partial_path
-from ._flags import several
+from ._flags import names_in, several
 from ._library import StrPath
 from ._model import Model
 
@@ -70,7 +70,7 @@ def run_dataset(
     if not isinstance(model, Model):
         raise TypeError("run_dataset takes a model from conch.load")
     destinations = _name_destinations(_expand(files), os.path.abspath(folder), format)
-    options = tree, several(columns), several(keep)
+    options = tree, names_in(columns), names_in(keep)
     recipe = _describe_recipe(model, options)
     holder = ModelHolder(model)
     report = DatasetReport({}, {}, {})

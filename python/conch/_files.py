@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import __version__, _tables
 from ._errors import Error, InvalidError, NotFoundError, need
-from ._flags import several
+from ._flags import names_in
 from ._library import StrPath
 from ._predictor import Origin, Predictor
 
@@ -34,7 +34,7 @@ def run_file(
     keep: the source's columns to copy, such as "run" or "Jet_*".
     """
     paths = os.fspath(source), os.fspath(destination)
-    return FileRun(model, tree, several(columns), several(keep)).run(*paths)
+    return FileRun(model, tree, names_in(columns), names_in(keep)).run(*paths)
 
 
 def partial_path(destination: str, mark: str) -> str:

@@ -24,6 +24,11 @@ def several(value: object) -> "list[Any]":
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
+def names_in(value: object) -> list[str]:
+    """A list of names, or one string with commas between them."""
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else several(value)
+
+
 def as_flags(options: Mapping[str, object]) -> list[str]:
     """`max_events=3` is --max-events=3. A list repeats the flag, and a mapping gives KEY=VALUE."""
     flags = []

@@ -63,7 +63,9 @@ class Root:
         with open(path, "w+b") as stream, need("uproot", "root").recreate(stream) as file:
             events = None
             for step in steps:
-                grouped = _awkward.group(step)
+                grouped = _awkward.group(
+                    {name: _awkward.without_options(each, name) for name, each in step.items()}
+                )
                 # A tree keeps one counter for a collection, and knows no other records.
                 branches: Step = {}
                 for field in grouped.fields:
@@ -89,7 +91,7 @@ class Parquet:
     def read(self, path: str, choose: Chooser, tree: str | None) -> Iterator[Step]:
         parquet = need("pyarrow.parquet", "parquet")
         with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            empty = ak.from_arrow(file.schema_arrow.empty_table())
+            empty = self._convert(file.schema_arrow.empty_table())
             names, fields = _choose_fields(empty, choose)
             groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
             chunks = (group.column(i) for group in groups for i in range(group.num_columns))
@@ -97,10 +99,18 @@ class Parquet:
                 each.num_values for each in chunks if each.path_in_schema.split(".")[0] in fields
             )
             size = max(1, file.metadata.num_rows * STEP_BYTES // max(8 * values, 1))
-            batches = map(ak.from_arrow, file.iter_batches(size, columns=fields, use_threads=False))
+            batches = map(self._convert, file.iter_batches(size, columns=fields, use_threads=False))
             for batch in batches if file.metadata.num_rows else [empty]:
                 step = _awkward.fields_of(batch)
                 yield {name: step[name] for name in names}
+
+    def _convert(self, table: Any) -> Any:
+        """A categorical column gives its values."""
+        schema = table.schema
+        for i, field in enumerate(table.schema):
+            if hasattr(field.type, "index_type"):
+                schema = schema.set(i, field.with_type(field.type.value_type))
+        return ak.from_arrow(table.cast(schema) if schema != table.schema else table)
 
     def read_meta(self, path: str) -> Any:
         stored = need("pyarrow.parquet", "parquet").read_metadata(path).metadata or {}

@@ -153,6 +153,7 @@ class Stream:
         return self
 
     def __next__(self) -> str:
+        self._job.check_owner()
         try:
             piece = self._pieces.get()
         except BaseException:

@@ -25,6 +25,14 @@ def _is(value: object, module: str, name: str) -> bool:
 
 
 def gather(signature: Signature, data: Any) -> Inputs:
+    if (
+        _is(data, "pandas", "Series")
+        and signature.feature_names
+        and data.index.inferred_type == "string"
+    ):
+        data = data.to_frame().T  # a frame's row
+    elif hasattr(type(data), "schema") and hasattr(data, "to_pandas"):  # of Arrow or Polars
+        data = data.to_pandas()
     if _is(data, "pandas", "DataFrame"):
         if signature.table:
             return Inputs({signature.table.name: _tables.from_frame(signature, data)})
@@ -55,7 +63,10 @@ def _gather_table(signature: Signature, data: Mapping[str, Any]) -> Inputs:
     assert signature.table
     chosen = {label: data[label] for label in _tables.choose(signature, list(data))}
     if not any(_is(column, "awkward", "Array") for column in chosen.values()):
-        flat = {label: _array_of(column, f"column {label!r}") for label, column in chosen.items()}
+        flat = {
+            label: each if _is(each, "pandas", "Series") else _array_of(each, f"column {label!r}")
+            for label, each in chosen.items()
+        }
         return Inputs({signature.table.name: _tables.stack(signature, flat)})
     from . import _awkward
 
@@ -67,7 +78,10 @@ def _array_of(value: Any, what: str) -> Array:
     if _is(value, "pandas", "Series"):
         return _tables.from_series(value)
     try:
-        array: Array = np.asanyarray(value)
+        has_masks = isinstance(value, list | tuple) and any(
+            _is(each, "numpy.ma", "MaskedArray") for each in value
+        )
+        array: Array = np.ma.stack(value) if has_masks else np.asanyarray(value)
     except (ValueError, TypeError) as error:
         raise InvalidError(f"{what} is not an array: {error}") from None
     return array
@@ -86,7 +100,7 @@ def _from_list(signature: Signature, tensor: Tensor, value: Any, what: str) -> C
         return array.astype(tensor.dtype) if rounds and is_plain else array
 
     if signature.batched and -1 in tensor.shape[1:] and isinstance(value, list | tuple) and value:
-        entries = [convert(entry) for entry in value]
+        entries = [_tables.unmask(convert(entry), signature.is_forest, what) for entry in value]
         if len({entry.shape for entry in entries}) > 1 or not entries[0].size:
             return _ragged.from_entries(entries, tensor.shape[1:], what)
     return convert(value)

@@ -20,6 +20,7 @@ class Export(NamedTuple):
     classes: Array | None = None
     feature_names: list[str] | None = None
     missing: float | None = None  # a value that counts as NaN
+    has_many_labels: bool = False  # each output is a decision of its own
     outlier_above: float | None = None  # an isolation forest's limit on its score
 
 
@@ -59,21 +60,32 @@ class Estimator(Model):
             raise AttributeError("only a classifier has classes")
         return np.asarray(self._traits["classes"])
 
+    def _scores(self, rows: Any) -> Array:
+        if not self._traits["answers_as_trained"]:
+            raise InvalidError(
+                "with raw scores, other outputs or a custom objective, call the model itself"
+            )
+        scores = self(rows)
+        if not isinstance(scores, np.ndarray) and scores.ndim > 1 and "var" in str(scores.type):
+            raise InvalidError("for lists of rows, call the model itself")
+        return np.asarray(scores)
+
     def predict_proba(self, rows: Any) -> Array:
         if self._traits["classes"] is None:
             raise InvalidError("only a classifier gives probabilities")
-        scores = np.asarray(self(rows))
-        return np.stack([1 - scores, scores], axis=1) if scores.ndim == 1 else scores
+        scores = self._scores(rows)
+        if scores.ndim > 1:
+            return scores
+        return np.stack([scores] if len(self.classes_) == 1 else [1 - scores, scores], axis=1)
 
     def predict(self, rows: Any) -> Array:
-        scores = np.asarray(self(rows))
         if self._traits["outlier_above"] is not None:
-            return np.where(scores > self._traits["outlier_above"], -1, 1)
+            return np.where(self._scores(rows) > self._traits["outlier_above"], -1, 1)
         if self._traits["classes"] is None:
-            return scores
-        if scores.ndim == 1 or self._traits["has_many_labels"]:
-            return np.asarray(self.classes_[(scores > 0.5).astype(int)])
-        return np.asarray(self.classes_[scores.argmax(axis=1)])
+            return self._scores(rows)
+        if self._traits["has_many_labels"]:
+            return np.asarray(self.classes_[(self._scores(rows) > 0.5).astype(int)])
+        return np.asarray(self.classes_[self.predict_proba(rows).argmax(axis=1)])
 
 
 def _export_xgboost(live: Any) -> Export:
@@ -86,7 +98,9 @@ def _export_xgboost(live: Any) -> Export:
         options.append("set=predict_proba=true")
     missing = None if live.missing is None or np.isnan(live.missing) else float(live.missing)
     classes = getattr(live, "classes_", None)
-    return Export("xgboost.ubj", bytes(booster.save_raw("ubj")), options, classes, None, missing)
+    many = int(learner["learner_model_param"]["num_target"]) > 1
+    content = bytes(booster.save_raw("ubj"))
+    return Export("xgboost.ubj", content, options, classes, missing=missing, has_many_labels=many)
 
 
 def _export_lightgbm(live: Any) -> Export:
@@ -117,6 +131,7 @@ def load_live(live: Any, options: list[str]) -> Model:
     model._open(export.file_name, [*export.options, *options], export.content)
     if isinstance(model, Estimator):
         traits = {key: getattr(export, key) for key in Export._fields[3:]}
-        is_binary = str(getattr(live, "objective", "")).startswith("binary:")
-        model._learn(traits | {"has_many_labels": is_binary})
+        changed = any(each.startswith(("outputs=", "set=raw_score=true")) for each in options)
+        is_custom = export.classes is not None and callable(getattr(live, "objective", None))
+        model._learn(traits | {"answers_as_trained": not changed and not is_custom})
     return model

@@ -77,7 +77,7 @@ class Repository(Mapping[str, Model]):
         return name in list(self)
 
     def __getitem__(self, name: str) -> Model:
-        if name not in self._models:
+        if name not in self._models or not self._models[name]._is_open():
             if name not in self:
                 raise KeyError(f"{self._folder} has no model {name!r}")
             model = Model.__new__(Model)

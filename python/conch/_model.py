@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import _dtypes
-from ._errors import InvalidError
+from ._errors import InvalidError, NotFoundError
 from ._library import c, c_list, c_string, check, pass_on_warnings, text_of
 from ._predictor import Predictor
 from ._waiting import interruptibly
@@ -64,6 +64,8 @@ class Model(Predictor):
         signature = self._signature
         if len(signature.outputs) > 1 or not signature.sole or signature.takes_ragged:
             return False
+        if signature.batched and -1 in signature.outputs[0].shape[1:]:
+            return False  # it may come out ragged
         special = (f"TYPE_{_dtypes.NAMES[each]}" for each in (_dtypes.STRING, _dtypes.BF16))
         types = {each["data_type"] for each in (*self.config["input"], *self.config["output"])}
         return types.isdisjoint(special) and len(signature.sole.shape) > 0
@@ -83,6 +85,13 @@ class Model(Predictor):
             name.encode(), np.ndarray, formats, len(shape), shape[-1], self._brief_bytes
         )
 
+    def _is_open(self) -> bool:
+        try:
+            self._begin()
+        except InvalidError:
+            return False
+        return True
+
     def __reduce__(self) -> tuple[Any, ...]:
         self._begin()  # which fails if the model is closed
         return _blank, (type(self),), self.__getstate__()
@@ -90,6 +99,8 @@ class Model(Predictor):
     def __getstate__(self) -> dict[str, Any]:
         """A model of one file travels whole. Of a folder, only the path does."""
         named = any(option.startswith("model-repository=") for option in self._options)
+        if not (named or self._content or os.path.exists(self._source)):
+            raise NotFoundError(f"{self._source} is gone, so the model cannot be pickled")
         return {
             "format_version": PICKLE_VERSION,
             "source": self._source,

@@ -62,7 +62,7 @@ def write(path: str, arrays: Mapping[str, Any], meta: object) -> None:
     stored = {} if meta is None else {"_meta": np.array(json.dumps(meta))}
     for name, array in arrays.items():
         dims = _awkward.dims_of(array)
-        column = _awkward.to_column(array, dims, f"'{name}'")
+        column = _awkward.to_column(array, dims, f"'{name}'", takes_nan=True)
         if -1 not in dims:
             values = column.values if isinstance(column, Ragged) else column
             stored[name] = values.reshape(len(array), *dims)

@@ -85,7 +85,8 @@ class Predictor(_core.Predictor):
     def _call(self, data: Any = None, /, **named: Any) -> Any:
         if (data is None) == (not named):
             raise TypeError("give either one argument, or the inputs by name")
-        if unknown := [name for name in named if name not in self._signature.inputs]:
+        known = (*self._signature.inputs, *(self.feature_names or ()))
+        if unknown := [name for name in named if name not in known]:
             raise InvalidError(f"the model has no input '{unknown[0]}'")
         inputs = self._gather(named or data)
         outputs = self._present(inputs, self._predict(inputs.columns, {})[0])
@@ -140,9 +141,7 @@ class Predictor(_core.Predictor):
 
     def _add_input(self, prediction: _core.Prediction, name: str, column: Column) -> int:
         values = column.values if isinstance(column, Ragged) else column
-        type_ = self._signature.types[name]
-        if self._signature.also_takes:
-            type_ = _dtypes.FP32 if np.can_cast(values.dtype, np.float32) else _dtypes.FP64
+        type_ = self._signature.type_for(name, [values.dtype])
         values = _dtypes.encode(values, type_, f"input '{name}'")
         if isinstance(column, Ragged):
             shape = (len(column), *[-1] * column.shapes.shape[1])

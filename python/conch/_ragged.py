@@ -15,6 +15,8 @@ class Ragged:
     """`values` holds the entries flat and end to end, and `shapes` has a row for each."""
 
     def __init__(self, values: ArrayLike, shapes: ArrayLike) -> None:
+        if type(values) is not np.ndarray and np.ma.is_masked(values):
+            raise InvalidError("a Ragged cannot hold masked values")
         self.values: Array = np.asarray(values).reshape(-1)
         self.shapes: Array = exactly(np.asarray(shapes), np.dtype(np.int64), "shapes")
         if self.shapes.ndim != 2 or not self.shapes.shape[1] or (self.shapes < 0).any():

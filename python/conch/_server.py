@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Self
 
-from ._errors import Error, UnavailableError
+from ._errors import Error, InvalidError, UnavailableError
 from ._flags import PROGRAM, as_flags, several
 
 _SERVICES = {"HTTPService": "http", "GRPCInferenceService": "grpc", "Metrics Service": "metrics"}
@@ -33,6 +33,8 @@ class Server:
     def __init__(
         self, repository: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], **flags: object
     ) -> None:
+        if flags.keys() & {"log_file", "log_info"}:  # its log is how it tells its ports
+            raise InvalidError("for the server's log, configure the logger 'conch.server'")
         flags = {f"{name}_port": 0 for name in _SERVICES.values()} | flags
         flags["model_repository"] = several(repository)
         self._secure = {key[:4] for key, value in flags.items() if "_use_ssl" in key and value}

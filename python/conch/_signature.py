@@ -1,6 +1,7 @@
 """What a model takes and gives."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,13 @@ class Signature:
         self.sole = required[0] if len(required) == 1 else first if len(self.inputs) == 1 else None
         is_table = first and len(self.inputs) == 1 and len(first.shape) == 2
         self.table = first if is_table and not self.takes_ragged else None
+
+    def type_for(self, name: str, dtypes: Iterable[np.dtype[Any]]) -> int:
+        """That in which values of these dtypes go to an input."""
+        if not self.also_takes:
+            return self.types[name]
+        narrow = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
+        return _dtypes.FP32 if narrow else _dtypes.FP64
 
     def json_parameter(self, key: str) -> Any:
         parameter = self.config.get("parameters", {}).get(key)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _dtypes
+from . import _categories, _dtypes
 from ._dtypes import Array
 from ._errors import InvalidError
 from ._signature import Signature
@@ -31,13 +31,20 @@ def choose(signature: Signature, present: Sequence[Any]) -> list[Any]:
     return [labels[name] for name in signature.feature_names]
 
 
-def stack(signature: Signature, columns: Mapping[Any, Array]) -> Array:
-    """The columns are in order, and a masked value is a missing one."""
+def stack(signature: Signature, given: Mapping[Any, Any]) -> Array:
+    """Of arrays or pandas' series, in the model's order. A masked value is a missing one."""
     assert signature.table
-    dtype = signature.table.dtype
-    if signature.also_takes:
-        narrow = all(np.can_cast(column.dtype, np.float32) for column in columns.values())
-        dtype = np.dtype(np.float32 if narrow else np.float64)
+    codes = _categories.recode(signature, given)
+    columns = {
+        label: codes[label]
+        if label in codes
+        else each
+        if isinstance(each, np.ndarray)
+        else from_series(each)
+        for label, each in given.items()
+    }
+    dtypes = [column.dtype for column in columns.values()]
+    dtype = _dtypes.dtype_of(signature.type_for(signature.table.name, dtypes))
     rows = len(np.atleast_1d(next(iter(columns.values()), ())))
     table = np.empty((rows, len(columns)), dtype)
     for place, (label, column) in enumerate(columns.items()):
@@ -69,48 +76,18 @@ def from_frame(signature: Signature, frame: Any) -> Array:
         choose(signature, frame.columns)
         unique = frame.columns.is_unique
         series = {label if unique else i: each for i, (label, each) in enumerate(frame.items())}
-    stored = _stored_categories(signature, series)
-    strict = "by_feature" in signature.categories
-    columns = {
-        label: _codes(each, stored[label], strict) if label in stored else from_series(each)
-        for label, each in series.items()
-    }
-    return stack(signature, columns)
+    return stack(signature, series)
 
 
 def from_series(series: Any) -> Array:
-    if series.dtype == "category":
+    if _categories.is_categorical(series):
         raise InvalidError(
             f"column {series.name!r} is categorical, and the model stores no categories for it; "
             "pass the codes that it was trained with"
         )
     if series.dtype == object:
-        series = series.infer_objects()
+        series = series.where(series.notna(), np.nan).infer_objects()
     plain = getattr(series.dtype, "numpy_dtype", None)  # of pandas' nullable types
     if plain is None or plain.kind not in "biuf":
         return np.asarray(series)
     return np.ma.MaskedArray(series.to_numpy(plain, na_value=plain.type(0)), series.isna())
-
-
-def _stored_categories(signature: Signature, series: Mapping[Any, Any]) -> dict[Any, list[Any]]:
-    """XGBoost has a list for each feature, and LightGBM one for each categorical column."""
-    if "by_column" not in signature.categories:
-        lists = signature.categories.get("by_feature", [])
-        return {label: each for label, each in zip(series, lists, strict=False) if each}
-    lists = signature.categories["by_column"]
-    labels = [label for label, each in series.items() if each.dtype == "category"]
-    if len(labels) != len(lists):
-        raise InvalidError(
-            f"the model was trained on {len(lists)} categorical columns, not on {labels}"
-        )
-    return dict(zip(labels, lists, strict=True))
-
-
-def _codes(series: Any, stored: list[Any], strict: bool) -> Array:
-    """As with the trainers, a new category is an error for XGBoost and missing for LightGBM."""
-    codes = series.astype("category").cat.set_categories(stored).cat.codes.to_numpy()
-    if strict and (unknown := series[(codes < 0) & series.notna()]).size:
-        raise InvalidError(
-            f"column {series.name!r} has the category {unknown.iloc[0]!r}, which the model lacks"
-        )
-    return np.ma.MaskedArray(codes, codes < 0)

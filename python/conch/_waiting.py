@@ -2,10 +2,13 @@
 thread hands long calls to another and waits."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Generic, TypeVar
+
+from ._errors import UnavailableError
 
 T = TypeVar("T")
 _Inbox = SimpleQueue[Callable[[], Callable[[], None]]]
@@ -26,7 +29,7 @@ class Job(Generic[T]):
     """Calls `work` on a spare thread."""
 
     def __init__(self, work: Callable[[], T]) -> None:
-        self._work = work
+        self._work, self._process = work, os.getpid()
         self._done = threading.Event()
         self._error: BaseException | None = None
         try:
@@ -44,7 +47,12 @@ class Job(Generic[T]):
         del self._work
         return self._done.set
 
+    def check_owner(self) -> None:
+        if self._process != os.getpid() and not self._done.is_set():
+            raise UnavailableError("this call stayed with the process that was forked")
+
     def wait(self) -> None:
+        self.check_owner()
         self._done.wait()
 
     def result(self) -> T:
@@ -58,7 +66,7 @@ def interruptibly(
     work: Callable[[], T], cancel: Callable[[], None] | None = None, *, abandon: bool = False
 ) -> T:
     """An interruption cancels the work, and waits for its end unless told to abandon it."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() or sys.is_finalizing():
         return work()
     job = Job(work)
     try:

@@ -28,6 +28,7 @@ typedef struct prediction_object {
   size_t input_count;
 } prediction_object;
 
+void raise_error(conch_error_code code, const char *message);
 // Takes the error, and raises it if there is one.
 bool succeeded(conch_error *error);
 // None for NULL. Bytes that are not UTF-8 are replaced.

@@ -7,13 +7,16 @@ PyObject *text_or_none(const char *text) {
   return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
-bool succeeded(conch_error *error) {
-  if (!error) return true;
-  PyObject *exception = PyObject_CallFunction(core.make_error, "iN", conch_error_get_code(error),
-                                              text_or_none(conch_error_get_message(error)));
-  conch_error_free(error);
+void raise_error(conch_error_code code, const char *message) {
+  PyObject *exception = PyObject_CallFunction(core.make_error, "iN", code, text_or_none(message));
   if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
   Py_XDECREF(exception);
+}
+
+bool succeeded(conch_error *error) {
+  if (!error) return true;
+  raise_error(conch_error_get_code(error), conch_error_get_message(error));
+  conch_error_free(error);
   return false;
 }
 

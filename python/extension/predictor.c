@@ -15,16 +15,6 @@ typedef struct predictor_object {
   Py_ssize_t most_bytes;  // that are done before anyone would press Ctrl-C
 } predictor_object;
 
-static conch_predictor *handle_of(PyObject *object) {
-  conch_predictor *handle = ((predictor_object *)object)->handle;
-  if (handle) return handle;
-  PyObject *exception = PyObject_CallFunction(core.make_error, "is", CONCH_ERROR_INVALID_ARGUMENT,
-                                              "the model is closed");
-  if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-  Py_XDECREF(exception);
-  return NULL;
-}
-
 static void close_predictor(predictor_object *self) {
   conch_predictor *handle = self->handle;
   self->handle = NULL;
@@ -73,7 +63,8 @@ static PyObject *allow_short_way(PyObject *object, PyObject *arguments) {
 
 static PyObject *begin(PyObject *object, PyObject *unused) {
   (void)unused;
-  conch_predictor *handle = handle_of(object);
+  conch_predictor *handle = ((predictor_object *)object)->handle;
+  if (!handle) raise_error(CONCH_ERROR_INVALID_ARGUMENT, "the model is closed");
   return handle ? (PyObject *)prediction_create(handle) : NULL;
 }
 

@@ -34,8 +34,9 @@ static conch_status shape_ragged(conch_column *column, int64_t entries, const in
   int64_t total = 0;
   for (int64_t entry = 0, count; entry < entries; entry++) {
     if (!conch_shape_count(shapes + entry * rank, rank, &count) ||
-        (total += count) > (int64_t)column->size)
+        count > (int64_t)column->size - total)
       return conch_invalid("the shape of entry %" PRId64 " does not fit the values", entry);
+    total += count;
   }
   shapes = conch_arena_copy(arena, shapes, (size_t)entries * rank * sizeof(*shapes));
   if (!shapes) return conch_out_of_memory();

@@ -97,6 +97,27 @@ def test_a_masked_value_is_a_missing_one(iris):
     )
 
 
+def test_a_list_of_rows_keeps_their_masks(iris):
+    masked = np.ma.MaskedArray(ROWS, ROWS > 3)
+    assert np.array_equal(iris(list(masked)), iris(masked))
+
+
+def test_ragged_answers_stay_so_on_later_calls(tmp_path):
+    text = """(float[n, 4] x) => (float[n, m] y) {
+        kept = Cast<to = 9>(x)
+        flat = Squeeze(kept)
+        y = Compress<axis = 1>(x, flat) }"""
+    config = tensor("input", "x", "FP32", "4"), tensor("output", "y", "FP32", "-1")
+    models = conch.Repository(
+        write_repository(tmp_path, {"m": model(text, "max_batch_size: 1", *config)})
+    )
+    rows = np.float32([[1, 0, 0, 0], [2, 0, 3, 0]])
+    for _ in range(2):
+        with models["m"] as non_zero:
+            for _ in range(2):
+                assert [list(entry) for entry in non_zero(rows)] == [[1], [2, 3]]
+
+
 def test_one_row_and_none(iris):
     assert np.array_equal(iris(ROWS[0]), iris(ROWS[:1]))
     assert iris(ROWS[:0]).shape == iris([]).shape == (0, 3)

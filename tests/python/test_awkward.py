@@ -108,6 +108,12 @@ def test_a_forest_scores_each_member_of_a_collection():
     forest = conch.load(live)
     assert forest(JETS).tolist() == [[a, b], [], [c]]
     assert forest(JETS[1:2]).tolist() == [[]]
+    square = {
+        "Jet_eta": np.array([[0.5, 0.5], [-2, -2]]),
+        "Jet_pt": np.array([[1, 1], [0.25, 0.25]]),
+    }
+    assert forest(ak.Array(square | {"met": [3, -2]})).tolist() == [[a, a], [c, c]]
+    assert forest(Jet_pt=[1], met=[3], Jet_eta=[0.5]) == [a]
     with pytest.raises(ValueError, match="lists in Jet_eta, met, Jet_pt differ"):
         forest(ak.with_field(JETS, [[1], [], [2, 3, 4]], "met"))
 
@@ -119,6 +125,10 @@ def test_results_are_compared_in_memory(models, events):
     changed = ak.with_field(hits, hits.HcalHit.energy * np.float32(1 + 1e-6), ["HcalHit", "energy"])
     assert repr(conch.compare(hits, changed)) == "<conch.Comparison: different in HcalHit_energy>"
     assert conch.compare(hits, changed, rtol=1e-5).verdict == "tolerated"
+    table = pd.DataFrame({"hits": [1.0, 2], "nhits": [3.0, 4]})
+    assert conch.compare(table, table.iloc[:, ::-1])
+    assert not conch.compare(table, table.set_axis(["nhits", "hits"], axis=1))
+    assert not conch.compare(np.ma.MaskedArray([1.0], True), np.array([1.0]))
     with pytest.raises(ValueError, match="absent.npz"):
         conch.compare("absent.npz", hits)
     with pytest.raises(ValueError, match="--pileup"):

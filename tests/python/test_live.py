@@ -2,10 +2,12 @@
 
 import pickle
 
+import awkward as ak
 import conch
 import lightgbm
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 import xgboost
 from sklearn import ensemble, linear_model, tree
@@ -18,6 +20,7 @@ SCORE = X[:, 0] + X[:, 1] * X[:, 2]
 TARGETS = {
     "real": np.exp(SCORE / 3),
     "reals": np.stack([SCORE, X[:, 3]], axis=1),
+    "one": np.full(len(X), 7),
     "two": (SCORE > 0).astype(int),
     "three": np.digitize(SCORE, [-0.5, 0.5]),
     "words": np.array(["low", "mid", "high"])[np.digitize(SCORE, [-0.5, 0.5])],
@@ -44,7 +47,9 @@ def probes():
         (xgboost.XGBClassifier(**FEW), "three"),
         (xgboost.XGBClassifier(**FEW), "labels"),
         (xgboost.XGBClassifier(objective="multi:softmax", **FEW), "three"),
+        (xgboost.XGBClassifier(objective="reg:logistic", **FEW), "labels"),
         (xgboost.XGBRFClassifier(**FEW), "two"),
+        (ensemble.RandomForestClassifier(**FEW), "one"),
         (lightgbm.LGBMRegressor(verbose=-1, **FEW), "real"),
         (lightgbm.LGBMClassifier(verbose=-1, **FEW), "two"),
         (lightgbm.LGBMClassifier(verbose=-1, **FEW), "words"),
@@ -170,3 +175,27 @@ def test_without_names_columns_go_by_position():
     assert np.array_equal(conch.load(live)(pd.DataFrame(X, columns=[*"edcba"])), live.predict(X))
     with pytest.raises(ValueError, match="does not name its 5 features.*there are 4"):
         conch.load(live)(pd.DataFrame(X[:, :4]))
+
+
+def test_categories_are_recoded_or_refused_in_every_kind_of_table(tmp_path):
+    table = frame().dropna(subset="city")
+    live, other = (train().fit(frame(), SCORE) for train in TRAINERS.values())
+    model, expected = conch.load(live), live.predict(table)
+    plain = {name: np.array(list(column)) for name, column in table.items()}
+    for each in dict(table), plain, ak.Array(plain), pyarrow.Table.from_pandas(table.iloc[:, ::-1]):
+        assert np.array_equal(model(each), expected)
+    assert model(table.iloc[5, ::-1]) == expected[5]
+    table.to_parquet(tmp_path / "in.parquet")
+    conch.run_file(model, tmp_path / "in.parquet", tmp_path / "out.root", keep="pt,layer")
+    assert conch.compare(
+        tmp_path / "out.root", {"pt": table.pt, "layer": plain["layer"], "output__0": expected}
+    )
+    with pytest.raises(ValueError, match="pass a data frame that has them"):
+        conch.load(other)(plain)
+
+
+def test_an_estimator_does_not_pass_other_scores_off_as_probabilities():
+    live = xgboost.XGBClassifier(**FEW).fit(X, TARGETS["two"])
+    for options in {"parameters": {"raw_score": True}}, {"outputs": "treeshap_output"}:
+        with pytest.raises(ValueError, match="call the model itself"):
+            conch.load(live, **options).predict_proba(X)

@@ -64,6 +64,18 @@ def test_a_server_that_cannot_start_says_why(tmp_path, repository):
         conch.Server(tmp_path / "absent")
     with pytest.raises(conch.Error, match="--colour"):
         conch.Server(repository, colour=1)
+    with pytest.raises(ValueError, match="logger"):
+        conch.Server(repository, log_file=tmp_path / "log")
+
+
+def test_a_call_works_while_python_exits(python, models):
+    script = f"""import conch
+class Last:
+    def __del__(self):
+        print(self.model([[1, 2, 3, 4]]).shape)
+last = Last()
+last.model = conch.load({str(models / "iris")!r})"""
+    assert python("-c", script).stdout == "(1, 3)\n"
 
 
 def test_a_server_ends_with_a_python_that_is_killed(python, repository):
@@ -150,7 +162,11 @@ device = conch.load(f"{models}/iris", device="opencl")
 server = conch.Server(models, model_control_mode="explicit", load_model="iris")
 client = conch.Client("iris", server.grpc)
 expected = device(rows[:9])
+generator = conch.Generator(llm, max_new_tokens=1)
+generator._lock.acquire()  # so that the stream is still under way
+stream = generator.stream("Hi")
 def check():
+    refused(lambda: next(stream), "stayed with the process")
     refused(lambda: device(rows[:9]), "device does not survive a fork")
     refused(lambda: client(rows[:9]), "client does not survive a fork")
     refused(server.stop, "belongs to the process")

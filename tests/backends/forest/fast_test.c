@@ -242,6 +242,14 @@ TEST(huge_and_deep_trees_are_walked) {
   assert_true(check_recipe(chains, some_rows, 5).bit_lanes);
 }
 
+TEST(hundreds_of_features_with_few_thresholds_agree) {
+  for (uint32_t thresholds = 3; thresholds < 100; thresholds *= 5) {
+    forest_recipe recipe = {203, 1, 60, 6, 64, .full = true, .thresholds = thresholds};
+    recipe.like_xgboost = thresholds > 3;
+    assert_true(check_recipe(recipe, (size_t[]){531, 62, 0}, thresholds).byte_lanes);
+  }
+}
+
 TEST(oblivious_trees_agree) {
   for (uint32_t depth = 2; depth <= 8; depth++) {
     forest_recipe recipe = {9, 1 + depth % 2, 20, depth, 256, .full = true, .thresholds = 300};
@@ -416,6 +424,7 @@ int main(void) {
       cmocka_unit_test(thousands_of_thresholds_stay_in_lanes),
       cmocka_unit_test(threshold_counts_around_a_block_of_keys_agree),
       cmocka_unit_test(huge_and_deep_trees_are_walked),
+      cmocka_unit_test(hundreds_of_features_with_few_thresholds_agree),
       cmocka_unit_test(oblivious_trees_agree),
       cmocka_unit_test(forests_beyond_the_caches_agree_in_long_shares),
       cmocka_unit_test(crowns_agree_for_any_count_of_columns_and_trees),

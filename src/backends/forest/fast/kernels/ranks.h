@@ -71,29 +71,75 @@ static void code_row(const conch_forest_plan *plan, const conch_forest_block *bl
   }
 }
 
-enum { GATHERED_FEATURES = 4 };
+enum { GATHERED_FEATURES = 16, QUAD = 4, MOST_COUNTED_THRESHOLDS = 32 };
+typedef float float_quad __attribute__((vector_size(QUAD * sizeof(float))));
+typedef int32_t count_vector __attribute__((vector_size(VECTOR_SIZE)));
 
 // Gives the codes of one ranked feature after another, for all of a block's rows. Values are
-// gathered for a few features at a time, since a block's rows do not all stay in the nearest cache.
+// gathered a cache line's worth of features at a time, since a block's rows do not all stay in the
+// nearest cache. The padding keeps the features out of each other's sets there.
 typedef struct column_coder {
-  _Alignas(VECTOR_SIZE) float values[GATHERED_FEATURES][CONCH_BLOCK_ROWS];
+  _Alignas(VECTOR_SIZE) float values[GATHERED_FEATURES][CONCH_BLOCK_ROWS + CONCH_ALIGNMENT / 4];
   uint32_t codes[CONCH_BLOCK_ROWS];
 } column_coder;
+
+// Of neighbouring float32 features, four rows at a time. Returns how many rows it has done.
+static size_t transpose_neighbours(const float *rows, size_t width, size_t count,
+                                   column_coder *restrict coder) {
+  size_t row = 0;
+  for (; row + QUAD <= count; row += QUAD, rows += QUAD * width) {
+    UNROLL for (size_t i = 0; i < QUAD; i++)
+        __builtin_prefetch(rows + i * width + 2 * GATHERED_FEATURES);
+    UNROLL for (size_t first = 0; first < GATHERED_FEATURES; first += QUAD) {
+      float_quad in[QUAD];
+      UNROLL for (size_t i = 0; i < QUAD; i++)
+          memcpy(&in[i], rows + i * width + first, sizeof(*in));
+      UNROLL for (size_t i = 0; i < QUAD; i++) {
+        float_quad out = {in[0][i], in[1][i], in[2][i], in[3][i]};
+        memcpy(coder->values[first + i] + row, &out, sizeof(out));
+      }
+    }
+  }
+  return row;
+}
 
 INLINE void gather_as(const conch_forest_plan *plan, size_t first, const conch_forest_block *block,
                       bool float64, column_coder *restrict coder) {
   size_t features[GATHERED_FEATURES], width = plan->forest->feature_count, count = block->row_count;
-  UNROLL for (size_t i = 0; i < GATHERED_FEATURES; i++) {
-    features[i] = plan->ranks.features[CONCH_MIN(first + i, plan->ranks.feature_count - 1)].feature;
+  size_t used = CONCH_MIN(plan->ranks.feature_count - first, (size_t)GATHERED_FEATURES), done = 0;
+  bool neighbours = !float64 && used == GATHERED_FEATURES;
+  for (size_t i = 0; i < GATHERED_FEATURES; i++) {
+    features[i] = plan->ranks.features[first + CONCH_MIN(i, used - 1)].feature;
+    neighbours &= features[i] == features[0] + i;
     memset(coder->values[i] + padded_rows(count) - VECTOR_SIZE, 0, VECTOR_SIZE * sizeof(float));
   }
   const void *rows = block->rows;
-  for (size_t row = 0; row < count; row++) {
-    UNROLL for (size_t i = 0; i < GATHERED_FEATURES; i++) {
-      size_t at = row * width + features[i];
-      coder->values[i][row] =
-          float64 ? (float)((const double *)rows)[at] : ((const float *)rows)[at];
+  if (neighbours) done = transpose_neighbours((const float *)rows + *features, width, count, coder);
+  for (size_t quad = 0; quad < used; quad += QUAD) {
+    for (size_t row = done; row < count; row++) {
+      UNROLL for (size_t i = quad; i < quad + QUAD; i++) {
+        size_t at = row * width + features[i];
+        coder->values[i][row] =
+            float64 ? (float)((const double *)rows)[at] : ((const float *)rows)[at];
+      }
     }
+  }
+}
+
+// With few thresholds, comparing whole vectors of rows with each beats a search for each row.
+INLINE void count_thresholds(const conch_ranked_feature *feature, const float *values, size_t count,
+                             uint32_t *restrict out_codes) {
+  enum { VECTORS = sizeof(float), LANES = VECTOR_SIZE / VECTORS };
+  const float *thresholds = feature->keys + CONCH_RANK_FAN;
+  for (size_t row = 0; row < count; row += VECTOR_SIZE) {
+    const float_vector *x = (const float_vector *)(values + row);
+    count_vector codes[VECTORS];
+    UNROLL for (size_t i = 0; i < VECTORS; i++) codes[i] = ~(x[i] >= -INFINITY) & INT32_MIN;
+    for (size_t k = 0; k < feature->count; k++) {
+      UNROLL for (size_t i = 0; i < VECTORS; i++) codes[i] -= x[i] >= thresholds[k];
+    }
+    UNROLL for (size_t i = 0; i < VECTORS; i++)
+        memcpy(out_codes + row + i * LANES, &codes[i], VECTOR_SIZE);
   }
 }
 
@@ -109,6 +155,10 @@ static void code_floats(const conch_ranked_feature *shared, const float *values,
     return;
   }
 #endif
+  if (feature.count <= MOST_COUNTED_THRESHOLDS) {
+    count_thresholds(&feature, values, count, out_codes);
+    return;
+  }
   for (size_t row = 0; row < count; row++) out_codes[row] = code_of_float(&feature, values[row]);
 }
 

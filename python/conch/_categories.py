@@ -1,0 +1,64 @@
+"""A column's categories as the codes that a forest was trained with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._dtypes import Array
+from ._errors import InvalidError
+from ._signature import Signature
+
+
+def is_categorical(column: Any) -> bool:
+    return str(column.dtype) == "category"
+
+
+def recode(signature: Signature, columns: Mapping[Any, Any]) -> dict[Any, Array]:
+    """Those of the model's columns, arrays or pandas' series, that it has categories for."""
+    # XGBoost stores a list for each feature, and LightGBM one for each categorical column.
+    if "by_column" in signature.categories:
+        lists = signature.categories["by_column"]
+        labels = [label for label, column in columns.items() if is_categorical(column)]
+        if len(labels) != len(lists):
+            raise InvalidError(
+                f"the model was trained on {len(lists)} categorical columns, not on {labels}; "
+                "pass a data frame that has them, or one array with their codes"
+            )
+        stored = dict(zip(labels, lists, strict=True))
+    else:
+        lists = signature.categories.get("by_feature", [])
+        stored = {label: each for label, each in zip(columns, lists, strict=False) if each}
+    strict = "by_feature" in signature.categories
+    return {label: _codes(label, columns[label], each, strict) for label, each in stored.items()}
+
+
+def _distinct(column: Any) -> tuple[list[Any], Array]:
+    """Its values, and each row's place among them; -1 where it is missing."""
+    if hasattr(column, "isna"):
+        categorical = column.astype("category").cat
+        return list(categorical.categories), np.asarray(categorical.codes)
+    present = ~np.ma.getmaskarray(column) & np.ma.filled(column == column, False)
+    if column.dtype == object:
+        present &= np.not_equal(np.asarray(column), np.array(None))
+    values, places = np.unique(np.asarray(column)[present], return_inverse=True)
+    all_places = np.full(column.shape, -1)
+    all_places[present] = places
+    return values.tolist(), all_places
+
+
+def _codes(label: object, column: Any, stored: list[Any], strict: bool) -> Array:
+    """As with the trainers, a new category is an error for XGBoost and missing for LightGBM."""
+    if any("\ufffd" in str(name) for name in stored):
+        raise InvalidError(
+            f"XGBoost garbled the categories of column {label!r}, which are not ASCII, when it "
+            "saved them; pass one array with their codes"
+        )
+    values, places = _distinct(column)
+    known = {name: code for code, name in enumerate(stored)}
+    codes = np.array([*(known.get(value, -1) for value in values), -1], np.int32)[places]
+    if strict and (unknown := places[(codes < 0) & (places >= 0)]).size:
+        raise InvalidError(
+            f"column {label!r} has the category {values[unknown[0]]!r}, which the model lacks"
+        )
+    return np.ma.MaskedArray(codes, codes < 0)
