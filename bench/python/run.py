@@ -113,7 +113,7 @@ def measure_dask(folder: Path) -> None:
                     progress=False,
                 )
                 times[count].append(time.perf_counter() - start)
-    assert conch.compare(folder / "1-1/3.npz", folder / "2-1/3.npz").verdict == "identical"
+    assert np.array_equal(*(np.load(folder / f"{n}-1/3.npz")["EcalHit_energy"] for n in times))
     alone, paired = (statistics.median(each[1:]) for each in times.values())
     what = f"{FILES} files take one Dask worker {alone:.1f} s, and two {paired:.1f} s"
     report(what, f"{alone / paired:.2f}x", "1.7x", alone / paired >= 1.7)

@@ -15,8 +15,8 @@ import xgboost
 from load import Rows
 from servers import MODEL, Server
 
-ROUNDS = 3
-SECONDS = 2
+ROUNDS = 7
+SECONDS = 1
 CONNECTIONS = 8
 QUEUE = 128
 GOAL = 0.9

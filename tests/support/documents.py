@@ -10,7 +10,7 @@ from support.server import FREE_PORTS
 
 # What cannot run in a test, and why.
 NOT_RUN = {
-    r"(sudo )?(make|pip|apt-get|ctest) |.*(/pytest|-m venv) ": "other tests build, install and test",
+    r"(sudo )?(make|pip|apt-get|ctest) |.*(/pytest|-m venv) ": "other tests do that",
     r"(hf|optimum-cli) ": "a tiny model stands in for the download",
     r"(sudo )?(ssh|podman|kubectl|systemctl|haproxy|cp deploy)": "it changes or needs a machine",
     r".*(cuda|openvino|--scheduler)": "it needs a GPU, an NPU or a cluster",

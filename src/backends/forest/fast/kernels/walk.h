@@ -126,8 +126,10 @@ INLINE uint32_t start_cursors(const walker *w, walk_tile *tile) {
 INLINE void walk_to_leaves(const walker *w, walk_tile *tile) {
   const conch_walk *walk = &w->plan->walk;
   size_t count = tile->row_count * tile->tree_count;
-  for (uint32_t taken = start_cursors(w, tile); taken < walk->blind_steps; taken += 2) {
-    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) advance(w, tile, i, 2);
+  // Below the crowns, a lone row's nodes are seldom near, and single steps overlap more loads.
+  const int stride = w->crowns ? 1 : 2;
+  for (uint32_t taken = start_cursors(w, tile); taken < walk->blind_steps; taken += stride) {
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) advance(w, tile, i, stride);
   }
   if (walk->blind_steps_suffice) return;
 
