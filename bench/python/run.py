@@ -4,6 +4,7 @@ python bench/python/run.py [calls] [import] [dask]
 """
 
 import ctypes
+import importlib
 import os
 import statistics
 import subprocess
@@ -90,8 +91,7 @@ print(time.perf_counter() - start)"""
 
 def measure_dask(folder: Path) -> None:
     """On clusters that are already up, as those for a large data set are."""
-    import distributed
-
+    distributed = importlib.import_module("distributed")
     conch.simulate(40, detectors="ecal", truth="none", output=folder / "0.npz")
     for i in range(1, FILES):
         (folder / f"{i}.npz").hardlink_to(folder / "0.npz")

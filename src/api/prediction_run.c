@@ -78,10 +78,11 @@ static conch_status infer(conch_prediction *self, int64_t first, int64_t count,
   conch_status status = fill_request(self, first, count, request);
   if (!status) status = infer_cancellably(self, request, out_response);
   conch_request_release(request);
-  if (status || (*out_response)->output_count == self->predictor->output_count) return status;
-  conch_response_free(*out_response);
+  if (status || (*out_response && (*out_response)->output_count == self->predictor->output_count))
+    return status;
+  if (*out_response) conch_response_free(*out_response);
   *out_response = NULL;
-  return conch_fail(CONCH_INTERNAL, "the model gave only some of its outputs");
+  return conch_invalid("the model gave only some of its outputs");
 }
 
 static bool lies_in_an_input(const conch_prediction *self, const conch_column *output) {

@@ -173,7 +173,7 @@ static conch_status absorb_chain(copier *self, size_t node, size_t if_true, size
   int64_t feature = integer_at(self, CONCH_ONNX_FEATURES, node);
   while (mode_at(self, *if_false) == CONCH_ONNX_EQ &&
          integer_at(self, CONCH_ONNX_FEATURES, *if_false) == feature) {
-    size_t next = *if_false, its_true;
+    size_t next = *if_false, its_true = 0;
     CONCH_TRY(find_branch(self, next, true, &its_true));
     if (its_true != if_true) break;
     CONCH_TRY(add_members(self, next));
@@ -195,7 +195,7 @@ static conch_status copy_split(copier *self, size_t id, size_t node) {
   bool turned = mode == CONCH_ONNX_NEQ;
   conch_branches branches = {.true_if_missing =
                                  !turned && integer_at(self, CONCH_ONNX_MISSING_IS_TRUE, node)};
-  size_t if_true, if_false, first_category = forest->category_count;
+  size_t if_true = 0, if_false = 0, first_category = forest->category_count;
   CONCH_TRY(find_branch(self, node, !turned, &if_true));
   CONCH_TRY(find_branch(self, node, turned, &if_false));
   if (mode >= CONCH_ONNX_EQ) {
