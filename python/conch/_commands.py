@@ -114,7 +114,7 @@ def _read(path: str) -> tuple[dict[str, Any], object]:
     if isinstance(reader, _formats.Root):
         for name in [name for name, array in arrays.items() if array.ndim > 1]:
             for counter in f"n{name}", f"n{name.partition('_')[0]}":  # as nJet is for Jet_pt
-                if counter in arrays and np.array_equal(arrays[counter], awkward.num(arrays[name])):
+                if counter in arrays and awkward.all(arrays[counter] == awkward.num(arrays[name])):
                     del arrays[counter]
     return arrays, meta
 

@@ -210,7 +210,7 @@ static conch_status put_model(describer *self) {
   put_text(self, CONCH_TEXT("backend"), config->backend.size ? config->backend : config->platform);
   put_count(self, "bytes", (int64_t)model->hash.bytes);
   put_string(self, "hash", model->origin.hash);
-  if (!self->text) CONCH_TRY(put_total_hash(self));
+  CONCH_TRY(put_total_hash(self));
   put_string(self, "device", model->origin.device);
   put_string(self, "cpu_level", conch_cpu_level_name(level));
   put_count(self, "instances", (int64_t)model->instance_count);

@@ -69,11 +69,12 @@ def test_a_server_that_cannot_start_says_why(tmp_path, repository):
 
 
 def test_a_call_works_while_python_exits(python, models):
-    script = f"""import conch
+    script = f"""import conch, numpy
 class Last:
     def __del__(self):
-        print(self.model([[1, 2, 3, 4]]).shape)
+        print(self.model(self.rows).shape)
 last = Last()
+last.rows = numpy.ones((1, 4), 'f4')
 last.model = conch.load({str(models / "iris")!r})"""
     assert python("-c", script).stdout == "(1, 3)\n"
 

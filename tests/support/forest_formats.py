@@ -92,14 +92,14 @@ def onnx_classifier(seed, labels, scored, **more):
 
 
 def onnx_ensemble(seed, targets=1, dtype=np.float32, values=(-2, 0, 1, 3, 31, 64, 1000), **more):
-    """Of opset 5."""
+    """Of opset 5. `values` are what its sets draw from; without any it has none."""
     rng, splits, leaves, roots, members = np.random.default_rng(seed), [], [], [], []
     for _ in range(8):
         roots.append(len(splits))
         for node in random_tree(rng, 4, root_splits=True).walk():
             (splits if node.children else leaves).append(node)
     index = {id(node): i for nodes in (splits, leaves) for i, node in enumerate(nodes)}
-    modes = rng.integers(len(MODES), size=len(splits), dtype=np.uint8)
+    modes = rng.integers(len(MODES) - (not values), size=len(splits), dtype=np.uint8)
     for _ in range((modes == MODES.index("MEMBER")).sum()):
         members += [*rng.choice(values, 3, replace=False), np.nan]
 
@@ -122,6 +122,8 @@ def onnx_ensemble(seed, targets=1, dtype=np.float32, values=(-2, 0, 1, 3, 31, 64
         attributes[f"nodes_{name}leafs"] = [
             int(not node.children[side].children) for node in splits
         ]
+    if not values:
+        del attributes["membership_values"]
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return onnx_model("TreeEnsemble", attributes | more, element, {"y": (element, [None, targets])})
 

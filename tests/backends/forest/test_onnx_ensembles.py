@@ -51,9 +51,10 @@ GRAPHS = {
     "named classes": lambda: onnx_classifier(5, ["né", "", "yes"], 3, post_transform="LOGISTIC"),
     "one score": lambda: onnx_classifier(6, ["no", "yes"], 1, post_transform="LOGISTIC"),
     "two scores": lambda: onnx_classifier(7, [0, 1], 2, post_transform="SOFTMAX"),
-    "opset 5": lambda: onnx_ensemble(8),
-    "opset 5 with targets": lambda: onnx_ensemble(9, 3, post_transform=1, aggregate_function=0),
-    "opset 5 with doubles": lambda: onnx_ensemble(10, 2, np.float64, post_transform=2),
+    "opset 5": lambda: onnx_ensemble(8, values=()),
+    "opset 5 with sets": lambda: onnx_ensemble(8),
+    "opset 5 with targets": lambda: onnx_ensemble(9, 3, aggregate_function=0),
+    "opset 5 with doubles": lambda: onnx_ensemble(10, 2, np.float64, values=()),
     "random forest": lambda: from_scikit_learn(
         ensemble.RandomForestClassifier(), "binary", zipmap=False
     ),
@@ -107,7 +108,12 @@ def assert_close(found, expected):
 def test_it_is_a_forest_with_the_runtimes_answers(name, run, tmp_path):
     file = saved(graph := GRAPHS[name](), tmp_path)
     assert backend_of(file) == "fil"
-    assert_close(run.outputs(file, probes(graph)), runtimes_answers(file, probes(graph)))
+    rows = probes(graph)
+    if any(each.name == "membership_values" for each in graph.graph.node[0].attribute):
+        rows = (
+            rows.round()
+        )  # ONNX Runtime takes a fraction for a member of some sets, not of others
+    assert_close(run.outputs(file, rows), runtimes_answers(file, rows))
 
 
 @pytest.mark.parametrize("name", ["named classes", "one score", "opset 5 with doubles"])
@@ -173,6 +179,7 @@ def with_a_square_root():
 OTHERS = {
     "minimum or maximum": lambda: onnx_regressor(1, aggregate_function="MAX"),
     "post_transform": lambda: onnx_regressor(1, 2, post_transform="PROBIT"),
+    "not one of a forest's links": lambda: onnx_ensemble(9, 3, post_transform=2),
     "two classes' weights": lambda: onnx_classifier(1, [3, 4], 2),
     "has a node 'Sqrt'": with_a_square_root,
 }

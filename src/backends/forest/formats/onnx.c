@@ -97,8 +97,10 @@ static conch_status set_shape(const conch_ensemble_graph *graph, conch_forest_bu
 
 static conch_status set_link(const conch_ensemble_graph *graph, conch_forest *forest) {
   double transform = setting(graph, CONCH_ONNX_TRANSFORM, CONCH_ONNX_NO_TRANSFORM);
-  // ONNX Runtime ignores these two on a regressor with one target, against the standard.
-  bool has_meaning = forest->output_count > 1 || graph->op == CONCH_TREE_CLASSIFIER;
+  // Against the standard, ONNX Runtime ignores these two on a regressor with one target, and takes
+  // each for the other in opset 5.
+  bool has_meaning = graph->op == CONCH_TREE_CLASSIFIER ||
+                     (graph->op == CONCH_TREE_REGRESSOR && forest->output_count > 1);
   if (has_meaning && transform == CONCH_ONNX_SOFTMAX) {
     forest->link = CONCH_LINK_SOFTMAX;
   } else if (has_meaning && transform == CONCH_ONNX_LOGISTIC) {
