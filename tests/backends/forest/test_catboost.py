@@ -78,11 +78,13 @@ def test_scale_leaves_and_shap_are_catboosts(run, tmp_path):
 
     rows, target = training_data(1)
     model = train(rows := np.float32(rows), target)
+    model.set_scale_and_bias(1, [0.0])  # CatBoost explains no scaled model
+    expected = 0.3 * model.get_feature_importance(catboost.Pool(rows), type="ShapValues")
+    expected[:, -1] -= 2
     model.set_scale_and_bias(0.3, [-2.0])
     found = run.outputs(saved(model, tmp_path), rows, "--outputs=*,leaf_output,treeshap_output")
     np.testing.assert_allclose(found["output__0"], model.predict(rows), 1e-12)
     np.testing.assert_array_equal(found["leaf_output"], model.calc_leaf_indexes(rows))
-    expected = model.get_feature_importance(catboost.Pool(rows), type="ShapValues")
     np.testing.assert_allclose(found["treeshap_output"], expected, atol=1e-6)
 
 
