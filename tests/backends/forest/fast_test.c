@@ -130,7 +130,8 @@ static layouts layouts_of(const conch_forest_plan *plan) {
                    conch_forest_plan_has(plan, CONCH_KERNEL_WORD_BIT_LANES),
                    plan->ranks.feature_count ? plan->ranks.features[0].levels : 0};
   found.crowns = plan->crowns != NULL;
-  found.oblivious = found.byte_lanes && plan->byte_lanes.trees[0].oblivious;
+  found.oblivious =
+      found.byte_lanes && plan->forest->tree_count && plan->byte_lanes.trees[0].oblivious;
   found.long_shares = plan->share_rows > CONCH_BLOCK_ROWS;
   for (size_t i = 0; found.walk == CONCH_WALK_SETS && i < plan->forest->node_count; i++) {
     found.sparse_sets |= ((conch_walk_node *)plan->walk.nodes)[i].test == CONCH_WALK_SPARSE_SET;
