@@ -206,7 +206,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=ROOT / "docs" / "images")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    style = {"font.size": 9, "axes.grid": True, "grid.color": "#e8e8e8", "axes.titlesize": 9}
+    style: Any = {"font.size": 9, "axes.grid": True, "grid.color": "#e8e8e8", "axes.titlesize": 9}
     plt.rcParams.update(style | {"figure.constrained_layout.use": True})
     plot_event(arguments.folder)
     plot_performance(arguments.folder, arguments.events)
