@@ -125,7 +125,8 @@ def _name_destinations(sources: list[str], folder: str, format: str | None) -> d
     names = [os.path.basename(source) for source in sources]
     if len(set(names)) < len(names):
         paths = [os.path.join("/", source.split("://")[-1]) for source in sources]
-        names = [os.path.relpath(path, os.path.commonpath(paths)) for path in paths]
+        common = os.path.commonpath(paths)
+        names = [os.path.relpath(path, common) for path in paths]
     if format:
         names = [f"{os.path.splitext(name)[0]}.{format}" for name in names]
     destinations = [os.path.join(folder, name) for name in names]
