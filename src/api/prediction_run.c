@@ -82,7 +82,7 @@ static conch_status infer(conch_prediction *self, int64_t first, int64_t count,
     return status;
   if (*out_response) conch_response_free(*out_response);
   *out_response = NULL;
-  return conch_invalid("the model gave only some of its outputs");
+  return conch_fail(CONCH_INTERNAL, "the model gave only some of its outputs");
 }
 
 static bool lies_in_an_input(const conch_prediction *self, const conch_column *output) {

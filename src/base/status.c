@@ -44,7 +44,7 @@ conch_status conch_vfail(conch_code code, const char *format, va_list arguments)
   return status;
 }
 
-conch_status conch_fail(conch_code code, const char *format, ...) {
+conch_status(conch_fail)(conch_code code, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   conch_status status = conch_vfail(code, format, arguments);

@@ -42,6 +42,7 @@ static inline conch_status conch_known_failure(conch_status status) {
   if (!status) __builtin_unreachable();
   return status;
 }
+#define conch_fail(...) conch_known_failure(conch_fail(__VA_ARGS__))
 #define conch_invalid(...) conch_known_failure(conch_invalid(__VA_ARGS__))
 #define conch_out_of_memory() conch_known_failure(conch_out_of_memory())
 #endif
