@@ -121,13 +121,17 @@ def _are_parallel_lists(arrays: list[Any]) -> bool:
     return all(np.array_equal(first, lengths) for lengths in others)
 
 
+def _allows_none(array: Any) -> bool:
+    return "?" in str(array.type) or "option[" in str(array.type)
+
+
 def flatten_table(columns: Mapping[str, Any]) -> tuple[list[Array], dict[str, Array]]:
     """A row for each member of the innermost lists; a value of the event goes to all of them."""
     # Broadcasting would spread a None to the other columns, and match regular axes from the right.
     filled = []
     for name, column in columns.items():
         array = ak.from_regular(ak.Array(column), axis=None)
-        has_none = ak.any(ak.is_none(peel(array, f"column {name!r}")[1]))
+        has_none = _allows_none(array) and ak.any(ak.is_none(peel(array, f"column {name!r}")[1]))
         filled.append(ak.fill_none(array, np.nan) if has_none else array)
     try:
         arrays = ak.broadcast_arrays(*filled)
@@ -154,7 +158,7 @@ def dims_of(array: Any) -> list[int]:
 
 def without_options(array: Any, name: str) -> Any:
     """For formats that have no None: a float's becomes NaN, and any other is an error."""
-    if "?" not in str(array.type) and "option[" not in str(array.type):
+    if not _allows_none(array):
         return array
     leaves = peel(array, f"column {name!r}")[1]
     if ak.any(ak.is_none(leaves)):

@@ -16,7 +16,7 @@ def is_categorical(column: Any) -> bool:
 
 def recode(signature: Signature, columns: Mapping[Any, Any]) -> dict[Any, Array]:
     """Those of the model's columns, arrays or pandas' series, that it has categories for."""
-    # XGBoost stores a list for each feature, and LightGBM one for each categorical column.
+    # LightGBM stores a list for each categorical column, and the others one for each feature.
     if "by_column" in signature.categories:
         lists = signature.categories["by_column"]
         labels = [label for label, column in columns.items() if is_categorical(column)]
@@ -27,7 +27,7 @@ def recode(signature: Signature, columns: Mapping[Any, Any]) -> dict[Any, Array]
             )
         stored = dict(zip(labels, lists, strict=True))
     else:
-        lists = signature.categories.get("by_feature", [])
+        lists = next(iter(signature.categories.values()), [])
         stored = {label: each for label, each in zip(columns, lists, strict=False) if each}
     strict = "by_feature" in signature.categories
     return {label: _codes(label, columns[label], each, strict) for label, each in stored.items()}
@@ -48,7 +48,7 @@ def _distinct(column: Any) -> tuple[list[Any], Array]:
 
 
 def _codes(label: object, column: Any, stored: list[Any], strict: bool) -> Array:
-    """As with the trainers, a new category is an error for XGBoost and missing for LightGBM."""
+    """As with the trainers, a new category is an error for XGBoost, and else missing."""
     if any("\ufffd" in str(name) for name in stored):
         raise InvalidError(
             f"XGBoost garbled the categories of column {label!r}, which are not ASCII, when it "

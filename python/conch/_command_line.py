@@ -7,7 +7,7 @@ import tempfile
 import warnings
 from typing import Any
 
-from ._commands import as_files
+from ._comparable import as_files
 from ._errors import Error, InvalidError
 from ._files import run_file
 from ._flags import PROGRAM

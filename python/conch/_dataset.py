@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ._errors import Error, InvalidError, NotFoundError, need
-from ._files import partial_path
 from ._flags import names_in, several
 from ._library import StrPath
 from ._model import Model
+from ._paths import destination_of, partial_path
 
 
 class DatasetReport(NamedTuple):
@@ -86,12 +86,11 @@ def run_dataset(
         try:
             for future in distributed.as_completed(futures, loop=client.loop):
                 source = futures[future]
+                destination = destinations[source]
                 try:
-                    (report.written if future.result() else report.skipped)[source] = destinations[
-                        source
-                    ]
+                    (report.written if future.result() else report.skipped)[source] = destination
                 except Exception as error:
-                    named = str(error).startswith((source, destinations[source]))
+                    named = str(error).startswith((source, destination))
                     report.failed[source] = str(error) if named else f"{source}: {error}"
                 bar.draw(report)
         finally:
@@ -169,10 +168,12 @@ def _connected(distributed: Any, cluster: Any, workers: int | None, files: int) 
 
 def _remove_leftovers(destinations: Iterable[str]) -> None:
     """Of workers that died."""
-    for destination in destinations:
-        for path in glob.glob(partial_path(glob.escape(destination), "*")):
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+    finished = set(destinations)
+    for folder in {os.path.dirname(path) for path in finished}:
+        for path in glob.glob(partial_path(os.path.join(glob.escape(folder), "*"), "*")):
+            if destination_of(path) in finished:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
 
 
 class _Bar:

@@ -10,8 +10,9 @@ from typing import Any
 from distributed import WorkerPlugin, get_worker
 
 from . import _formats
-from ._files import FileRun, blaming
+from ._files import FileRun
 from ._model import Model
+from ._paths import blaming
 
 
 class ModelHolder(WorkerPlugin):

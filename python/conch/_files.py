@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import __version__, _tables
-from ._errors import Error, InvalidError, NotFoundError, need
+from ._errors import Error, InvalidError, need
 from ._flags import names_in
 from ._library import StrPath
+from ._paths import blaming, partial_path
 from ._predictor import Origin, Predictor
 
 if TYPE_CHECKING:
-    from ._formats import Step
+    from ._steps import Step
 
 
 def run_file(
@@ -35,27 +36,6 @@ def run_file(
     """
     paths = os.fspath(source), os.fspath(destination)
     return FileRun(model, tree, names_in(columns), names_in(keep)).run(*paths)
-
-
-def partial_path(destination: str, mark: str) -> str:
-    folder, name = os.path.split(destination)
-    return os.path.join(folder, f".{name}.{mark}.partial")
-
-
-@contextlib.contextmanager
-def blaming(path: str) -> Iterator[None]:
-    """A damaged file can make its library raise anything."""
-    try:
-        yield
-    except (ImportError, MemoryError):
-        raise
-    except Error as error:
-        raise type(error)(f"{path}: {error}") from None
-    except FileNotFoundError:
-        raise NotFoundError(f"{path}: no such file or folder") from None
-    except Exception as error:
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else repr(error)
-        raise InvalidError(f"{path}: {cause}") from error
 
 
 class FileRun:
@@ -82,7 +62,7 @@ class FileRun:
         try:
             with blaming(destination):
                 steps = self._answers(source)
-                if isinstance(writer, _formats.Npz) and not self._model._signature.is_forest:
+                if isinstance(writer, _npz.Npz) and not self._model._signature.is_forest:
                     single = {each.name for each in self._model.outputs if each.shape[1:] == (1,)}
                     steps = (_npz.add_axes(step, single) for step in steps)
                 writer.write(partial, steps, lambda: self._meta(stamp), self._tree or "Events")

@@ -129,4 +129,4 @@ def _column_of(signature: Signature, tensor: Tensor, value: Any) -> Column:
     pairs = zip(array.shape, tensor.shape, strict=False)
     if array.ndim != len(tensor.shape) or any(wanted not in (-1, has) for has, wanted in pairs):
         raise InvalidError(f"{what} has the shape {array.shape}; the model takes {tensor.shape}")
-    return array
+    return _tables.stack(signature, dict(enumerate(array.T))) if signature.recodes_arrays else array

@@ -22,6 +22,7 @@ class Export(NamedTuple):
     missing: float | None = None  # a value that counts as NaN
     has_many_labels: bool = False  # each output is a decision of its own
     outlier_above: float | None = None  # an isolation forest's limit on its score
+    categories: list[list[Any]] | None = None  # of each feature
 
 
 class Estimator(Model):
@@ -33,6 +34,8 @@ class Estimator(Model):
         self._traits = traits
         if traits["feature_names"]:
             self._signature.feature_names = traits["feature_names"]
+        if traits.get("categories"):  # pickles of version 1 have none
+            self._signature.categories = {"by_value": traits["categories"]}
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"traits": self._traits}

@@ -10,13 +10,14 @@ import numpy as np
 
 from . import _dtypes
 from ._errors import InvalidError, NotFoundError
+from ._inputs import Inputs
 from ._library import c, c_list, c_string, check, pass_on_warnings, text_of
 from ._predictor import Predictor
 from ._waiting import interruptibly
 
 # A call that should take less than this runs on the caller's thread, deaf to Ctrl-C.
 BRIEF_SECONDS = 0.1
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2
 
 
 class Model(Predictor):
@@ -60,9 +61,18 @@ class Model(Predictor):
     def _total_hash(self) -> str:
         return str(self._description["model"]["total_hash"])
 
+    def _gather(self, data: Any) -> Inputs:
+        # LightGBM rounds an array of integers, though not a frame's columns.
+        is_integers = isinstance(data, np.ndarray) and data.dtype.kind in "iu"
+        if is_integers and self._description["details"].get("format", "").startswith("LightGBM"):
+            data = data.astype(np.float32)
+        return super()._gather(data)
+
     def _takes_arrays_as_they_are(self) -> bool:
         signature = self._signature
         if len(signature.outputs) > 1 or not signature.sole or signature.takes_ragged:
+            return False
+        if signature.recodes_arrays:
             return False
         if signature.batched and -1 in signature.outputs[0].shape[1:]:
             return False  # it may come out ragged

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import awkward as ak
@@ -10,15 +10,24 @@ import numpy as np
 
 from . import _awkward, _ragged
 from ._ragged import Ragged
+from ._steps import Chooser, Step, join
 
 
-def read_meta(path: str) -> Any:
-    with np.load(path) as file:
-        return json.loads(str(file["_meta"])) if "_meta" in file else None
+class Npz:
+    """Held whole in memory; `conch run` streams these."""
+
+    def read(self, path: str, choose: Chooser, tree: str | None) -> Iterator[Step]:
+        yield read(path, choose)
+
+    def read_meta(self, path: str) -> Any:
+        with np.load(path) as file:
+            return json.loads(str(file["_meta"])) if "_meta" in file else None
+
+    def write(self, path: str, steps: Iterable[Step], meta: Callable[[], Any], tree: str) -> None:
+        write(path, join(steps), meta())
 
 
-def read(path: str, choose: Callable[[list[str]], list[str]] = list) -> dict[str, Any]:
-    """Gives Awkward Arrays."""
+def read(path: str, choose: Chooser = list) -> Step:
     arrays = {}
     with np.load(path) as file:
         parts = (".offsets", ".shapes")

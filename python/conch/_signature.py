@@ -39,6 +39,11 @@ class Signature:
         is_table = first and len(self.inputs) == 1 and len(first.shape) == 2
         self.table = first if is_table and not self.takes_ragged else None
 
+    @property
+    def recodes_arrays(self) -> bool:
+        """To scikit-learn, one plain array holds categories too. To the others, their codes."""
+        return "by_value" in self.categories
+
     def type_for(self, name: str, dtypes: Iterable[np.dtype[Any]]) -> int:
         """That in which values of these dtypes go to an input."""
         if not self.also_takes:

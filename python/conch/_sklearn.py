@@ -33,9 +33,10 @@ def export(live: Any) -> Export:
     check_is_fitted(live)
     if is_classifier(live) and getattr(live, "n_outputs_", 1) > 1:
         raise InvalidError(f"a {kind} with several outputs is not supported")
-    if getattr(live, "is_categorical_", None) is not None:
-        raise InvalidError(f"a {kind} with categorical features is not supported")
     forest = _as_forest(live) if isinstance(live, tree.BaseDecisionTree) else live
+    categories = None
+    if getattr(live, "is_categorical_", None) is not None:
+        forest, categories = _take_out_categories(live)
     treelite = need("treelite", "sklearn")
     try:
         checkpoint = treelite.sklearn.import_model(forest)
@@ -51,6 +52,7 @@ def export(live: Any) -> Export:
         classes=getattr(live, "classes_", None),
         feature_names=None if names is None else list(names),
         outlier_above=-live.offset_ if isinstance(live, ensemble.IsolationForest) else None,
+        categories=categories,
     )
 
 
@@ -64,6 +66,19 @@ def _as_forest(single: Any) -> Any:
     )
     forest.estimators_ = [single]
     return forest
+
+
+def _take_out_categories(live: Any) -> tuple[Any, list[list[Any]]]:
+    """A copy that takes codes, and each feature's categories. Treelite knows only integers, and
+    would not treat a new category as missing."""
+    coded = copy.copy(live)
+    coded._preprocessor = copy.deepcopy(live._preprocessor)
+    encoder = coded._preprocessor.named_transformers_["encoder"]
+    categories: list[list[Any]] = [[] for _ in live.is_categorical_]
+    for place, feature in enumerate(np.flatnonzero(live.is_categorical_)):
+        categories[feature] = [each for each in encoder.categories_[place].tolist() if each == each]
+        encoder.categories_[place] = np.arange(len(categories[feature]))
+    return coded, categories
 
 
 def _mend_trees(checkpoint: Any, forest: Any) -> None:

@@ -68,6 +68,14 @@ static PyObject *tuple_of(const int64_t *numbers, size_t count) {
   return tuple;
 }
 
+static PyObject *flat_shape(size_t size, PyObject *dtype) {
+  PyObject *element_size = PyObject_GetAttrString(dtype, "itemsize");
+  if (!element_size) return NULL;
+  int64_t length = (int64_t)(size / PyLong_AsSize_t(element_size));
+  Py_DECREF(element_size);
+  return tuple_of(&length, 1);
+}
+
 static PyObject *copy_of(const void *data, size_t size, PyObject *shape, PyObject *dtype) {
   PyObject *array = PyObject_CallFunctionObjArgs(core.empty, shape, dtype, NULL);
   Py_buffer room;
@@ -94,17 +102,15 @@ static PyObject *view_of(prediction_object *self, const void *data, size_t size,
 }
 
 PyObject *prediction_array(prediction_object *self, size_t output) {
-  static const int64_t element_sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 1, 2};
   conch_type type;
   const int64_t *dims, *entry_shapes;
   const void *data;
   size_t rank, size;
   conch_prediction_output(self->handle, output, &type, &dims, &rank, &entry_shapes, &data, &size);
-  int64_t length = (int64_t)size / element_sizes[type];
-  PyObject *shape =
-      entry_shapes || type == CONCH_STRING ? tuple_of(&length, 1) : tuple_of(dims, rank);
-  if (!shape) return NULL;
   PyObject *dtype = PyTuple_GetItem(core.dtypes, type);
+  PyObject *shape =
+      entry_shapes || type == CONCH_STRING ? flat_shape(size, dtype) : tuple_of(dims, rank);
+  if (!shape) return NULL;
   PyObject *array = size <= LARGEST_COPY ? copy_of(data, size, shape, dtype)
                                          : view_of(self, data, size, shape, dtype);
   Py_DECREF(shape);

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 import uproot
 import xgboost
-from conch import _formats
+from conch import _steps
 from support.paths import CONCH
 
 RANDOM = np.random.default_rng(2)
@@ -74,7 +74,7 @@ def read(path, name):
 @pytest.mark.parametrize("into", ["root", "parquet"])
 @pytest.mark.parametrize("source", ["tree.root", "ntuple.root", "table.parquet"])
 def test_each_jet_gets_its_score(tmp_path, monkeypatch, live, source, into, count):
-    monkeypatch.setattr(_formats, "STEP_BYTES", 40_000)
+    monkeypatch.setattr(_steps, "STEP_BYTES", 40_000)
     events, out = jets(3000)[:count], tmp_path / f"out.{into}"
     path = save(tmp_path / source, events, source.split(".")[0])
     assert conch.run_file(conch.load(live), path, out, keep=["event", "Jet_p*"]) == count
@@ -108,8 +108,8 @@ def test_columns_may_have_other_names(tmp_path, live):
 @pytest.mark.parametrize("suffix", ["root", "parquet"])
 def test_memory_does_not_grow_with_the_file(tmp_path, python, live, suffix):
     live.save_model(tmp_path / "model.json")
-    script = f"""import conch, conch._formats, re
-conch._formats.STEP_BYTES = 4 << 20
+    script = f"""import conch, conch._steps, re
+conch._steps.STEP_BYTES = 4 << 20
 conch.run_file(conch.load("model.json"), "in.{suffix}", "out.{suffix}")
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
     peaks = []

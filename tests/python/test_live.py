@@ -162,6 +162,46 @@ def test_a_new_category_is_treated_as_its_trainer_does():
         conch.load(TRAINERS["xgboost"]().fit(frame(), SCORE))(new)
 
 
+@pytest.mark.parametrize("target", ["real", "three"])
+def test_histogram_boosting_takes_its_categories(target):
+    is_real = target == "real"
+    kind = getattr(ensemble, f"HistGradientBoosting{'Regressor' if is_real else 'Classifier'}")
+
+    def check(live, rows):
+        model = pickle.loads(pickle.dumps(conch.load(live)))
+        expected = live.predict(rows) if is_real else live.predict_proba(rows)
+        for _ in range(2):  # a second call may go the short way
+            np.testing.assert_allclose(model(rows), expected, rtol=1e-6)
+
+    live = kind(max_iter=7).fit(frame(), TARGETS[target])
+    assert any(each[0].nodes["is_categorical"].any() for each in live._predictors)
+    check(live, frame(("Zug", "Unused", "Geneva", "Bern")))
+    check(live, frame().assign(city=pd.Categorical(["Paris", "Zug"] * (len(X) // 2))))
+
+    rows = HOLES.copy()
+    rows[:, 1], rows[:, 3] = rows[:, 1].round(), TARGETS["three"] * 1000 - 0.5
+    live = kind(max_iter=7, categorical_features=[1, 3]).fit(rows, TARGETS[target])
+    rows[::3, 3], rows[::5, 1] = 1, 77
+    check(live, rows)
+
+
+def test_large_integers_are_rounded_where_lightgbm_rounds_them():
+    rows = 2**24 + RANDOM.integers(0, 40, (400, 2))
+    live = lightgbm.LGBMRegressor(verbose=-1, **FEW).fit(rows, rows[:, 0] % 40)
+    assert (live.predict(rows) != live.predict(pd.DataFrame(rows))).any()
+    for each in rows, pd.DataFrame(rows, columns=live.feature_name_):
+        assert np.array_equal(conch.load(live)(each), live.predict(each))
+
+
+def test_a_pickle_of_version_1_opens():
+    live = xgboost.XGBClassifier(**FEW).fit(X, TARGETS["two"])
+    rebuild, arguments, state = conch.load(live).__reduce__()
+    del state["traits"]["categories"]
+    model = rebuild(*arguments)
+    model.__setstate__(state | {"format_version": 1})
+    assert np.array_equal(model.predict(X), live.predict(X))
+
+
 def test_categories_are_refused_if_the_model_stores_none():
     numbers = frame().drop(columns="city").astype({"layer": int})
     live = ensemble.RandomForestRegressor(**FEW).fit(numbers, SCORE)

@@ -1,0 +1,52 @@
+"""Parquet files, through pyarrow."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import awkward as ak
+
+from . import _awkward, _steps
+from ._errors import need
+from ._steps import META, Chooser, Step, choose_fields
+
+
+class Parquet:
+    def read(self, path: str, choose: Chooser, tree: str | None) -> Iterator[Step]:
+        parquet = need("pyarrow.parquet", "parquet")
+        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            empty = self._convert(file.schema_arrow.empty_table())
+            names, fields = choose_fields(empty, choose)
+            groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
+            chunks = (group.column(i) for group in groups for i in range(group.num_columns))
+            values = sum(
+                each.num_values for each in chunks if each.path_in_schema.split(".")[0] in fields
+            )
+            size = max(1, file.metadata.num_rows * _steps.STEP_BYTES // max(8 * values, 1))
+            batches = map(self._convert, file.iter_batches(size, columns=fields, use_threads=False))
+            for batch in batches if file.metadata.num_rows else [empty]:
+                step = _awkward.fields_of(batch)
+                yield {name: step[name] for name in names}
+
+    def _convert(self, table: Any) -> Any:
+        """A categorical column gives its values."""
+        schema = table.schema
+        for i, field in enumerate(table.schema):
+            if hasattr(field.type, "index_type"):
+                schema = schema.set(i, field.with_type(field.type.value_type))
+        return ak.from_arrow(table.cast(schema) if schema != table.schema else table)
+
+    def read_meta(self, path: str) -> Any:
+        stored = need("pyarrow.parquet", "parquet").read_metadata(path).metadata or {}
+        return json.loads(stored.get(META.encode(), "null"))
+
+    def write(self, path: str, steps: Iterable[Step], meta: Callable[[], Any], tree: str) -> None:
+        parquet = need("pyarrow.parquet", "parquet")
+        tables = (ak.to_arrow_table(_awkward.group(step), extensionarray=False) for step in steps)
+        first = next(tables)
+        with parquet.ParquetWriter(path, first.schema) as writer:
+            writer.write_table(first)
+            del first
+            for table in tables:
+                writer.write_table(table)
+            writer.add_key_value_metadata({META: json.dumps(meta())})
