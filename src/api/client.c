@@ -80,7 +80,7 @@ void conch_client_options_set_shared_memory_threshold(conch_client_options *opti
 }
 
 void conch_client_options_set_cuda_device(conch_client_options *options, unsigned device) {
-  if (options) options->gpu = (int)CONCH_MIN(device, INT32_MAX);
+  if (is_sound(options)) options->gpu = (int)CONCH_MIN(device, INT32_MAX);
 }
 
 void conch_client_options_set_warning_handler(conch_client_options *options,

@@ -1,13 +1,12 @@
 // The public generators and their replies.
 #include "conch/generate.h"
 
+#include "api/load_options.h"
+#include "api/load_warnings.h"
 #include "backends/llm/session.h"
 #include "backends/llm/slots.h"
-#include "base/bytes.h"
 #include "base/float_mode.h"
 #include "base/memory.h"
-
-enum { MOST_THREADS = 4096 };
 
 struct conch_reply {
   conch_llm_slot slot;
@@ -15,8 +14,7 @@ struct conch_reply {
 
 struct conch_generator {
   conch_llm_session *session;
-  conch_bytes warnings;  // with a NUL after them, once it is loaded
-  bool loaded;
+  conch_load_warnings warnings;
   conch_stream_answer (*stream)(void *context, const char *text, size_t size);
   void *stream_context;
   conch_reply reply;
@@ -56,32 +54,21 @@ static conch_status read_options(const char *const *options, conch_arena *arena,
     }
     int64_t threads;
     CONCH_TRY(conch_status_wrap(
-        conch_llm_parse_integer(settings[i].value, 1, MOST_THREADS, &threads), "THREADS"));
+        conch_llm_parse_integer(settings[i].value, 1, CONCH_MOST_THREADS, &threads), "THREADS"));
     setup->threads = (size_t)threads;
   }
   return CONCH_OK;
-}
-
-static void keep_warning(void *context, conch_log_level level, const char *file, int line,
-                         const char *message) {
-  (void)level, (void)file, (void)line;
-  conch_generator *generator = context;
-  if (generator->loaded) return;
-  conch_bytes_append_text(&generator->warnings, conch_text_of(message));
-  conch_bytes_append_text(&generator->warnings, CONCH_TEXT("\n"));
 }
 
 static conch_status load(conch_generator *generator, conch_llm_source source,
                          const char *const *options, conch_arena *arena) {
   conch_llm_session_setup setup = {.source = source,
                                    .options = conch_llm_options_default(),
-                                   .logger = {keep_warning, generator, CONCH_LOG_WARNING}};
+                                   .logger = conch_load_warnings_logger(&generator->warnings)};
   setup.options.usually_scored = true;
   CONCH_TRY(read_options(options, arena, &setup));
   CONCH_TRY(conch_llm_session_open(&setup, &generator->session));
-  generator->loaded = true;
-  conch_bytes_append_text(&generator->warnings, (conch_text){"", 1});
-  return conch_bytes_status(&generator->warnings);
+  return conch_load_warnings_close(&generator->warnings);
 }
 
 // Clears `arena`.
@@ -123,12 +110,12 @@ conch_error *conch_generator_open_memory(const conch_memory_file *files, size_t 
 void conch_generator_destroy(conch_generator *generator) {
   if (!generator) return;
   conch_llm_session_close(generator->session);
-  conch_bytes_clear(&generator->warnings);
+  conch_bytes_clear(&generator->warnings.lines);
   conch_free(generator);
 }
 
 const char *conch_generator_warnings(const conch_generator *generator) {
-  return generator->warnings.data;
+  return generator->warnings.lines.data;
 }
 
 static conch_status read_settings(const conch_generator *generator, const char *const *list,

@@ -2,14 +2,12 @@
 
 #include "codec/number.h"
 
-enum { MOST_THREADS = 4096 };
-
 static conch_status set_threads(conch_engine_options *engine, conch_text value) {
   int64_t threads;
   if (!conch_parse_int64(conch_text_trim(value), &threads) || threads < 1 ||
-      threads > MOST_THREADS) {
+      threads > CONCH_MOST_THREADS) {
     return conch_invalid("'%.*s' is not a whole number from 1 to %d", CONCH_SHOW(value),
-                         MOST_THREADS);
+                         CONCH_MOST_THREADS);
   }
   engine->threads = (size_t)threads;
   return CONCH_OK;

@@ -3,6 +3,8 @@
 
 #include "engine/engine.h"
 
+enum { CONCH_MOST_THREADS = 4096 };
+
 // `key` is threads, device, set, modifier or onnxruntime. The engine's options point into `value`
 // and `arena`.
 conch_status conch_load_option_apply(conch_engine_options *engine, conch_arena *arena,

@@ -2,6 +2,8 @@
 // other.
 #pragma once
 
+#include <pthread.h>
+
 #include "api/predictor.h"
 
 struct conch_prediction {

@@ -14,17 +14,6 @@ typedef struct load_plan {
   const char *repository;
 } load_plan;
 
-static void keep_warning(void *context, conch_log_level level, const char *file, int line,
-                         const char *message) {
-  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;  // an ensemble's steps load together
-  (void)file, (void)line;
-  conch_predictor *predictor = context;
-  if (level != CONCH_LOG_WARNING || predictor->loaded) return;
-  pthread_mutex_lock(&mutex);
-  conch_bytes_printf(&predictor->warnings, "%s\n", message);
-  pthread_mutex_unlock(&mutex);
-}
-
 static conch_status read_option(const char *option, conch_arena *arena, load_plan *plan) {
   conch_text value = conch_arena_copy_text(arena, conch_text_of(option));
   if (!value.data) return conch_out_of_memory();
@@ -89,9 +78,7 @@ static conch_status finish_opening(conch_predictor *self, const char *outputs, s
     CONCH_TRY(status);
     CONCH_TRY(keep_text(self, &text, &self->description_json));
   }
-  self->loaded = true;
-  conch_bytes_append_char(&self->warnings, '\0');
-  CONCH_TRY(conch_bytes_status(&self->warnings));
+  CONCH_TRY(conch_load_warnings_close(&self->warnings));
   // Not the engine's pool, whose threads may be needed by the requests that these wait for.
   return conch_pool_create(threads, &self->gated.pool);
 }
@@ -99,7 +86,7 @@ static conch_status finish_opening(conch_predictor *self, const char *outputs, s
 static conch_status open_here(conch_predictor *self, const char *model,
                               const char *const *options) {
   load_plan plan = {
-      .engine = {conch_builtin_backends, .logger = {keep_warning, self, CONCH_LOG_WARNING}}};
+      .engine = {conch_builtin_backends, .logger = conch_load_warnings_logger(&self->warnings)}};
   for (; options && *options; options++) CONCH_TRY(read_option(*options, &self->arena, &plan));
   if (!plan.repository && !conch_path_is_folder(model))
     CONCH_TRY(treat_graph_as_its_runtime_does(&self->arena, &plan.engine));
@@ -147,7 +134,7 @@ static void destroy(conch_predictor *self) {
   conch_relay_close(self->relay);
   if (self->model) conch_model_release(self->model);
   if (self->gated.engine) conch_engine_destroy(self->gated.engine);
-  conch_bytes_clear(&self->warnings);
+  conch_bytes_clear(&self->warnings.lines);
   conch_arena_destroy_owner(self);
 }
 
@@ -204,7 +191,7 @@ const char *conch_predictor_description(const conch_predictor *predictor) {
 }
 
 const char *conch_predictor_warnings(const conch_predictor *predictor) {
-  return predictor->warnings.data;
+  return predictor->warnings.lines.data;
 }
 
 const char *conch_predictor_output_name(const conch_predictor *predictor, size_t index) {

@@ -1,10 +1,10 @@
 // What a prediction needs of its predictor.
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "api/fork_gate.h"
+#include "api/load_warnings.h"
 #include "client/relay.h"
 #include "conch/predict.h"
 
@@ -23,8 +23,7 @@ struct conch_predictor {
   size_t output_count;
 
   const char *config_json, *description_json;
-  conch_bytes warnings;
-  atomic_bool loaded;
+  conch_load_warnings warnings;
 };
 
 // Around any use of the model.

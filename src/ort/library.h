@@ -17,9 +17,7 @@ typedef struct conch_ort {
   bool limits_memory;             // false if it would not take `allocator`
 } conch_ort;
 
-// Opens the first that is given of the setting "onnxruntime.library" and the variable
-// CONCH_ONNXRUNTIME, each a file or its folder; else the one in a folder `onnxruntime` beside the
-// program or libconch.so; else the system's.
+// Opens the one that ort/search.h finds.
 conch_status conch_ort_open(const conch_host *host, const conch_ort **out_ort);
 
 // Whether this is a GPU build, and CUDA's libraries and a device are there.

@@ -20,6 +20,6 @@ typedef struct conch_ort_values {
 } conch_ort_values;
 
 // An output whose value is given is written there, and must then have that shape; one that is NULL
-// is made, to be released. A run that meets its memory limit fails with CONCH_RESOURCE_EXHAUSTED.
+// is made, to be released. Only a failure in the graph is CONCH_INTERNAL, not one of memory.
 conch_status conch_ort_run(conch_ort_runner *runner, conch_ort_values inputs,
                            conch_ort_values outputs);

@@ -5,5 +5,7 @@
 #include "base/status.h"
 #include "model/backend.h"
 
-// The path that conch_ort_open tries, in `arena`; NULL when the choice is left to the system.
+// The first that is given of the setting "onnxruntime.library" and the variable CONCH_ONNXRUNTIME,
+// each a file or its folder; else one near the program or libconch.so. The path is in `arena`, or
+// NULL when the choice is left to the system.
 conch_status conch_ort_search(const conch_host *host, conch_arena *arena, const char **out_path);
