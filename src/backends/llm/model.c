@@ -39,7 +39,7 @@ static conch_status compile_template(conch_llm_model *model) {
   conch_text source = conch_tokenizer_describe(model->tokenizer)->chat_template;
   if (!source.size) return CONCH_OK;
   conch_status status = conch_template_compile(source, &model->template);
-  if (status == conch_out_of_memory()) return status;
+  if (conch_status_code(status) == CONCH_RESOURCE_EXHAUSTED) return status;
   model->template_failure = status;
   return CONCH_OK;
 }

@@ -40,9 +40,11 @@ static conch_status run(char **words, conch_host *host, conch_arena *arena) {
     conch_status status =
         conch_llm_model_open(&(conch_llm_source){words[0]}, &options, host, &model);
     bool failed = conch_memory_stop_failing();
+    bool lost_template = !status && model->template_failure;
     if (!failed && !status) status = run_warm(model->pipeline, successes);
     conch_llm_model_close(model);
     if (!failed) return status;
+    if (lost_template) return conch_invalid("a load succeeded without its chat template");
     conch_status_free(status);
   }
 }

@@ -219,3 +219,9 @@ def test_each_allocation_may_fail_and_warm_steps_make_none(tmp_path):
         failures, warm_allocations = map(int, subprocess.check_output(tool).split())
         assert (failures > 20, warm_allocations) == (True, 0)
     assert len(list(folder.glob("*.blob*"))) == 2
+
+
+def test_a_template_that_runs_out_of_memory_fails_the_load(tmp_path):
+    folder = write_onnx_folder(tiny_model(num_hidden_layers=1), tmp_path)
+    (folder / "chat_template.jinja").write_text("{{ a }}" * 5000)  # its tree takes several blocks
+    subprocess.check_output([BUILD / "tests/stateless_memory_tool", folder, *SIZES])
