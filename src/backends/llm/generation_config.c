@@ -16,7 +16,7 @@ typedef enum field_kind {
   STRINGS,
   JSON_ARRAY,
   JSON_OBJECT,
-  FIXED,  // a feature that conch lacks: only the value that turns it off passes
+  FIXED,  // a feature that conch lacks: only `least`, the value that turns it off, passes
   UNUSED,
 } field_kind;
 
@@ -273,7 +273,7 @@ conch_status conch_llm_config_read_file(conch_llm_config *config, conch_text fil
   for (conch_setting each;
        conch_json_next_member(&json, &each.key) && conch_json_read_raw(&json, &each.value);) {
     const field *which = find_field(each.key);
-    if (!which) continue;
+    if (!which || which->offset == AT(eos_ids)) continue;
     conch_status status = conch_llm_config_set_json(config, each, arena);
     if (status && (which->kind != FIXED || conch_status_code(status) != CONCH_INVALID_ARGUMENT))
       return status;

@@ -58,7 +58,8 @@ conch_status conch_llm_config_settle(conch_llm_config *config);
 // A whole layer of plain settings.
 conch_status conch_llm_config_apply(conch_llm_config *config, const conch_setting *settings,
                                     size_t count, conch_arena *arena);
-// The whole layer of a generation_config.json. Its fields that conch cannot honour are warned of.
+// The whole layer of a generation_config.json, but for `eos_ids`, which come with the model's
+// files. Its fields that conch cannot honour are warned of.
 conch_status conch_llm_config_read_file(conch_llm_config *config, conch_text file,
                                         const conch_logger *logger, conch_arena *arena);
 

@@ -5,8 +5,9 @@ import struct
 
 import numpy as np
 import pytest
+from support.generator import Generator
 from support.llm_logits import Refused, logits_of
-from support.llm_models import tiny_model
+from support.llm_models import EOS, tiny_model
 
 IDS = [5, 200, 17]
 
@@ -78,6 +79,17 @@ def test_settings_as_windows_saves_them(folder):
     for path, encoding in zip(folder.glob("*.json"), ["utf-8-sig", "utf-16"] * 2, strict=True):
         path.write_text(path.read_text(), encoding, newline="\r\n")
     np.testing.assert_array_equal(logits_of(folder, IDS), expected)
+
+
+@pytest.mark.parametrize("none", [-1, [-1]])
+def test_a_negative_end_of_text_leaves_the_tokenizers(folder, none):
+    model = tiny_model()
+    favourite = int(logits_of(folder, IDS)[-1].argmax())
+    model.tensors["lm_head.weight"][EOS] = 2 * model.tensors["lm_head.weight"][favourite]
+    model.write_folder(folder)
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": none}))
+    reply = Generator(folder)(IDS, max_new_tokens=5)
+    assert (reply.ids, reply.reason) == ([EOS], "stop")
 
 
 @pytest.fixture(params=["model.safetensors", "model.gguf", "stateful.blob"])
