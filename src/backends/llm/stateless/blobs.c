@@ -48,15 +48,15 @@ conch_status conch_stage_blobs_init(conch_stage_blobs *blobs, const conch_llm_se
   conch_cpu_level level;
   CONCH_TRY(conch_cpu_choose_level(&level));
   // Optimised graphs use operators that belong to a release, and may suit only some processors.
-  bool on_cpu[CONCH_STAGE_KINDS];
   for (conch_stage_kind kind = 0; kind < CONCH_STAGE_KINDS; kind++) {
-    on_cpu[kind] = !options[kind].provider_count;
-  }
-  for (conch_stage_kind kind = 0; kind < CONCH_STAGE_KINDS; kind++) {
+    bool on_cpu = !options[kind].provider_count;
+    bool is_mixed = blobs->is_one_file && on_cpu != !options[!kind].provider_count;
     char *target = blobs->targets[kind];
-    if (on_cpu[kind] || (blobs->is_one_file && on_cpu[!kind])) {
-      snprintf(target, sizeof(blobs->targets[kind]), "%s, ORT %s", conch_cpu_level_name(level),
-               ort->version);
+    if (on_cpu || is_mixed) {
+      // One label serves both stages, so it says which of them is the CPU's.
+      snprintf(target, sizeof(blobs->targets[kind]), "%s, ORT %s%s%s", conch_cpu_level_name(level),
+               ort->version, is_mixed ? " for " : "",
+               is_mixed ? conch_stage_name(on_cpu ? kind : !kind) : "");
     } else {
       snprintf(target, sizeof(blobs->targets[kind]), "an execution provider");
     }

@@ -70,15 +70,15 @@ static conch_status apply_dotted(conch_setting setting, conch_ort_provider *prov
 static conch_status apply(conch_setting setting, size_t cores, conch_ort_provider *providers,
                           conch_arena *arena, conch_ort_options *options) {
   int64_t count;
-  if (conch_text_is(setting.key, "THREADS")) {
+  if (conch_text_is_caseless(setting.key, "THREADS")) {
     CONCH_TRY(parse_count(setting, &count));
     options->intra_op_threads = (int)CONCH_MIN((size_t)count, cores);
-  } else if (conch_text_is(setting.key, "memory_limit_bytes")) {
+  } else if (conch_text_is_caseless(setting.key, "memory_limit_bytes")) {
     CONCH_TRY(parse_count(setting, &count));
     options->memory_limit = (size_t)count;
-  } else if (conch_text_is(setting.key, "OPTIMIZATION_LEVEL")) {
+  } else if (conch_text_is_caseless(setting.key, "OPTIMIZATION_LEVEL")) {
     return parse_level(setting.value, &options->level);
-  } else if (!conch_text_is(setting.key, PROVIDERS_KEY)) {
+  } else if (!conch_text_is_caseless(setting.key, PROVIDERS_KEY)) {
     return apply_dotted(setting, providers, arena, options);
   }
   return CONCH_OK;
@@ -105,12 +105,13 @@ conch_status conch_stage_read_settings(const conch_llm_setup *setup, conch_stage
                                      .recycles_memory = true,
                                      .plans_memory = true,
                                      .memory_limit = conch_ort_default_memory_limit()};
-  conch_ort_provider *providers = NULL;
+  conch_text names = {0};
   for (size_t i = 0; i < given->setting_count; i++) {
-    if (!conch_text_is(given->settings[i].key, PROVIDERS_KEY)) continue;
-    CONCH_TRY(
-        list_providers(given->settings[i].value, arena, &providers, &out_options->provider_count));
+    conch_setting setting = given->settings[i];
+    if (conch_text_is_caseless(setting.key, PROVIDERS_KEY)) names = setting.value;
   }
+  conch_ort_provider *providers = NULL;
+  CONCH_TRY(list_providers(names, arena, &providers, &out_options->provider_count));
   out_options->providers = providers;
   for (size_t i = 0; i < given->setting_count; i++) {
     CONCH_TRY(apply(given->settings[i], cores, providers, arena, out_options));

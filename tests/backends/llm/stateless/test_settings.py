@@ -1,7 +1,7 @@
 """What each stage asks of ONNX Runtime, seen through tests/ort/spy_tool.c."""
 
 import pytest
-from support.llm_logits import in_pieces, run_steps
+from support.llm_logits import Refused, in_pieces, run_steps
 from support.paths import BUILD
 
 
@@ -50,6 +50,29 @@ def test_each_stage_has_its_own_threads_entries_and_providers(spy):
     assert {"SetIntraOpNumThreads 3", "UpdateCUDAProviderOptions device_id=3"} <= set(prefill)
     assert entry not in prefill and not any("Provider" in call for call in generate)
     assert [call.split("_")[1] for call in prefill if call.endswith("_V2")] == ["TensorRT", "CUDA"]
+
+
+def test_names_may_be_in_any_case_and_the_later_wins(spy):
+    generate, *_ = spy(
+        "MAX_PROMPT_LEN=64",
+        "threads=2",
+        "Optimization_Level=NONE",
+        "MEMORY_LIMIT_BYTES=1000000000",
+        "EXECUTION_PROVIDER=TensorRT",
+        "execution_provider=CUDA",
+    )
+    assert {"SetIntraOpNumThreads 2", "SetSessionGraphOptimizationLevel 0"} <= set(generate)
+    assert [call.split("_")[1] for call in generate if call.endswith("_V2")] == ["CUDA"]
+
+
+@pytest.mark.parametrize(
+    "exported", ["EXECUTION_PROVIDER=CPU", "GENERATE_CONFIG=EXECUTION_PROVIDER=CUDA"]
+)
+def test_one_blob_says_which_of_its_stages_are_for_a_provider(spy, own_folder, exported):
+    place = f"BLOB_PATH={own_folder}/both.blob"
+    spy(place, "EXPORT_BLOB=YES", "MAX_PROMPT_LEN=64", exported)
+    with pytest.raises(Refused, match=r"both.blob: was made for another CPU .* for generate"):
+        spy(place, "PREFILL_CONFIG=EXECUTION_PROVIDER=CUDA")
 
 
 @pytest.mark.parametrize("in_one", [False, True])
