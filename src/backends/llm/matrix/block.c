@@ -61,7 +61,8 @@ static void read_q6_k(const uint8_t *bytes, conch_weight_block *out) {
   memcpy(&out->scale, bytes + 208, sizeof out->scale);
 }
 
-void conch_block_from_file(conch_weight_type type, const uint8_t *bytes, conch_weight_block *out) {
+void conch_weight_block_from_file(conch_weight_type type, const uint8_t *bytes,
+                                  conch_weight_block *out) {
   if (type == CONCH_WEIGHT_Q6_K) {
     read_q6_k(bytes, out);
     return;
@@ -79,7 +80,8 @@ void conch_block_from_file(conch_weight_type type, const uint8_t *bytes, conch_w
 
 // To and from floats
 
-void conch_block_from_floats(conch_weight_type type, const float *values, conch_weight_block *out) {
+void conch_weight_block_from_floats(conch_weight_type type, const float *values,
+                                    conch_weight_block *out) {
   float extreme = 0;
   for (int i = 0; i < CONCH_GROUP_VALUES; i++) {
     if (fabsf(values[i]) > fabsf(extreme) || isnan(values[i])) extreme = values[i];
@@ -99,26 +101,28 @@ void conch_block_from_floats(conch_weight_type type, const float *values, conch_
   }
 }
 
-float conch_block_scale(conch_weight_layout layout, const conch_weight_block *block, int group,
-                        int part) {
+float conch_weight_block_scale(conch_weight_layout layout, const conch_weight_block *block,
+                               int group, int part) {
   float scale = conch_half_to_float(block->scale);
   if (layout.factor_bits == 8) return scale * (int8_t)block->factors[2 * group + part];
   return layout.factor_bits ? scale * block->factors[group] : scale;
 }
 
-float conch_block_minimum(conch_weight_layout layout, const conch_weight_block *block, int group) {
+float conch_weight_block_minimum(conch_weight_layout layout, const conch_weight_block *block,
+                                 int group) {
   float minimum = conch_half_to_float(block->minimum);
   return layout.factor_bits ? -minimum * block->factors[8 + group] : minimum;
 }
 
-void conch_block_to_floats(conch_weight_type type, const conch_weight_block *block, float *out) {
+void conch_weight_block_to_floats(conch_weight_type type, const conch_weight_block *block,
+                                  float *out) {
   conch_weight_layout layout = conch_layout_of(type);
   int parts = conch_layout_parts(layout), count = CONCH_GROUP_VALUES / parts;
   for (int part = 0; part < layout.groups * parts; part++, out += count) {
     const uint8_t *codes = block->codes + part * count;
-    float scale = conch_block_scale(layout, block, part / parts, part % parts);
+    float scale = conch_weight_block_scale(layout, block, part / parts, part % parts);
     if (layout.has_minimum) {
-      float minimum = conch_block_minimum(layout, block, part);
+      float minimum = conch_weight_block_minimum(layout, block, part);
       for (int i = 0; i < count; i++) out[i] = scale * codes[i] + minimum;
     } else {
       for (int i = 0; i < count; i++) out[i] = scale * (codes[i] - layout.centre);
@@ -126,7 +130,7 @@ void conch_block_to_floats(conch_weight_type type, const conch_weight_block *blo
   }
 }
 
-void conch_weights_to_floats(conch_weight_type type, const void *source, size_t count, float *out) {
+void conch_weight_to_floats(conch_weight_type type, const void *source, size_t count, float *out) {
   const uint8_t *bytes = source;
   if (type == CONCH_WEIGHT_F32) {
     memcpy(out, source, count * sizeof *out);
@@ -140,8 +144,8 @@ void conch_weights_to_floats(conch_weight_type type, const void *source, size_t 
     size_t values = conch_weight_block_values(type), size = conch_weight_bytes(type, values);
     conch_weight_block block = {0};
     for (size_t done = 0; done < count; done += values, bytes += size) {
-      conch_block_from_file(type, bytes, &block);
-      conch_block_to_floats(type, &block, out + done);
+      conch_weight_block_from_file(type, bytes, &block);
+      conch_weight_block_to_floats(type, &block, out + done);
     }
   }
 }
@@ -190,8 +194,8 @@ CONCH_UNFOLDED void unpack_quads(int bits, int quads, const uint8_t *lines, uint
   default: break;                          \
   }
 
-void conch_block_pack(conch_weight_type type, const conch_weight_block *block, uint8_t *packed,
-                      size_t row) {
+void conch_weight_block_pack(conch_weight_type type, const conch_weight_block *block,
+                             uint8_t *packed, size_t row) {
   conch_weight_layout layout = conch_layout_of(type);
   memcpy(packed + 2 * row, &block->scale, 2);
   if (layout.has_minimum) memcpy(packed + CONCH_HALVES_BYTES + 2 * row, &block->minimum, 2);
@@ -204,8 +208,8 @@ void conch_block_pack(conch_weight_type type, const conch_weight_block *block, u
   }
 }
 
-void conch_block_unpack(conch_weight_type type, const uint8_t *packed, size_t row,
-                        conch_weight_block *out) {
+void conch_weight_block_unpack(conch_weight_type type, const uint8_t *packed, size_t row,
+                               conch_weight_block *out) {
   conch_weight_layout layout = conch_layout_of(type);
   memcpy(&out->scale, packed + 2 * row, 2);
   if (layout.has_minimum) memcpy(&out->minimum, packed + CONCH_HALVES_BYTES + 2 * row, 2);

@@ -23,7 +23,7 @@ static void read_floats(conch_weight_type type, const uint8_t *from, size_t stri
     copy_floats(size, count, from, stride, gathered, size);
     from = gathered;
   }
-  conch_weights_to_floats(type, from, count, out);
+  conch_weight_to_floats(type, from, count, out);
 }
 
 // Where a row's values from `column` on lie; for a quantised type, the tile's block.
@@ -52,11 +52,11 @@ static void fill_stretch(const conch_matrix *matrix, size_t row, size_t column,
   conch_weight_block block;
   for (size_t i = 0; i < count / values; i++) {
     if (source_type == type) {
-      conch_block_from_file(type, from + i * size, &block);
+      conch_weight_block_from_file(type, from + i * size, &block);
     } else {
-      conch_block_from_floats(type, floats + i * values, &block);
+      conch_weight_block_from_floats(type, floats + i * values, &block);
     }
-    conch_block_pack(type, &block, to + i * TILE_ROWS * size, row % TILE_ROWS);
+    conch_weight_block_pack(type, &block, to + i * TILE_ROWS * size, row % TILE_ROWS);
   }
 }
 
@@ -101,8 +101,8 @@ void conch_matrix_read_row(const conch_matrix *matrix, size_t row, float *out) {
       size_t count = CONCH_MIN(STRETCH, matrix->columns - column);
       read_floats(type, from, conch_weight_bytes(type, TILE_ROWS), count, out + column);
     } else {
-      conch_block_unpack(type, from, row % TILE_ROWS, &block);
-      conch_block_to_floats(type, &block, out + column);
+      conch_weight_block_unpack(type, from, row % TILE_ROWS, &block);
+      conch_weight_block_to_floats(type, &block, out + column);
     }
   }
 }

@@ -34,4 +34,4 @@ size_t conch_weight_bytes(conch_weight_type type, size_t count);
 conch_weight_type conch_weight_type_narrowed(conch_weight_type source, conch_weight_type wanted,
                                              size_t columns);
 // `source` need not be aligned.
-void conch_weights_to_floats(conch_weight_type type, const void *source, size_t count, float *out);
+void conch_weight_to_floats(conch_weight_type type, const void *source, size_t count, float *out);

@@ -93,7 +93,7 @@ static conch_status read_vector(packer *self, const conch_llm_tensor *tensor, si
   CONCH_TRY(
       conch_llm_file_read(tensor->file, tensor->offset, room->data + float_bytes, tensor->size));
   float *values = (float *)(void *)room->data;
-  conch_weights_to_floats(tensor->type, room->data + float_bytes, tensor->shape[0], values);
+  conch_weight_to_floats(tensor->type, room->data + float_bytes, tensor->shape[0], values);
   size_t head = self->origin->interleaved_head;
   for (size_t i = 0; i < count; i++) {
     size_t place = head ? i - i % head + i % head / 2 + i % 2 * (head / 2) : i;

@@ -28,7 +28,7 @@ int main(int count, char **words) {
     source.row_stride = conch_weight_bytes(source.type, 1);
     source.column_stride = rows * source.row_stride;
   }
-  conch_weights_to_floats(source.type, source.data, rows * columns, floats);
+  conch_weight_to_floats(source.type, source.data, rows * columns, floats);
   fwrite(floats, sizeof *floats, rows * columns, stdout);
 
   conch_matrix matrix = conch_matrix_plan(types[1], rows, columns, CONCH_CPU_PLAIN);

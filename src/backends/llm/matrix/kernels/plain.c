@@ -43,11 +43,11 @@ static float add_block(conch_weight_layout layout, const conch_weight_block *blo
     }
     float scale = 0;
     for (int part = 0; part < parts; part++) {
-      scale = conch_block_scale(layout, block, group, part);
+      scale = conch_weight_block_scale(layout, block, group, part);
       sum = fmaf((float)integers[part] * scale, input->scale, sum);
     }
     if (!layout.has_minimum) continue;
-    float minimum = conch_block_minimum(layout, block, group);
+    float minimum = conch_weight_block_minimum(layout, block, group);
     sum = fmaf(layout.centre ? minimum + (float)layout.centre * scale : minimum, input->total, sum);
   }
   return sum;
@@ -66,9 +66,9 @@ void conch_tile_multiply_plain(const conch_matrix *matrix, const uint8_t *tile,
     conch_weight_block rows[TILE_ROWS];
     if (layout.groups) {
       for (int row = 0; row < TILE_ROWS; row++)
-        conch_block_unpack(matrix->type, tile, row, &rows[row]);
+        conch_weight_block_unpack(matrix->type, tile, row, &rows[row]);
     } else {
-      conch_weights_to_floats(matrix->type, tile, TILE_ROWS, weights);
+      conch_weight_to_floats(matrix->type, tile, TILE_ROWS, weights);
     }
     for (size_t token = 0; token < tokens; token++) {
       const void *input = inputs + token * matrix->input_bytes;
