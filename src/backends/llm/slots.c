@@ -141,9 +141,9 @@ static size_t plan_round(conch_llm_model *model, size_t prompt_tokens) {
   return count;
 }
 
-bool conch_llm_run_round(conch_llm_model *model, size_t prompt_tokens) {
+void conch_llm_run_round(conch_llm_model *model, size_t prompt_tokens) {
   size_t count = plan_round(model, prompt_tokens);
-  if (!count) return false;
+  if (!count) return;
   conch_status status = model->pipeline->step(model->pipeline, model->feeds, count);
   for (const conch_llm_feed *feed = model->feeds; feed < model->feeds + count; feed++) {
     conch_llm_slot *slot = &model->slots[feed->slot];
@@ -155,5 +155,4 @@ bool conch_llm_run_round(conch_llm_model *model, size_t prompt_tokens) {
     if (feed->wants_logits) add_token(model, slot, feed->logits);
   }
   conch_status_free(status);
-  return true;
 }

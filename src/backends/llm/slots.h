@@ -13,8 +13,8 @@ conch_status conch_llm_begin(conch_llm_model *model, const conch_llm_prompt *pro
                              conch_llm_slot **out_slot);
 
 // Gives each running slot that is past its prompt one more token, and reads on in the prompts of
-// the others: about `prompt_tokens` in all, taking turns. False if no slot was running.
-bool conch_llm_run_round(conch_llm_model *model, size_t prompt_tokens);
+// the others: about `prompt_tokens` in all, taking turns.
+void conch_llm_run_round(conch_llm_model *model, size_t prompt_tokens);
 
 // Ends a running reply in that state. A slot that has ended keeps its reply until its user makes
 // it idle.

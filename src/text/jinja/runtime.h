@@ -91,7 +91,7 @@ conch_value conch_jinja_callable(jinja_run *run, jinja_callable callable);
 // Operators (operators.c).
 
 bool conch_jinja_equal(jinja_run *run, conch_value left, conch_value right);
-// Negative, zero or positive; or 2 if a NaN leaves them without an order.
+// -1, 0 or 1; or 2 if a NaN leaves them without an order.
 int conch_jinja_order(jinja_run *run, conch_value left, conch_value right);
 bool conch_jinja_compare(jinja_run *run, conch_text symbol, conch_value left, conch_value right);
 conch_value conch_jinja_compute(jinja_run *run, conch_text symbol, conch_value left,
@@ -106,6 +106,8 @@ conch_value conch_jinja_slice(jinja_run *run, conch_value object, const conch_va
 conch_value conch_jinja_iterate(jinja_run *run, conch_value value);
 // A dict's keys and values, as a list of tuples.
 conch_value conch_jinja_pairs(jinja_run *run, conch_value dict);
+// A stable sort of a list's items by `keys`, which has one for each and is sorted with them.
+void conch_jinja_sort(jinja_run *run, conch_value list, conch_value *keys, bool reversed);
 
 // Values as text (print.c).
 
@@ -120,8 +122,6 @@ bool conch_jinja_test(jinja_run *run, const jinja_arguments *call);
 // These give undefined if Python has no such thing.
 conch_value conch_jinja_method(jinja_run *run, conch_value object, conch_text name);
 conch_value conch_jinja_global(jinja_run *run, conch_text name);
-// A stable sort of a list's items by `keys`, which has one for each and is sorted with them.
-void conch_jinja_sort(jinja_run *run, conch_value list, conch_value *keys, bool reversed);
 
 // Methods of strings that are filters too.
 jinja_function conch_jinja_strip, conch_jinja_replace, conch_jinja_change_case;

@@ -28,7 +28,7 @@ typedef enum jinja_node_kind {
   JINJA_PRINT,    // value
   JINJA_IF,       // a list of JINJA_BRANCH
   JINJA_BRANCH,   // condition or NULL, body
-  JINJA_FOR,      // JINJA_ITERATE, body, body for no items
+  JINJA_FOR,      // JINJA_ITERATE, body, what follows `else`
   JINJA_ITERATE,  // target, items, condition
   JINJA_SET,      // target, value or NULL, body
   JINJA_MACRO,    // parameters: names, whose a is their default; body

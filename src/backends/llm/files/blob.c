@@ -8,8 +8,8 @@
 
 enum {
   ENVELOPE_VERSION = 1,
-  PIECE_SIZE = 256 << 10
-};  // a piece is hashed while it is in the cache
+  PIECE_SIZE = 256 << 10,  // a piece is hashed while it is in the cache
+};
 static const char magic[16] = "conch blob\r\n\x1a\n";
 
 // Numbers are little-endian, and texts are padded with NULs.

@@ -6,14 +6,15 @@
 #include "codec/json_reader.h"
 #include "device/dialect/math.h"
 
-enum { WIDEST_ROW = 1 << 20, LARGEST_VOCABULARY = 1 << 24 };
+// A table has a row for each token or, in gpt2, for each position.
+enum { WIDEST_ROW = 1 << 20, LONGEST_TABLE = 1 << 24 };
 
 static const char *const family_names[] = {"gpt2", "llama", "qwen2", "qwen3"};
 
 static void refuse(const conch_llm_keys *keys, const char *key, conch_text value) {
-  conch_llm_keys_fail(keys, conch_fail(CONCH_UNSUPPORTED, "%s%s%s%.*s is not supported",
-                                       keys->gguf ? keys->prefix : "", key, value.size ? " " : "",
-                                       CONCH_SHOW(value)));
+  conch_llm_keys_fail(
+      keys, conch_fail(CONCH_UNSUPPORTED, "%s%s%s%.*s is not supported", keys->prefix, key,
+                       value.size ? " " : "", CONCH_SHOW(value)));
 }
 
 static void require_absent(const conch_llm_keys *keys, const char *key) {
@@ -29,7 +30,7 @@ static void require_flag(const conch_llm_keys *keys, const char *key, bool wante
 static void require_number(const conch_llm_keys *keys, const char *key, uint32_t wanted) {
   if (conch_llm_keys_number(keys, key, wanted) == wanted) return;
   conch_llm_keys_fail(keys, conch_fail(CONCH_UNSUPPORTED, "%s%s other than %u is not supported",
-                                       keys->gguf ? keys->prefix : "", key, wanted));
+                                       keys->prefix, key, wanted));
 }
 
 // The value's place among `names`, which end with NULL. The first is the default.
@@ -46,8 +47,8 @@ static uint32_t read_size(const conch_llm_keys *keys, const char *key, size_t fa
                           size_t most) {
   size_t size = conch_llm_keys_size(keys, key, fallback);
   if (size >= 1 && size <= most) return (uint32_t)size;
-  conch_llm_keys_fail(keys, conch_invalid("%s%s is %zu, and must be from 1 to %zu",
-                                          keys->gguf ? keys->prefix : "", key, size, most));
+  conch_llm_keys_fail(
+      keys, conch_invalid("%s%s is %zu, and must be from 1 to %zu", keys->prefix, key, size, most));
   return 1;
 }
 
@@ -133,8 +134,8 @@ static void read_json_gpt2(const conch_llm_keys *keys, conch_llm_shape *shape) {
   shape->inner = read_size(keys, "n_inner", 4 * (size_t)shape->hidden, WIDEST_ROW);
   shape->heads = shape->kv_heads = read_size(keys, "n_head", 12, WIDEST_ROW);
   shape->head_size = shape->hidden / shape->heads;
-  shape->positions = read_size(keys, "n_positions", 1024, LARGEST_VOCABULARY);
-  shape->vocabulary = read_size(keys, "vocab_size", 50257, LARGEST_VOCABULARY);
+  shape->positions = read_size(keys, "n_positions", 1024, LONGEST_TABLE);
+  shape->vocabulary = read_size(keys, "vocab_size", 50257, LONGEST_TABLE);
   shape->epsilon = (float)conch_llm_keys_number(keys, "layer_norm_epsilon", 1e-5);
   shape->qkv_bias = shape->mix_bias = shape->mlp_bias = CONCH_LLM_NEEDED;
 }
@@ -151,7 +152,7 @@ static void read_json_llama(const conch_llm_keys *keys, conch_llm_shape *shape) 
   shape->head_size = read_size(
       keys, "head_dim", is_llama || is_qwen2 ? shape->hidden / shape->heads : 128, WIDEST_ROW);
   shape->positions = read_size(keys, "max_position_embeddings", is_llama ? 2048 : 32768, INT32_MAX);
-  shape->vocabulary = read_size(keys, "vocab_size", CONCH_LLM_REQUIRED, LARGEST_VOCABULARY);
+  shape->vocabulary = read_size(keys, "vocab_size", CONCH_LLM_REQUIRED, LONGEST_TABLE);
   shape->epsilon = (float)conch_llm_keys_number(keys, "rms_norm_eps", 1e-6);
   bool biased = !is_qwen2 && conch_llm_keys_flag(keys, "attention_bias", false);
   shape->qkv_bias = needed_if(biased || is_qwen2);
@@ -207,10 +208,10 @@ static void read_gguf(const conch_llm_keys *keys, size_t vocabulary, conch_llm_s
   shape->head_size =
       read_size(keys, "attention.key_length", shape->hidden / shape->heads, WIDEST_ROW);
   require_number(keys, "attention.value_length", shape->head_size);
-  shape->positions = read_size(keys, "context_length", CONCH_LLM_REQUIRED,
-                               is_gpt2 ? LARGEST_VOCABULARY : INT32_MAX);
-  shape->vocabulary = read_size(keys, "vocab_size", vocabulary ? vocabulary : CONCH_LLM_REQUIRED,
-                                LARGEST_VOCABULARY);
+  shape->positions =
+      read_size(keys, "context_length", CONCH_LLM_REQUIRED, is_gpt2 ? LONGEST_TABLE : INT32_MAX);
+  shape->vocabulary =
+      read_size(keys, "vocab_size", vocabulary ? vocabulary : CONCH_LLM_REQUIRED, LONGEST_TABLE);
   const char *epsilon =
       is_gpt2 ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
   shape->epsilon = (float)conch_llm_keys_number(keys, epsilon, NAN);
@@ -274,8 +275,8 @@ static conch_status read_shape(conch_llm_files *files, conch_llm_shape *shape) {
   static const char *const prefixes[] = {"gpt2.", "llama.", "qwen2.", "qwen3."};
   *shape = (conch_llm_shape){.family = (conch_llm_family)family, .rope.magnitude = 1};
   conch_status status = CONCH_OK;
-  conch_llm_keys keys = {files->config, files->gguf, prefixes[family], &files->store.arena,
-                         &status};
+  conch_llm_keys keys = {files->config, files->gguf, files->gguf ? prefixes[family] : "",
+                         &files->store.arena, &status};
   if (files->gguf) {
     read_gguf(&keys, files->vocabulary, shape);
   } else {

@@ -98,11 +98,14 @@ conch_status conch_llm_store_open(conch_llm_store *store, const char *name,
   return CONCH_OK;
 }
 
+conch_status conch_llm_file_check_span(const conch_llm_file *file, uint64_t offset, uint64_t size) {
+  if (offset <= file->size && size <= file->size - offset) return CONCH_OK;
+  return conch_invalid("%s: is cut short: it has %" PRIu64 " bytes", file->path, file->size);
+}
+
 conch_status conch_llm_file_read(const conch_llm_file *file, uint64_t offset, void *destination,
                                  size_t size) {
-  if (offset > file->size || size > file->size - offset) {
-    return conch_invalid("%s: is cut short: it has %" PRIu64 " bytes", file->path, file->size);
-  }
+  CONCH_TRY(conch_llm_file_check_span(file, offset, size));
   if (file->descriptor < 0) {
     if (size) memcpy(destination, file->memory + offset, size);
     return CONCH_OK;

@@ -53,7 +53,8 @@ conch_status conch_llm_store_open(conch_llm_store *store, const char *name,
 conch_status conch_llm_store_read_text(conch_llm_store *store, const char *name,
                                        conch_text *out_text);
 
-// The messages of these two name the file.
+// The messages of these three name the file. The first fails unless the span lies within it.
+conch_status conch_llm_file_check_span(const conch_llm_file *file, uint64_t offset, uint64_t size);
 conch_status conch_llm_file_read(const conch_llm_file *file, uint64_t offset, void *destination,
                                  size_t size);
 // Fails if a file has been written to since it was opened, and what was read may be a mixture.

@@ -130,7 +130,6 @@ static conch_status choose_blob_path(const loader *self, const char **out_path) 
   }
   *out_path = options->blob_path;
   if (*out_path || !(options->use_blobs || options->export_blob)) return CONCH_OK;
-  if (!store->folder) return conch_invalid("a model in memory has no folder for a blob");
   *out_path = conch_arena_printf(&store->arena, "%s/" USUAL_BLOB_NAME, store->folder);
   return *out_path ? CONCH_OK : conch_out_of_memory();
 }

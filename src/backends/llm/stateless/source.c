@@ -41,9 +41,7 @@ static conch_status open_file(reader *self, const char *name, const conch_llm_fi
 
 static conch_status read_span(conch_onnx_source *source, const conch_llm_file *file,
                               uint64_t offset, uint64_t size, conch_text *out_bytes) {
-  if (offset > file->size || size > file->size - offset) {
-    return conch_invalid("%s: is cut short: it has %" PRIu64 " bytes", file->path, file->size);
-  }
+  CONCH_TRY(conch_llm_file_check_span(file, offset, size));
   if (file->memory) {
     *out_bytes = (conch_text){file->memory + offset, size};
     return CONCH_OK;

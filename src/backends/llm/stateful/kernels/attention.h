@@ -10,7 +10,7 @@
 
 enum {
   PAGE = 128,
-  TILE = 6,  // queries that share each load of the cache
+  TILE = CONCH_ATTENTION_TILE,
   STRIDE = CONCH_ATTENTION_STRIDE,
   TOTALS = CONCH_LLM_LARGEST_HEAD,  // where a row of outputs has the 16 sums of its weights
   MOST_GROUPS = 4,

@@ -11,8 +11,11 @@
 enum {
   CONCH_CACHE_GROUP = 16,
   CONCH_ATTENTION_ROWS = 48,
+  CONCH_ATTENTION_TILE = 6,  // queries that share each load of the cache
   CONCH_ATTENTION_STRIDE = CONCH_LLM_LARGEST_HEAD + CONCH_CACHE_GROUP,
-  CONCH_ATTENTION_SCRATCH = (2 * CONCH_ATTENTION_ROWS + 6) * CONCH_ATTENTION_STRIDE,  // floats
+  // In floats: each query and its output, and the scores of one tile.
+  CONCH_ATTENTION_SCRATCH =
+      (2 * CONCH_ATTENTION_ROWS + CONCH_ATTENTION_TILE) * CONCH_ATTENTION_STRIDE,
 };
 
 // The cache of one KV head. Its width and its positions are padded to whole groups of 16, with
