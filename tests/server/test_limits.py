@@ -29,6 +29,7 @@ from server.wire import (
     eventually,
     frame,
     head,
+    json_body,
     json_request,
     memory,
     message,
@@ -143,6 +144,23 @@ def test_compression_bombs_stop_at_the_limit():
 def test_streams_are_bounded(flags, most):
     with probe_server(MODELS, *flags) as server, Http2(server) as client:
         assert client.h2.remote_settings[SettingCodes.MAX_CONCURRENT_STREAMS] == most
+
+
+def test_a_client_that_ignores_the_bound_on_streams_is_stopped():
+    with probe_server(MODELS, "--grpc-max-streams=3") as server, Http2(server) as client:
+        client.h2.remote_settings[SettingCodes.MAX_CONCURRENT_STREAMS] = 4
+        client.h2.remote_settings.acknowledge()
+        *_, last = (client.open() for _ in range(4))
+        client.pump(lambda: client.told_to_go or client.calls[last].reset_code is not None)
+        assert_healthy(server)
+        wait_until_nothing_in_flight(server)
+
+
+def test_a_body_that_is_too_large_is_refused_before_it_is_sent():
+    with probe_server(MODELS, "--http-max-input-size=5000") as server:
+        assert ask(server, post("echo", json_body([1]).ljust(5000))).values == [1]
+        reply = ask(server, head("POST", "/v2/models/echo/infer", {"Content-Length": 5001}))
+        assert (reply.status, "5000" in reply.error) == (400, True)
 
 
 def test_sizes_and_nesting_can_be_set():

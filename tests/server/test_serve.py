@@ -164,6 +164,15 @@ def test_ports_can_be_closed_and_shared():
     assert first.log.count("Started") == 1
 
 
+def test_the_grpc_port_can_be_shared():
+    flag = "--reuse-grpc-port=true"
+    with (
+        probe_server(MODELS, flag) as first,
+        probe_server(MODELS, flag, f"--grpc-port={first.ports['grpc']}") as second,
+    ):
+        assert second.ports["grpc"] == first.ports["grpc"]
+
+
 def test_the_log_can_go_to_a_file_in_another_format(repository, tmp_path):
     log = tmp_path / "log"
     log.write_text("earlier\n")

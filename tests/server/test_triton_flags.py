@@ -5,6 +5,8 @@ import signal
 import subprocess
 
 import pytest
+from server.wire import ask, head, probe_server
+from support.onnx_graphs import IDENTITY, model
 from support.paths import CONCH_WITH_PROBE
 from support.server import FREE_PORTS, PATIENCE, probe_config, write_repository
 
@@ -57,6 +59,28 @@ def test_it_takes_tritons_flags_and_prints_the_lines_that_scripts_wait_for(comma
     assert re.search(lines, log, re.DOTALL)
     noted = re.findall(r"\] (--\S+) has no effect: ", log)
     assert sorted(noted) == sorted(flag.split("=")[0] for flag in NOTED)
+
+
+def max_batch_size(server, name):
+    return ask(server, head("GET", f"/v2/models/{name}/config")).document["max_batch_size"]
+
+
+def test_flags_choose_the_repositories_and_the_configs(tmp_path):
+    sizes = {"config.pbtxt": 2, "configs/big.pbtxt": 16}
+    files = {name: probe_config(max_batch_size=size) for name, size in sizes.items()}
+    models = {"both": files | {"1/.keep": ""}, "usual": probe_config(max_batch_size=3)}
+    other = write_repository(tmp_path, {"bare": model(IDENTITY)})
+    flags = [f"--model-store={other}", "--model-config-name=big"]
+    with probe_server(models, *flags, "--backend-config=default-max-batch-size=9") as server:
+        assert [max_batch_size(server, name) for name in ("both", "usual", "bare")] == [16, 3, 9]
+
+
+@pytest.mark.parametrize("flag", ["--disable-auto-complete-config", "--strict-model-config=true"])
+def test_a_flag_makes_configs_necessary(flag):
+    models = {"bare": model(IDENTITY), "m": probe_config()}
+    with probe_server(models, flag, "--exit-on-error=false") as server:
+        assert re.search(r"\| bare .*\| UNAVAILABLE: .*config", server.log)
+        assert re.search(r"\| m .*\| READY", server.log)
 
 
 @pytest.mark.parametrize(
