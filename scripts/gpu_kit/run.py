@@ -1,12 +1,13 @@
 """Runs a kit's tests and then its benchmarks on CUDA, within ten minutes.
 
 run.py [WORD...] runs only the parts whose names hold one of the words. It needs Python 3.11 with
-NumPy, SciPy and pytest, and installs nothing.
+NumPy, SciPy and pytest, and installs nothing: tests that need other packages are left out.
 """
 
 import ctypes
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -32,8 +33,17 @@ def supply_libraries(folder: Path) -> None:
     os.environ["LD_LIBRARY_PATH"] = f"{folder}:{others}" if others else str(folder)
 
 
-def run(part: Part) -> bool:
-    """Prints all that a benchmark or a failure says, and a passed test's summary."""
+def missing_package(output: str) -> str | None:
+    """The one that kept pytest from importing a file, unless the kit itself should have it."""
+    found = re.search(r"ERROR collecting .*?No module named '(\w+)", output, re.DOTALL)
+    return found[1] if found and not (KIT / "tests" / found[1]).exists() else None
+
+
+def run(part: Part) -> bool | None:
+    """Whether it passed, or None if it is left out.
+
+    Prints all that a benchmark or a failure says, and a passed test's summary.
+    """
     name, command = part
     start = time.monotonic()
     with subprocess.Popen(
@@ -50,6 +60,9 @@ def run(part: Part) -> bool:
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             output = process.communicate()[0] + "\nout of time\n"
+    if package := missing_package(output):
+        print(f"       {name} is left out: it needs {package}\n", end="", flush=True)
+        return None
     passed = process.returncode == 0
     lines = output.splitlines()
     if passed and not name.startswith("bench/"):
@@ -72,7 +85,8 @@ def run_suite() -> list[bool]:
     benches = [(script, [sys.executable, script, "--device", "cuda"]) for script in scripts]
     with ThreadPoolExecutor(min(max(len(os.sched_getaffinity(0)) // 2, 1), 8)) as pool:
         outcomes = list(pool.map(run, choose(tests)))
-    return outcomes + [run(bench) for bench in choose(benches)]
+    outcomes += map(run, choose(benches))
+    return [passed for passed in outcomes if passed is not None]
 
 
 def main() -> None:
