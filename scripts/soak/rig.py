@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from onnx import TensorProto, helper
+from support import onnx_graphs
 from support.certificates import Identities
 from support.paths import ROOT
 from support.server import probe_config
@@ -23,14 +23,6 @@ COPIERS = ["echo", "batched", "cached", "pipeline", "onnx", "reloaded"]
 
 def copier(extra: str = "", **parameters: object) -> str:
     return str(probe_config(max_batch_size=8, extra=extra, **parameters))
-
-
-def identity_graph() -> bytes:
-    ends = [helper.make_tensor_value_info(n, TensorProto.INT32, ["b", "n"]) for n in ("IN", "OUT")]
-    node = helper.make_node("Identity", ["IN"], ["OUT"])
-    graph = helper.make_graph([node], "identity", ends[:1], ends[1:])
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
-    return bytes(model.SerializeToString())
 
 
 def step(model: str, source: str, target: str) -> str:
@@ -64,7 +56,7 @@ MODELS = {
     "cached": copier("response_cache { enable: true }"),
     "reloaded": copier(BATCHING, mode="late"),
     "pipeline": PIPELINE,
-    "onnx": {"1/model.onnx": identity_graph()},
+    "onnx": onnx_graphs.model("(int32[b, n] IN) => (int32[b, n] OUT) { OUT = Identity(IN) }"),
     "fleeting": copier(mode="late"),
     "slow": copier("instance_group { count: 1 }", mode="late", delay_us=3000),
     "stream": probe_config(mode="stream", works_in_flight=8),
@@ -119,7 +111,7 @@ class Rig:
         return flags
 
     def cpu_seconds(self) -> float:
-        return time.clock_gettime(~self.server.process.pid << 3 | 2)
+        return time.clock_gettime(~self.server.process.pid << 3 | 2)  # as clock_getcpuclockid gives
 
     def settle(self) -> None:
         """Waits until it holds nothing of any client's."""

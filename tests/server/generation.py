@@ -9,7 +9,7 @@ from server.wire import ask, head
 from support.clients import tensors
 from support.llm_models import tiny_model, tokenizer_json
 from support.paths import CONCH_WITH_PROBE
-from support.server import Server, probe_config
+from support.server import Server, parameters_text, probe_config
 
 TOKENIZER = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json()))
 PROMPT = "The shell of the conch"
@@ -19,10 +19,7 @@ ENDLESS = 1 << 17
 
 def llm(folder, extra="", **options):
     """The model in `folder`, as a repository's entry."""
-    lines = [
-        f'parameters {{ key: "{k}" value {{ string_value: "{v}" }} }}' for k, v in options.items()
-    ]
-    return {"config.pbtxt": "\n".join(['backend: "llm"', extra, *lines]), "1": folder}
+    return {"config.pbtxt": f'backend: "llm"\n{extra}\n{parameters_text(options)}', "1": folder}
 
 
 def serve(models, *flags):

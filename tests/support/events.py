@@ -87,7 +87,7 @@ def simulate(path: Path, events: int, *flags: str, seed: int = 1, pileup: int = 
     return path
 
 
-def _run(
+def _run_words(
     model: Path, events: Path | Sequence[Arrays], folder: Path, settings: Mapping[str, object]
 ) -> list[object]:
     source = events if isinstance(events, Path) else join_events(folder / "events.npz", events)
@@ -104,13 +104,15 @@ def run_events(
     **settings: object,
 ) -> list[Arrays]:
     with tempfile.TemporaryDirectory() as folder:
-        check_conch(*_run(model, events, Path(folder), settings), f"--outputs={outputs}", *flags)
+        check_conch(
+            *_run_words(model, events, Path(folder), settings), f"--outputs={outputs}", *flags
+        )
         return split_events(Path(folder) / "result.npz")
 
 
 def refusal(model: Path, events: Path | Sequence[Arrays], *flags: str, **settings: object) -> str:
     """The message of a run that must fail."""
     with tempfile.TemporaryDirectory() as folder:
-        done = call_conch(*_run(model, events, Path(folder), settings), *flags)
+        done = call_conch(*_run_words(model, events, Path(folder), settings), *flags)
         assert done.returncode == 2 and not (Path(folder) / "result.npz").exists(), done.stderr
         return done.stderr

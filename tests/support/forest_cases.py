@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from support.server import parameters_text
+
 PHOTON_MODEL = "cms_Photon_NTL_99_Endcap_v2.bin"
 
 
@@ -38,13 +40,6 @@ class ForestCase:
             (version.parent / "config.pbtxt").write_text(
                 'backend: "fil"\n' + declared + parameters_text(self.parameters)
             )
-
-
-def parameters_text(parameters: dict[str, str]) -> str:
-    return "".join(
-        f'parameters {{ key: "{key}" value {{ string_value: "{value}" }} }}\n'
-        for key, value in parameters.items()
-    )
 
 
 def random_rows(low: list[float], high: list[float], count: int = 200) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from support.events import Arrays, call_conch, split_events
 from support.paths import CONCH_WITH_PROBE
+from support.results import ragged
 from support.server import Model, write_repository
 
 NOT_RUN, PASSED, FAILED, EXCEPTION = range(4)
@@ -29,14 +30,7 @@ def save_events(path: Path, events: Sequence[Mapping[str, Any]]) -> Path:
         "Event_lumi": np.ones(count, np.uint64),
         "Event_number": np.arange(1, count + 1, dtype=np.uint64),
     }
-    for name in events[0]:
-        shares = [event[name] for event in events]
-        if np.ndim(shares[0]) == 0:
-            arrays[name] = np.array(shares)
-        else:
-            arrays[name] = np.concatenate(shares)
-            arrays[f"{name}.offsets"] = np.cumsum([0, *map(len, shares)])
-    np.savez(path, **arrays)
+    np.savez(path, **arrays | ragged(events))
     return path
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library is loaded
 
-import onnxruntime  # noqa: E402
+import onnxruntime
 
 Arrays = dict[str, np.ndarray]
 

@@ -11,7 +11,7 @@ import onnx
 
 from support.clients import infer, response_of
 from support.paths import CONCH
-from support.server import PATIENCE, Server, write_repository
+from support.server import PATIENCE, Server, parameters_text, write_repository
 
 IDENTITY = "(float[n, m] x) => (float[n, m] y) { y = Identity(x) }"
 # The sum of `x`, added `turns` times over: as slow as the caller likes, in no memory.
@@ -36,10 +36,7 @@ def tensor(kind: str, name: str, data_type: str, dims: str, extra: str = "") -> 
 
 
 def parameters(**values: object) -> str:
-    return "".join(
-        f'parameters {{ key: "{key}" value {{ string_value: "{value}" }} }}\n'
-        for key, value in values.items()
-    )
+    return parameters_text(values)
 
 
 def external_tensor(name: str, values: np.ndarray, location: str) -> onnx.TensorProto:

@@ -26,6 +26,14 @@ SERVICES = {"grpc": "GRPCInferenceService", "http": "HTTPService", "metrics": "M
 PATIENCE = 60
 
 
+def parameters_text(parameters: Mapping[str, object]) -> str:
+    """As lines of a config."""
+    return "".join(
+        f'parameters {{ key: "{key}" value {{ string_value: "{value}" }} }}\n'
+        for key, value in parameters.items()
+    )
+
+
 def probe_config(
     *,
     data_type: str = "TYPE_INT32",
@@ -44,9 +52,7 @@ def probe_config(
     ]
     if parameters.get("mode") == "stream":
         lines.append("model_transaction_policy { decoupled: true }")
-    for key, value in parameters.items():
-        lines.append(f'parameters {{ key: "{key}" value {{ string_value: "{value}" }} }}')
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n" + parameters_text(parameters)
 
 
 def write_repository(folder: Path, models: Mapping[str, Model]) -> Path:
