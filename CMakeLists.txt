@@ -23,7 +23,7 @@ pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 
-# Lowest first. A layer includes only layers above it here; scripts/check_includes.py enforces it.
+# Lowest first. A layer includes only those before it; scripts/check_includes.py enforces it.
 conch_layer(base Threads::Threads PkgConfig::crypto PkgConfig::xxhash m ${CMAKE_DL_LIBS})
 conch_layer(codec conch_base PkgConfig::zlib)
 conch_layer(tensor conch_base rt)

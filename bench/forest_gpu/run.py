@@ -15,8 +15,8 @@ import numpy as np
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "forest"))
 
-from models import MODELS, Model, Rows  # noqa: E402
-from runners import PEERS, Array, Conch, Contender, Setting, Unsuited, find_gpu  # noqa: E402
+from models import MODELS, Model, Rows
+from runners import PEERS, Array, Conch, Contender, Setting, Unsuited, find_gpu
 
 BATCH_SIZES = [1, 1000, 10_000, 1_000_000]
 GOAL = 2

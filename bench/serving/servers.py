@@ -26,7 +26,6 @@ class Server:
     pid: int
     http: int = 0
     grpc: int = 0
-    metrics: int = 0
     start_seconds: float = 0.0  # from the fork to the first sign of being ready
 
     def cpu_seconds(self) -> float:
@@ -74,8 +73,7 @@ def running(
             if process.poll() is not None or time.perf_counter() - start > 120:
                 raise OSError(f"{command[0]} did not start: {log.read_text()[-500:]}")
             time.sleep(0.0005)
-        http, grpc, metrics = ports
-        yield Server(process.pid, http, grpc, metrics, time.perf_counter() - start)
+        yield Server(process.pid, ports[0], ports[1], time.perf_counter() - start)
     finally:
         process.terminate()
         try:

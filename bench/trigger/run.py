@@ -47,14 +47,13 @@ class Run:
 def run(model: Path, events: Path, *flags: str) -> Run:
     output = events.with_name("result.npz")
     words = [str(word) for word in (CONCH, "run", model, events, "-o", output, *flags)]
-    quietly = [
-        (os.POSIX_SPAWN_OPEN, 2, str(output.with_suffix(".log")), os.O_WRONLY | os.O_CREAT, 0o600)
-    ]
+    log = output.with_suffix(".log")
+    quietly = [(os.POSIX_SPAWN_OPEN, 2, str(log), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)]
     start = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawn(CONCH, words, os.environ, file_actions=quietly), 0)
     seconds = time.perf_counter() - start
     if status:
-        raise SystemExit(output.with_suffix(".log").read_text())
+        raise SystemExit(log.read_text())
     with np.load(output) as file:
         modules = json.loads(str(file["_meta"]))["trigger"]["modules"]
         return Run(seconds, usage.ru_maxrss / 1024, file["TriggerResults"], modules)
