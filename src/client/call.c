@@ -99,14 +99,15 @@ static void settle(call *self, conch_part *part, conch_status failure, const con
 static conch_status check_hash(conch_client *client, const conch_part *part) {
   const char *hash = part->origin[CONCH_ORIGIN_HASH];
   char *last = client->last_hash.hex;
-  if (!hash || strncmp(hash, last, sizeof(conch_hash) - 1) == 0) return CONCH_OK;
+  size_t room = sizeof(client->last_hash.hex);
+  if (!hash || strncmp(hash, last, room - 1) == 0) return CONCH_OK;
   if (client->settings->fallback) {
     CONCH_TRY(conch_fallback_compare_hash(&client->fallback, conch_text_of(hash)));
   } else if (*last) {
     CONCH_LOG(&client->logger, WARNING, "%s: model '%s' has the hash %s, and before had %s",
               part->origin[CONCH_ORIGIN_SERVER], client->model.data, hash, last);
   }
-  (void)snprintf(last, sizeof(conch_hash), "%s", hash);
+  (void)snprintf(last, room, "%s", hash);
   return CONCH_OK;
 }
 

@@ -190,6 +190,21 @@ def test_a_grpc_reply_with_too_few_values_is_an_error():
         check_echo(client, 2)
 
 
+def test_a_changed_hash_is_a_warning_and_a_long_one_is_kept_in_part():
+    hashes = iter(["a" * 64, "a" * 64, "b" * 32, "b" * 32])
+
+    def answer(request, _):
+        reply = echo_message(request)
+        reply.parameters["conch_hash"].string_param = next(hashes)
+        return reply
+
+    with scripted_grpc(answer) as (address, _), Client("echo", server=address) as client:
+        for _ in range(4):
+            check_echo(client, 2)
+        warning = f"model 'echo' has the hash {'b' * 32}, and before had {'a' * 32}"
+        assert client.warnings == f"{address}: {warning}\n"
+
+
 def test_a_config_that_cannot_be_served_is_an_error():
     config = CONFIG | {"input": [{"name": "IN", "dims": [-7]}]}
     with scripted_grpc(None, config) as (address, _), pytest.raises(ClientError, match="'IN'"):
