@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "cli/cli.h"
+#include "cli/gather.h"
 #include "cli/target.h"
 #include "codec/json_writer.h"
 #include "codec/number.h"
@@ -122,7 +123,7 @@ static conch_status read_entries(benchmark *bench) {
   conch_reader *reader;
   CONCH_TRY(conch_reader_open(bench->input, &bench->target.reading, &reader));
   conch_status status =
-      conch_target_gather(reader, bench->batch_size, VARIED_BYTES, &bench->entries);
+      conch_gather_entries(reader, bench->batch_size, VARIED_BYTES, &bench->entries);
   conch_reader_close(reader);
   if (status) return status;
   if (!bench->entries.entries) return conch_invalid("%s: has no entries", bench->input);
@@ -168,11 +169,9 @@ static double request_rate(const benchmark *bench) {
 static void describe_as_json(const benchmark *bench, conch_bytes *out) {
   conch_json_writer json = {.out = out};
   conch_json_begin_object(&json);
-  conch_json_key(&json, "model");
-  conch_json_write_text(&json, bench->target.origin->model);
+  conch_json_put_text(&json, "model", bench->target.origin->model);
   conch_json_put_int64(&json, "version", bench->target.origin->version);
-  conch_json_key(&json, "device");
-  conch_json_write_string(&json, bench->device);
+  conch_json_put_string(&json, "device", bench->device);
   conch_json_put_int64(&json, "threads", (int64_t)bench->target.threads);
   conch_json_put_int64(&json, "batch", bench->batch_size);
   conch_json_put_int64(&json, "requests", (int64_t)bench->latencies.total);

@@ -142,8 +142,11 @@ static void check_model(checker *self, const char *folder, bool in_repository) {
   } else if (!status) {
     status = conch_engine_load_path(self->engine, folder, &model);
   }
-  if (model) report_running(self, name, model);
-  if (!model) report(self, name, status, "");
+  if (model) {
+    report_running(self, name, model);
+  } else {
+    report(self, name, status, "");
+  }
 }
 
 static bool is_config(conch_text name) {

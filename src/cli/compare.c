@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 #include "cli/compare_sides.h"
-#include "cli/run.h"
+#include "cli/overwrite.h"
 #include "codec/number.h"
 #include "compare/render.h"
 #include "files/sink.h"
@@ -74,8 +74,7 @@ static conch_status parse(request *self, int argc, char **argv) {
       {"json", NULL, "Print the findings as JSON.", .boolean = &self->json},
       {"atol", "[LIST=]X",
        "Allow an absolute difference of X: in the tensors listed, as in 'Track_*,Vertex_z=1e-3', "
-       "or "
-       "else in all floating-point ones. Repeatable.",
+       "or else in all floating-point ones. Repeatable.",
        .parse = parse_absolute, .context = self},
       {"rtol", "[LIST=]X", "Allow X times the larger magnitude besides.", .parse = parse_relative,
        .context = self},
@@ -226,8 +225,8 @@ static conch_status open_report(const request *self, conch_sink **out_report) {
   if (!strcmp(self->report, "-")) {
     return conch_invalid("--report needs a file, not standard output");
   }
-  if (conch_run_would_overwrite(self->operands[0], self->report) ||
-      conch_run_would_overwrite(self->operands[1], self->report)) {
+  if (conch_would_overwrite(self->report, self->operands[0], &self->target.repositories,
+                            self->operands[1])) {
     return conch_invalid("%s: the report would overwrite an input", self->report);
   }
   return conch_status_wrap(conch_sink_open(self->report, out_report), "%s", self->report);

@@ -1,13 +1,13 @@
 #include "cli/flags.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
+
+#include "codec/number.h"
 
 enum { HELP_WIDTH = 100, HELP_INDENT = 32 };
 
-bool conch_flags_parse_boolean(conch_text word, bool *out_value) {
+static bool parse_boolean(conch_text word, bool *out_value) {
   static const char *const spellings[] = {"false", "true", "off", "on", "0", "1"};
   for (size_t i = 0; i < CONCH_COUNT_OF(spellings); i++) {
     if (!conch_text_is_caseless(word, spellings[i])) continue;
@@ -19,10 +19,9 @@ bool conch_flags_parse_boolean(conch_text word, bool *out_value) {
 
 conch_status conch_flags_parse_integer(const char *word, int64_t least, int64_t most,
                                        int64_t *out_value) {
-  char *end;
-  errno = 0;
-  long long number = strtoll(word, &end, 10);
-  if (end == word || *end || errno || number < least || number > most) {
+  int64_t number;
+  if (!conch_parse_int64(conch_text_trim(conch_text_of(word)), &number) || number < least ||
+      number > most) {
     return conch_invalid("'%s' is not a whole number from %" PRId64 " to %" PRId64, word, least,
                          most);
   }
@@ -110,7 +109,7 @@ static conch_status set_choice(const conch_flag *flag, const char *value, conch_
 
 static conch_status set_flag(const conch_flag *flag, const char *value, conch_arena *arena) {
   if (flag->given) *flag->given = true;
-  if (flag->boolean && !conch_flags_parse_boolean(conch_text_of(value), flag->boolean)) {
+  if (flag->boolean && !parse_boolean(conch_text_of(value), flag->boolean)) {
     return conch_invalid("'%s' is not true or false", value);
   }
   if (flag->text) *flag->text = value;
@@ -162,7 +161,7 @@ static conch_status take_flag(const conch_command_line *line, int argc, char **a
   if (!flag) return refuse_unknown(line, argv[*index], arena);
   const char *next = *index + 1 < argc ? argv[*index + 1] : NULL;
   bool ignored;
-  if (!value && flag->boolean && !conch_flags_parse_boolean(conch_text_of(next), &ignored)) {
+  if (!value && flag->boolean && !parse_boolean(conch_text_of(next), &ignored)) {
     value = "true";
   } else if (!value) {
     if (!next || !strncmp(next, "--", 2)) return conch_invalid("--%s needs a value", flag->name);

@@ -56,8 +56,7 @@ typedef struct conch_command_line {
 // Skips `argv[0]`. The arena holds the lists of repeatable flags.
 conch_status conch_flags_parse(conch_command_line *line, int argc, char **argv, conch_arena *arena);
 
-// For `parse` functions. The first is false if `word` is not a boolean.
-bool conch_flags_parse_boolean(conch_text word, bool *out_value);
+// For `parse` functions.
 conch_status conch_flags_parse_integer(const char *word, int64_t least, int64_t most,
                                        int64_t *out_value);
 

@@ -9,9 +9,7 @@ enum { CONCH_META_FORMAT_VERSION = 1 };
 static inline conch_json_writer conch_meta_begin(conch_bytes *out) {
   conch_json_writer json = {.out = out};
   conch_json_begin_object(&json);
-  conch_json_key(&json, "format_version");
-  conch_json_write_int64(&json, CONCH_META_FORMAT_VERSION);
-  conch_json_key(&json, "conch_version");
-  conch_json_write_string(&json, CONCH_VERSION);
+  conch_json_put_int64(&json, "format_version", CONCH_META_FORMAT_VERSION);
+  conch_json_put_string(&json, "conch_version", CONCH_VERSION);
   return json;
 }

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "cli/gather.h"
 
 // A thread that holds this much waits for its turn before it asks the model for more.
 enum { MOST_HELD_RESPONSES = 1024, MOST_HELD_BYTES = 16 << 20, MOST_DEVICES = 8 };
@@ -70,7 +71,7 @@ static bool take_batch(parcel *self, conch_status *out_status) {
   int64_t most = shared->target->choice.most;
   pthread_mutex_lock(&shared->reading);
   if (!shared->input_ended && shared->target->feeding == CONCH_FEED_WHOLE) {
-    *out_status = conch_target_gather(shared->reader, most ? most : INT64_MAX, 0, &self->batch);
+    *out_status = conch_gather_entries(shared->reader, most ? most : INT64_MAX, 0, &self->batch);
     shared->input_ended = taken = true;
   } else if (!shared->input_ended) {
     *out_status = conch_reader_take(shared->reader, &self->batch, &taken);

@@ -2,21 +2,18 @@
 #include "cli/run.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "cli/cli.h"
 #include "cli/interruption.h"
 #include "cli/meta.h"
+#include "cli/overwrite.h"
 #include "cli/pipeline.h"
 #include "codec/json_reader.h"
 #include "codec/json_writer.h"
 
-enum {
-  DEVICE_BATCH_BYTES = 8 << 20,  // the CPU's batches fit its cache, but would leave a device idle
-  MODEL_DEPTH = 4,               // of folders that are searched for a file about to be overwritten
-};
+// The CPU's batches fit its cache, but would leave a device idle.
+enum { DEVICE_BATCH_BYTES = 8 << 20 };
 
 static bool is_json_object(conch_text text) {
   conch_arena arena = {0};
@@ -33,10 +30,8 @@ static bool is_json_object(conch_text text) {
 static conch_status describe_run(const conch_target *target, conch_text devices,
                                  conch_text input_meta, conch_bytes *out) {
   conch_json_writer json = conch_meta_begin(out);
-  conch_json_key(&json, "model");
-  conch_json_write_text(&json, target->origin->model);
-  conch_json_key(&json, "version");
-  conch_json_write_int64(&json, target->origin->version);
+  conch_json_put_text(&json, "model", target->origin->model);
+  conch_json_put_int64(&json, "version", target->origin->version);
   conch_json_key(&json, "hash");
   if (target->origin->hash) {
     conch_json_write_string(&json, target->origin->hash);
@@ -100,54 +95,6 @@ conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
   return status;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b) {
-  return S_ISREG(a->st_mode) && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-// Whether `path` is the file, or a folder that holds it. Links count as what they lead to.
-static bool holds(const char *path, const struct stat *file, int depth, conch_arena *arena) {
-  struct stat found;
-  if (!path || stat(path, &found)) return false;
-  if (!S_ISDIR(found.st_mode) || !depth) return is_same_file(&found, file);
-  conch_text *names;
-  size_t count;
-  conch_status status = conch_folder_list(path, arena, &names, &count);
-  conch_status_free(status);
-  for (size_t i = 0; !status && i < count; i++) {
-    if (holds(conch_arena_printf(arena, "%s/%s", path, names[i].data), file, depth - 1, arena))
-      return true;
-  }
-  return false;
-}
-
-bool conch_run_would_overwrite(const char *input, const char *output) {
-  struct stat in, out;
-  bool piped = !strcmp(output, "-");  // then the shell has made the file, wherever it lies
-  if (piped ? fstat(STDOUT_FILENO, &out) : stat(output, &out)) return false;
-  if (!strcmp(input, "-")) return !fstat(STDIN_FILENO, &in) && is_same_file(&in, &out);
-  conch_arena arena = {0};
-  // A version's folder has its config beside it.
-  bool held = S_ISREG(out.st_mode) &&
-              (holds(input, &out, piped ? 0 : MODEL_DEPTH, &arena) ||
-               holds(conch_arena_printf(&arena, "%s/../config.pbtxt", input), &out, 0, &arena));
-  conch_arena_clear(&arena);
-  return held;
-}
-
-static conch_status check_output(conch_target *target, const char *model, const char *input,
-                                 const char *output) {
-  bool overwrites = conch_run_would_overwrite(input, output) ||
-                    (!target->repositories.count && conch_run_would_overwrite(model, output));
-  for (size_t i = 0; i < target->repositories.count; i++) {
-    char *folder =
-        conch_arena_printf(&target->arena, "%s/%s", target->repositories.items[i], model);
-    if (!folder) return conch_out_of_memory();
-    overwrites |= conch_run_would_overwrite(folder, output);
-  }
-  if (!overwrites) return CONCH_OK;
-  return conch_invalid("%s: the output would overwrite the input or the model", output);
-}
-
 // On standard error, since the results may be on standard output.
 static conch_status print_summary(const conch_trigger_tally *tally) {
   conch_bytes summary = {0};
@@ -160,7 +107,8 @@ static conch_status print_summary(const conch_trigger_tally *tally) {
 
 static conch_status run(conch_target *target, const char *model, const char *input,
                         const char *output, conch_file_format format, bool accepted_only) {
-  CONCH_TRY(check_output(target, model, input, output));
+  if (conch_would_overwrite(output, model, &target->repositories, input))
+    return conch_invalid("%s: the output would overwrite the input or the model", output);
   bool to_terminal = !strcmp(output, "-") && isatty(STDOUT_FILENO);
   if (to_terminal && format >= CONCH_FILE_NPY) {
     return conch_invalid("binary output is not for a terminal; give -o FILE");

@@ -4,11 +4,8 @@
 #include "cli/target.h"
 #include "files/writer.h"
 
+// conch_target_load, and what only a run needs: the size of its batches, and a trigger's tally.
 conch_status conch_run_load(conch_target *target, const char *model, bool accepted_only);
 // Runs the whole input, and finishes the writer with a `_meta` that says what ran.
 conch_status conch_run_stream(const conch_target *target, conch_reader *reader,
                               conch_writer *writer, bool show_progress);
-
-// Whether the output is the input's file, or one in a model's folder. "-" is standard input, and
-// standard output.
-bool conch_run_would_overwrite(const char *input, const char *output);

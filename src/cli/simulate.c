@@ -106,8 +106,7 @@ static conch_status describe(const conch_simulation_settings *settings, conch_by
   conch_json_write_uint64(&json, settings->seed);
   conch_json_key(&json, "pileup");
   conch_json_write_float(&json, settings->pileup);
-  conch_json_key(&json, "signal");
-  conch_json_write_string(&json, signal_names[settings->signal]);
+  conch_json_put_string(&json, "signal", signal_names[settings->signal]);
   conch_json_key(&json, "pt");
   if (settings->pt > 0) {
     conch_json_write_float(&json, settings->pt);

@@ -1,4 +1,4 @@
-// The model that `run` and `bench` work on: finding it, and its tensors as files hold them.
+// The model that a command works on: finding it, its tensors as files hold them, and asking it.
 #pragma once
 
 #include "cli/event_choice.h"
@@ -54,8 +54,3 @@ int64_t conch_target_entries_from(const conch_target *target, const conch_file_b
 // Runs that many on the calling thread, and waits. Each output's first axis counts entries.
 conch_status conch_target_infer(const conch_target *target, const conch_file_batch *batch,
                                 int64_t first, int64_t count, conch_response **out_response);
-
-// Joins what the reader gives into one batch, until that has both enough entries and enough bytes.
-// Fails beyond 1 GiB.
-conch_status conch_target_gather(conch_reader *reader, int64_t enough_entries, size_t enough_bytes,
-                                 conch_file_batch *out_batch);

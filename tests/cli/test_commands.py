@@ -12,8 +12,9 @@ from support.paths import CONCH
 
 def test_help(conch):
     overview = conch.call("--help").decode()
-    for command in ("serve", "run", "bench", "devices"):
-        assert f"  {command} " in overview
+    commands = [line.split()[0] for line in overview.splitlines() if line.startswith("  ")]
+    assert {"serve", "run", "bench", "devices"} < set(commands)
+    for command in commands:
         text = conch.call(command, "--help").decode()
         assert text.startswith("Usage: ") and conch.call("help", command).decode() == text
         assert max(map(len, text.splitlines())) <= 100

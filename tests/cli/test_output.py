@@ -195,6 +195,9 @@ def test_no_file_of_the_model_is_overwritten(conch, victim):
     for names in [[model], [model / "1"], [model.name, "--model-repository", model.parent]]:
         conch.call("run", *names, rows, "--format=csv", "-o", model / victim, status=2)
         assert "would overwrite" in conch.stderr
+        report = ["--devices=cpu,cpu", "--report", model / victim]
+        conch.call("compare", *names, rows, *report, status=2)
+        assert "would overwrite" in conch.stderr
     assert (model / victim).read_text() == before
     conch.call("run", model, rows, "-o", model / "new.csv")
 
