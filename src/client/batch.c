@@ -249,6 +249,7 @@ static conch_status view_all(conch_batch *batch, size_t output, conch_item *out_
 
 conch_status conch_batch_view(conch_batch *batch, size_t output, size_t item,
                               conch_item *out_view) {
+  // What an empty batch gives: no values, but not at NULL.
   *out_view = (conch_item){batch->client->outputs[output].shape, (char *)batch};
   if (!batch->has_run) return conch_invalid("the batch has not been run");
   if (batch->status) return conch_status_copy(batch->status);

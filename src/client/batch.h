@@ -79,6 +79,7 @@ static inline conch_item conch_batch_get(const conch_batch *batch, size_t input,
   return values;
 }
 
+// The inputs' and the outputs' together, which can be walked from `gpu_inputs`.
 static inline size_t conch_batch_gpu_rooms(const conch_batch *batch) {
   return batch->client->input_count + batch->client->output_count;
 }

@@ -9,13 +9,13 @@
 #include "protocol/client_control.h"
 #include "protocol/client_http.h"
 #include "protocol/grpc.h"
+#include "protocol/http2_frames.h"
 #include "protocol/http2_memory.h"
 #include "protocol/percent.h"
 
 enum {
   WINDOW = 1 << 30,  // replies are always wanted whole, so nothing is gained by holding them back
   LARGEST_FRAME = 1 << 20,
-  FRAME_HEADER_SIZE = 9,
   BYTES_PER_WRITE = 1 << 20,
   READ_SIZE = 256 << 10,
   OWN_HEADERS = 10,
@@ -88,7 +88,7 @@ static int send_data(nghttp2_session *http2, nghttp2_frame *frame, const uint8_t
   conch_trip *trip = trip_of(http2, frame->hd.stream_id);
   if (!trip) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
   conch_outgoing *output = &((channel *)context)->socket.output;
-  conch_bytes_append(&output->bytes, header, FRAME_HEADER_SIZE);
+  conch_bytes_append(&output->bytes, header, CONCH_HTTP2_FRAME_HEADER_SIZE);
   write_framed(trip, size, output);
   return conch_outgoing_size(output) >= BYTES_PER_WRITE ? NGHTTP2_ERR_PAUSE : 0;
 }
@@ -202,15 +202,20 @@ static int on_data(nghttp2_session *http2, uint8_t flags, int32_t id, const uint
   return 0;
 }
 
+// conch has two runs of gRPC's codes, and lacks those between and after them.
+static conch_code code_of(int number) {
+  bool known = (number >= CONCH_CANCELLED && number <= CONCH_RESOURCE_EXHAUSTED) ||
+               (number >= CONCH_UNSUPPORTED && number <= CONCH_UNAVAILABLE);
+  return known ? (conch_code)number : CONCH_UNKNOWN;
+}
+
 static conch_status read_refusal(const conch_trip *trip) {
-  static const uint32_t known = 1 << 1 | 1 << 3 | 1 << 4 | 1 << 5 | 7 << 6 | 7 << 12;
-  int number = trip->grpc_status;
-  conch_code code = number < 32 && (known >> number & 1) ? (conch_code)number : CONCH_UNKNOWN;
+  conch_code code = code_of(trip->grpc_status);
   conch_arena arena = {0};
   conch_text words;
   conch_status_free(conch_percent_decode(conch_bytes_text(&trip->grpc_message), &arena, &words));
   conch_status status = words.size ? conch_fail(code, "%.*s", (int)words.size, words.data)
-                                   : conch_fail(code, "gRPC status %d", number);
+                                   : conch_fail(code, "gRPC status %d", trip->grpc_status);
   conch_arena_clear(&arena);
   return status;
 }

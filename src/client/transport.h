@@ -21,10 +21,10 @@ typedef struct conch_trip {
   conch_bytes storage;
   conch_text reply;  // in the storage; inflated, and without gRPC's frame
   int64_t reply_json_size;
+  bool done;         // it has an outcome of its own, rather than that of a lost connection
   bool turned_away;  // it failed because the server would not start on it
 
   // The rest is the transport's.
-  bool done;
   size_t sent, piece, piece_sent;
   int http_status, grpc_status;
   conch_compression reply_encoding;

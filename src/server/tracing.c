@@ -161,11 +161,8 @@ static conch_status write_records(const conch_exchange *exchange, conch_bytes *o
   for (size_t i = 0; i < count; i++) {
     const conch_passage *passage = &passages[i];
     uint64_t id = i ? others + i : trace->id;
-    write_heading(passage, id,
-                  !i                ? 0
-                  : passage->parent ? others + passage->parent
-                                    : trace->id,
-                  out);
+    uint64_t parent = passage->parent ? others + passage->parent : trace->id;
+    write_heading(passage, id, i ? parent : 0, out);
     if (timed) write_stages(passage, id, i ? passage->arrived : trace->submitted, answered, out);
   }
   if (timed) write_transport(exchange, now, out);
