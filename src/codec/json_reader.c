@@ -174,14 +174,17 @@ bool conch_json_read_base64(conch_json_reader *reader, conch_text *out_bytes) {
   conch_text text;
   *out_bytes = (conch_text){0};
   if (!conch_json_read_string(&after, &text)) return conch_json_read_string(reader, &text);
+  // OpenSSL passes over line ends after the padding, and reads every '=' as zero bits.
+  text = conch_text_trim(text);
+  size_t padding = conch_text_ends_with(text, "=") + conch_text_ends_with(text, "==");
   unsigned char *bytes = conch_arena_alloc(reader->arena, text.size);
   if (!bytes) return fail_at(reader, reader->at, no_memory);
-  int size = text.size > INT_MAX
-                 ? -1
-                 : EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.size);
-  if (size < 0) return conch_json_reject(reader, "expected base64");
-  for (size_t i = 1; i <= 2 && size > 0 && text.data[text.size - i] == '='; i++) size--;
-  *out_bytes = (conch_text){(const char *)bytes, (size_t)size};
+  int size = (int)(text.size / 4 * 3);
+  if (text.size > INT_MAX || text.size % 4 || memchr(text.data, '=', text.size - padding) ||
+      EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.size) != size) {
+    return conch_json_reject(reader, "expected base64");
+  }
+  *out_bytes = (conch_text){(const char *)bytes, (size_t)size - padding};
   *reader = after;
   return true;
 }

@@ -82,6 +82,26 @@ TEST(integers_are_exact_or_refused) {
   }
 }
 
+TEST(base64_gives_exactly_its_bytes_or_is_refused) {
+  conch_arena arena = {0};
+  conch_text bytes;
+  const char *cases[][2] = {{"\"\"", ""},        {"\"Zg==\"", "f"},    {"\"Zm8=\"", "fo"},
+                            {"\"Zm9v\"", "foo"}, {"\"Zg==\\n\"", "f"}, {"\" Zm8=\\r\\n\"", "fo"}};
+  for (size_t i = 0; i < CONCH_COUNT_OF(cases); i++) {
+    conch_json_reader json = conch_json_read(conch_text_of(cases[i][0]), &arena);
+    assert_true(conch_json_read_base64(&json, &bytes));
+    assert_true(conch_text_is(bytes, cases[i][1]));
+  }
+  const char *refused[] = {"\"Zg==Zg==\"", "\"Z===\"",  "\"====\"",     "\"Zg=v\"",
+                           "\"Zg\"",       "\"Zg==-\"", "\"Zm9v----\"", "\"Zm*v\""};
+  for (size_t i = 0; i < CONCH_COUNT_OF(refused); i++) {
+    conch_json_reader json = conch_json_read(conch_text_of(refused[i]), &arena);
+    assert_false(conch_json_read_base64(&json, &bytes));
+    assert_fails(conch_json_status(&json), CONCH_INVALID_ARGUMENT, "expected base64");
+  }
+  conch_arena_clear(&arena);
+}
+
 TEST(errors_give_line_and_column) {
   const char *cases[][2] = {
       {"", "line 1, column 1: expected a value, but the JSON ends here"},
@@ -169,6 +189,7 @@ int main(void) {
       cmocka_unit_test(comes_back_to_a_skipped_value),
       cmocka_unit_test(a_plain_string_is_not_copied),
       cmocka_unit_test(integers_are_exact_or_refused),
+      cmocka_unit_test(base64_gives_exactly_its_bytes_or_is_refused),
       cmocka_unit_test(errors_give_line_and_column),
       cmocka_unit_test(the_first_error_sticks),
       cmocka_unit_test(nesting_is_limited),
