@@ -28,6 +28,7 @@ typedef struct planner {
   conch_json_layout *layout;
   const conch_tensor_spec *sole;
   conch_region text;
+  conch_json_place start;  // of `text`, which may follow blank lines
   conch_json_cursor cursor;
   object document;
   conch_text first_input;  // of a request
@@ -223,7 +224,7 @@ static conch_status plan_one_record(planner *plan) {
   conch_json_feed *feed;
   CONCH_TRY(add_feed(plan, plan->sole, 1, &feed));
   feed->kind = CONCH_JSON_FEED_ONE;
-  return conch_json_cursor_open(plan->text, (conch_json_place){.line = 1}, feed->cursors);
+  return conch_json_cursor_open(plan->text, plan->start, feed->cursors);
 }
 
 static conch_status plan_tensors(planner *plan) {
@@ -308,8 +309,8 @@ static conch_status plan_object(planner *plan) {
   layout->pinned = plan->cursor.source;
   plan->cursor.source = NULL;
   CONCH_TRY(conch_source_pin(layout->pinned, &plan->text));
-  CONCH_TRY(conch_json_cursor_open(plan->text, (conch_json_place){.line = plan->cursor.place.line},
-                                   &plan->cursor));
+  plan->start.line = plan->cursor.place.line;
+  CONCH_TRY(conch_json_cursor_open(plan->text, plan->start, &plan->cursor));
   CONCH_TRY(list_members(plan, &plan->document));
   CONCH_TRY(conch_json_cursor_expect_end(&plan->cursor));
   const member *inputs;

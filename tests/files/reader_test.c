@@ -102,6 +102,17 @@ TEST(all_tables_hold_the_same_rows) {
   conch_bytes_clear(&found);
 }
 
+TEST(blank_lines_before_json_count_in_its_errors) {
+  static const char *const files[] = {"\n\n{\"a\":\"x\",\"b c\":2}", "\n\n{\"x\":[[\"x\",2]]}",
+                                      "\n\n[[\"x\",2]]"};
+  conch_bytes found = {0};
+  for (size_t i = 0; i < CONCH_COUNT_OF(files); i++) {
+    assert_fails(digest(conch_text_of(files[i]), &table, &found), CONCH_INVALID_ARGUMENT,
+                 "line 3: ");
+  }
+  conch_bytes_clear(&found);
+}
+
 TEST(a_cut_never_passes_for_a_whole_file) {
   conch_bytes found = {0};
   for (const sample *each = samples; each < samples + sample_count; each++) {
@@ -193,6 +204,7 @@ TEST(any_allocation_may_fail) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(all_tables_hold_the_same_rows),
+      cmocka_unit_test(blank_lines_before_json_count_in_its_errors),
       cmocka_unit_test(a_cut_never_passes_for_a_whole_file),
       cmocka_unit_test(damage_gives_an_error_or_the_same_entries_at_any_batch_size),
       cmocka_unit_test(no_flipped_bit_changes_what_an_npz_gives),
