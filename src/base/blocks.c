@@ -50,8 +50,7 @@ static struct {
   pthread_key_t exit_key;
 } shared = {.mutex = PTHREAD_MUTEX_INITIALIZER, .once = PTHREAD_ONCE_INIT};
 
-// Each trim makes the threads give up what they hold, or a rare burst would stay with them for
-// ever.
+// Each trim makes the threads give up what they hold, or a rare burst would stay with them.
 static _Alignas(CONCH_ALIGNMENT) atomic_uint trims;
 
 static void lock_shared(void) {

@@ -7,8 +7,8 @@
 
 #include "base/status.h"
 
-// The thread has every signal blocked, so signals reach the host program's own threads, and starts
-// in the default floating-point mode. `name` has at most 15 characters.
+// The thread blocks all signals but faults, so signals reach the host program's own threads, and
+// starts in the default floating-point mode. `name` has at most 15 characters.
 conch_status conch_thread_start(const char *name, void *(*run)(void *), void *context,
                                 pthread_t *out_thread);
 

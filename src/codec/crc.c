@@ -29,8 +29,7 @@ __attribute__((target("pclmul"))) static inline __m128i fold(__m128i block, __m1
 
 __attribute__((target("pclmul"))) static uint32_t fold_rounds(uint32_t crc, const __m128i *blocks,
                                                               size_t rounds) {
-  // x^(d - 32) and x^(d + 32) modulo the polynomial, reflected in 33 bits, for a distance of d
-  // bits.
+  // x^(d - 32) and x^(d + 32) modulo the polynomial, reflected in 33 bits, to fold by d bits.
   const __m128i by_round = _mm_set_epi64x(0x1c6e41596, 0x154442bd4);
   const __m128i by_block = _mm_set_epi64x(0x0ccaa009e, 0x1751997d0);
   __m128i lanes[LANES];

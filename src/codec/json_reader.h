@@ -9,8 +9,7 @@
 //   return conch_json_finish(&json);
 //
 // Each member or item must be read, entered or skipped before the next. The first error sticks:
-// from then on every call returns false and zeroes its result, so loops end and one check is
-// enough.
+// from then on every call returns false and zeroes its result, so loops end and one check will do.
 //
 // The grammar is RFC 8259's, UTF-8 included, plus the bare numbers NaN, Infinity and -Infinity.
 // A reader owns nothing. To come back to a value, keep a copy of the reader and skip the value.

@@ -9,8 +9,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
-// The whole text must be decimal digits after an optional sign, and fit. On failure the result is
-// 0.
+// The whole text must be decimal digits after an optional sign, and fit. A failure gives 0.
 bool conch_parse_int64(conch_text text, int64_t *out_value);
 bool conch_parse_uint64(conch_text text, uint64_t *out_value);
 
@@ -32,8 +31,7 @@ enum { CONCH_NUMBER_ROOM = 48 };
 char *conch_print_int64(char *room, int64_t value);
 char *conch_print_uint64(char *room, uint64_t value);
 // The fewest digits that read back as `value`, laid out as Python does: "1.0", "0.001", "1e-05",
-// "1.5e+16"; and "NaN", "Infinity", "-Infinity". A float also survives being read as a double
-// first.
+// "1.5e+16"; and "NaN", "Infinity", "-Infinity". A float also reads back by way of a double.
 char *conch_print_float(char *room, float value);
 char *conch_print_double(char *room, double value);
 

@@ -105,28 +105,19 @@ void *conch_proto_place(const conch_proto_message *message, const conch_proto_fi
 
 // Names.
 
-// Insertions, deletions and replacements, ignoring case. Names are far shorter than the row.
-static size_t edit_distance(conch_text typed, conch_text name) {
-  size_t row[64];
-  if (typed.size >= CONCH_COUNT_OF(row)) return SIZE_MAX;
-  for (size_t i = 0; i <= typed.size; i++) row[i] = i;
-  for (size_t n = 0; n < name.size; n++) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i <= typed.size; i++) {
-      size_t replaced = diagonal + ((typed.data[i - 1] | 0x20) != (name.data[n] | 0x20));
-      diagonal = row[i];
-      row[i] = CONCH_MIN(replaced, CONCH_MIN(row[i], row[i - 1]) + 1);
-    }
-  }
-  return row[typed.size];
-}
-
 const char *conch_proto_nearest_name(const conch_proto_message *message, conch_text typed) {
+  char lowered[64];  // no name is longer, and none has capitals
+  if (typed.size > sizeof lowered) return NULL;
+  for (size_t i = 0; i < typed.size; i++) {
+    char c = typed.data[i];
+    lowered[i] = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+  }
+  typed.data = lowered;
   const char *nearest = NULL;
   size_t least = typed.size / 3 + 2;
   for (size_t i = 0; i < message->field_count; i++) {
     conch_text name = {message->fields[i].name, strlen(message->fields[i].name)};
-    size_t distance = edit_distance(typed, name);
+    size_t distance = conch_text_distance(typed, name);
     // A name that was cut short, such as one without its unit, is as good as a slip of two.
     if (typed.size >= 4 && memmem(name.data, name.size, typed.data, typed.size)) {
       distance = CONCH_MIN(distance, 2);

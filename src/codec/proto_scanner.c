@@ -243,8 +243,7 @@ static conch_status read_bool(conch_proto_scanner *scanner, const conch_proto_fi
   return CONCH_OK;
 }
 
-// Unlike protobuf, this refuses a number that has no name, so that no reader of the struct meets
-// one.
+// Unlike protobuf, this refuses a number without a name, so no user of the struct meets one.
 static conch_status read_enum(conch_proto_scanner *scanner, const conch_proto_field *field,
                               uint64_t *out_bits) {
   const conch_proto_enum *names = field->enumeration;

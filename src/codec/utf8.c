@@ -37,6 +37,12 @@ size_t conch_utf8_valid_prefix(conch_text text) {
   return done;
 }
 
+size_t conch_utf8_count(conch_text text) {
+  size_t count = 0;
+  for (size_t i = 0; i < text.size; i++) count += !is_continuation(text.data[i]);
+  return count;
+}
+
 char *conch_utf8_put(char *room, uint32_t code_point) {
   static const uint8_t marks[] = {0, 0xc0, 0xe0, 0xf0};
   int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);

@@ -19,6 +19,9 @@ static inline bool conch_utf8_is_valid(conch_text text) {
   return conch_utf8_valid_prefix(text) == text.size;
 }
 
+// How many characters valid UTF-8 has.
+size_t conch_utf8_count(conch_text text);
+
 // Writes up to 4 bytes, and returns the end.
 char *conch_utf8_put(char *room, uint32_t code_point);
 void conch_utf8_append(conch_bytes *out, uint32_t code_point);

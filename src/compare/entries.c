@@ -52,12 +52,7 @@ static bool same_from_axis(const conch_values *a, const conch_values *b, size_t 
 }
 
 static bool same_but_for_ones(const conch_values *a, const conch_values *b) {
-  for (size_t i = 0, j = 0;; i++, j++) {
-    while (i < a->rank && a->shape[i] == 1) i++;
-    while (j < b->rank && b->shape[j] == 1) j++;
-    if (i == a->rank || j == b->rank) return i == a->rank && j == b->rank;
-    if (a->shape[i] != b->shape[j]) return false;
-  }
+  return conch_shape_equal_but_for_ones(a->shape, a->rank, b->shape, b->rank);
 }
 
 static size_t count_long_axes(const conch_values *values) {

@@ -11,16 +11,16 @@
 enum { CONCH_A, CONCH_B, CONCH_SIDES };
 
 // Where something is. Texts are NULL where there is no such thing.
-typedef struct conch_place {
+typedef struct conch_result_place {
   int64_t entries[CONCH_SIDES];  // -1 on a side that lacks it
   const char *event;             // "run:lumi:number"
   const char *id;
   const int64_t *index;  // within the entry: A's, unless only B has it
   size_t rank;
-} conch_place;
+} conch_result_place;
 
 typedef struct conch_example {
-  conch_place place;
+  conch_result_place place;
   conch_text values[CONCH_SIDES];
   const char *bits[CONCH_SIDES];  // of floats, in hexadecimal
 } conch_example;

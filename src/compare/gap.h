@@ -45,7 +45,7 @@ static inline bool conch_elements_differ(conch_dtype a_type, const void *a, conc
 }
 
 // A float's place among those of a type, with both zeros at 2^63.
-static inline uint64_t conch_place_among(conch_dtype type, conch_scalar value) {
+static inline uint64_t conch_float_ordinal(conch_dtype type, conch_scalar value) {
   uint64_t bits = value.natural, sign = (uint64_t)1 << (8 * conch_dtype_size(type) - 1);
   if (type == CONCH_TYPE_FP32) {
     uint32_t narrow;
@@ -68,7 +68,7 @@ static inline conch_gap conch_gap_of_integers(long double a, long double b) {
 
 static inline conch_gap conch_gap_of_floats(conch_dtype coarser, conch_scalar a, conch_scalar b) {
   double distance = fabs(a.real - b.real), larger = CONCH_MAX(fabs(a.real), fabs(b.real));
-  uint64_t from = conch_place_among(coarser, a), to = conch_place_among(coarser, b);
+  uint64_t from = conch_float_ordinal(coarser, a), to = conch_float_ordinal(coarser, b);
   conch_gap gap = {true, .absolute = CONCH_MIN(distance, DBL_MAX),
                    .ulp = from < to ? to - from : from - to};
   if (distance) {

@@ -3,6 +3,7 @@
 #include "codec/number.h"
 #include "files/convert.h"
 #include "model/output_choice.h"
+#include "model/trigger_terms.h"
 
 // Collections whose members have no id, but tensors that tell them apart.
 static const struct {
@@ -140,7 +141,7 @@ static void keep_comparable(conch_plan *plan) {
 }
 
 static conch_tensor_pair *find_numbers(const conch_plan *plan, const char *name) {
-  conch_tensor_pair *pair = name ? find_pair(plan, conch_text_of(name)) : NULL;
+  conch_tensor_pair *pair = find_pair(plan, conch_text_of(name));
   return pair && holds_numbers(pair->findings, CONCH_A) ? pair : NULL;
 }
 
@@ -252,7 +253,7 @@ conch_status conch_plan_make(conch_plan *plan) {
   CONCH_TRY(apply_rules(plan, true));
   keep_comparable(plan);
   choose_entry_keys(plan);
-  plan->trigger_results = find_integers(plan, "TriggerResults");
+  plan->trigger_results = find_integers(plan, CONCH_TRIGGER_RESULTS);
   if (plan->trigger_results && !has_rows(plan, plan->trigger_results)) plan->trigger_results = NULL;
   return find_collections(plan);
 }
@@ -273,7 +274,7 @@ char *conch_key_print(char *room, conch_dtype type, uint64_t key) {
 }
 
 conch_status conch_plan_name_entry(const conch_plan *plan, const conch_entry_key *key,
-                                   conch_place *place) {
+                                   conch_result_place *place) {
   if (!plan->key_count) return CONCH_OK;
   char text[CONCH_KEY_PARTS * CONCH_NUMBER_ROOM], *end = text;
   int side = place->entries[CONCH_A] < 0 ? CONCH_B : CONCH_A;
@@ -287,10 +288,10 @@ conch_status conch_plan_name_entry(const conch_plan *plan, const conch_entry_key
 }
 
 conch_status conch_plan_locate(const conch_plan *plan, const conch_span spans[CONCH_SIDES],
-                               int64_t skipped, conch_place *out_place) {
+                               int64_t skipped, conch_result_place *out_place) {
   conch_span entry = spans[CONCH_A];
   conch_span_advance(&entry, skipped);
   conch_entry_key key = conch_plan_key(plan, CONCH_A, &entry);
-  *out_place = (conch_place){{entry.number, spans[CONCH_B].number + skipped}};
+  *out_place = (conch_result_place){{entry.number, spans[CONCH_B].number + skipped}};
   return conch_plan_name_entry(plan, &key, out_place);
 }

@@ -48,7 +48,7 @@ conch_entry_key conch_plan_key(const conch_plan *plan, int side, const conch_spa
 char *conch_key_print(char *room, conch_dtype type, uint64_t key);
 // Adds the event or id to a place that has its entries.
 conch_status conch_plan_name_entry(const conch_plan *plan, const conch_entry_key *key,
-                                   conch_place *place);
+                                   conch_result_place *place);
 // The place of the entries that are `skipped` into the spans.
 conch_status conch_plan_locate(const conch_plan *plan, const conch_span spans[CONCH_SIDES],
-                               int64_t skipped, conch_place *out_place);
+                               int64_t skipped, conch_result_place *out_place);

@@ -65,8 +65,7 @@ typedef struct conch_plot {
 
 // Gives the findings their plots, for the first pass.
 conch_status conch_plots_create(const conch_plan *plan);
-// Chooses the axes for the second. There is a limit to the plots kept, and those that differ go
-// first.
+// Chooses the axes for the second. Only so many plots are kept, those that differ first.
 conch_status conch_plots_prepare(conch_comparison *comparison);
 
 // A tensor's histograms also differ if its matched values do not, but a side has others.

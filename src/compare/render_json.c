@@ -27,7 +27,7 @@ static void begin_record(conch_json_writer *json, const char *key) {
   conch_json_begin_object(json);
 }
 
-static void put_place(conch_json_writer *json, const conch_place *place) {
+static void put_place(conch_json_writer *json, const conch_result_place *place) {
   if (place->entries[CONCH_A] >= 0) conch_json_put_int64(json, "entry_a", place->entries[CONCH_A]);
   if (place->entries[CONCH_B] >= 0) conch_json_put_int64(json, "entry_b", place->entries[CONCH_B]);
   if (place->event) put_string(json, "event", place->event);

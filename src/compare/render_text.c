@@ -1,3 +1,4 @@
+#include "codec/utf8.h"
 #include "compare/render.h"
 #include "compare/summary.h"
 #include "compare/words.h"
@@ -5,18 +6,12 @@
 // A longer cell pushes its own row out, and does not widen the others.
 enum { WIDEST_COLUMN = 60 };
 
-static size_t count_characters(conch_text text) {
-  size_t count = 0;
-  for (size_t i = 0; i < text.size; i++) count += (text.data[i] & 0xc0) != 0x80;
-  return count;
-}
-
 static void write_row(const conch_sheet *sheet, const conch_text *cells, const size_t *widths,
                       conch_bytes *out) {
   int owed = 0;
   for (size_t i = 0; sheet->headings[i]; i++) {
     if (!widths[i]) continue;
-    int padding = (int)(widths[i] - CONCH_MIN(widths[i], count_characters(cells[i])));
+    int padding = (int)(widths[i] - CONCH_MIN(widths[i], conch_utf8_count(cells[i])));
     int before = sheet->headings[i][0] == '>' ? padding : 0;
     owed += before;
     if (cells[i].size) {
@@ -38,7 +33,7 @@ static conch_status write_sheet(conch_sheet *sheet, conch_bytes *out) {
     headings[i] = conch_text_of(heading + (*heading == '>'));
     widths[i] = CONCH_MAX(headings[i].size, 1);
     for (size_t row = 0; row < sheet->row_count; row++) {
-      size_t width = count_characters(sheet->rows[row].cells[i]);
+      size_t width = conch_utf8_count(sheet->rows[row].cells[i]);
       if (width <= WIDEST_COLUMN) widths[i] = CONCH_MAX(widths[i], width);
     }
   }

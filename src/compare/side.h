@@ -23,8 +23,7 @@ typedef struct conch_values {
 typedef struct conch_side {
   conch_reader *reader;
   conch_file_contents contents;
-  // For each tensor, the type to round it to, or 0: text has no types, so it takes the other
-  // side's.
+  // For each tensor, the type to round it to, or 0: untyped text takes the other side's.
   conch_dtype *adopted_types;
   conch_text rounded;  // a tensor whose text may have held integers that a double cannot
   const char *name;

@@ -1,5 +1,5 @@
-// The findings as sheets. Each of these fills a zeroed one, and leaves it without rows if there is
-// nothing to say.
+// The findings as sheets. Each of these starts a new one, which has no rows if there is nothing to
+// say. End it with conch_sheet_finish.
 #pragma once
 
 #include "compare/sheet.h"

@@ -1,6 +1,7 @@
 #include "compare/trigger.h"
 
-enum { NOT_RUN, PASS, FAIL, EXCEPTION, STATES };
+#include "model/trigger_terms.h"
+
 enum { FEWEST_EVENTS_KEPT = 1000, MOST_PATHS = 1 << 14 };
 
 const char *conch_path_change_name(conch_path_change change) {
@@ -27,7 +28,7 @@ static void add_path(conch_trigger_findings *trigger, int side, size_t column, c
   }
   if (path == end) {
     *path = (conch_path_findings){
-        name, {CONCH_NO_TENSOR, CONCH_NO_TENSOR}, !conch_text_is(name, "Status_OnGPU")};
+        name, {CONCH_NO_TENSOR, CONCH_NO_TENSOR}, !conch_text_is(name, CONCH_STATUS_PATH)};
     trigger->path_count++;
   }
   path->columns[side] = column;
@@ -78,7 +79,7 @@ static conch_status pair_paths(const conch_paired_values *paired) {
 }
 
 typedef struct outcome {
-  unsigned state;
+  conch_path_state state;
   bool prescaled;
   conch_decision decision;
 } outcome;
@@ -90,10 +91,12 @@ static outcome read_outcome(const conch_paired_values *paired, const conch_path_
   const conch_menu *menu = paired->plan->findings->trigger->menus[side];
   const conch_menu_path *listed = menu ? &menu->paths[path->columns[side]] : NULL;
   uint64_t word = conch_element_key(values->type, conch_values_at(values, path->columns[side]));
-  outcome read = {word % STATES, .decision = {states[word % STATES], word / STATES}};
-  if (listed && read.state != NOT_RUN && read.decision.index < listed->module_count) {
+  conch_path_state state = conch_path_state_of((uint16_t)word);
+  outcome read = {state, .decision = {states[state], word / CONCH_COUNT_OF(states)}};
+  if (listed && read.state != CONCH_PATH_NOT_RUN && read.decision.index < listed->module_count) {
     read.decision.module = &listed->modules[read.decision.index];
-    read.prescaled = read.state == FAIL && conch_text_is(read.decision.module->type, "prescale");
+    read.prescaled =
+        read.state == CONCH_PATH_FAILED && conch_text_is(read.decision.module->type, "prescale");
   }
   if (read.prescaled) read.decision.state = "prescaled";
   return read;
@@ -127,7 +130,7 @@ static conch_status compare_path(const conch_paired_values *paired, conch_path_f
   outcome sides[CONCH_SIDES] = {{0}};
   for (int side = 0; side < CONCH_SIDES; side++) {
     if (path->columns[side] != CONCH_NO_TENSOR) sides[side] = read_outcome(paired, path, side);
-    path->accepted[side] += sides[side].state == PASS;
+    path->accepted[side] += sides[side].state == CONCH_PATH_PASSED;
   }
   const outcome *a = &sides[CONCH_A], *b = &sides[CONCH_B];
   if (!conch_path_on_both_sides(path)) return CONCH_OK;
@@ -135,10 +138,11 @@ static conch_status compare_path(const conch_paired_values *paired, conch_path_f
   if (a->state == b->state && same_decider(paired, path, &a->decision, &b->decision)) {
     return CONCH_OK;
   }
-  conch_path_change change = a->prescaled || b->prescaled               ? CONCH_PATH_PRESCALED
-                             : (a->state == PASS) == (b->state == PASS) ? CONCH_PATH_OTHER
-                             : a->state == PASS                         ? CONCH_PATH_LOST
-                                                                        : CONCH_PATH_GAINED;
+  bool a_passed = a->state == CONCH_PATH_PASSED, b_passed = b->state == CONCH_PATH_PASSED;
+  conch_path_change change = a->prescaled || b->prescaled ? CONCH_PATH_PRESCALED
+                             : a_passed == b_passed       ? CONCH_PATH_OTHER
+                             : a_passed                   ? CONCH_PATH_LOST
+                                                          : CONCH_PATH_GAINED;
   path->changes[change]++;
   if (!path->counted) return CONCH_OK;
   paired->pair->findings->differing++;

@@ -20,7 +20,7 @@ typedef struct conch_decision {
 } conch_decision;
 
 typedef struct conch_changed_event {
-  conch_place place;
+  conch_result_place place;
   conch_path_change change;
   conch_decision decisions[CONCH_SIDES];
 } conch_changed_event;

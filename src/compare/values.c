@@ -10,7 +10,7 @@
 enum { BLOCK = 128, LONGEST_STRING_SHOWN = 256 };
 
 conch_status conch_name_member(const conch_collection *collection, int side, size_t row,
-                               conch_arena *arena, conch_place *place) {
+                               conch_arena *arena, conch_result_place *place) {
   if (collection->findings->by != CONCH_BY_ID) return CONCH_OK;
   char text[CONCH_NUMBER_ROOM];
   char *end = conch_key_print(text, collection->first_keys[side].type,
@@ -19,7 +19,8 @@ conch_status conch_name_member(const conch_collection *collection, int side, siz
   return place->id ? CONCH_OK : conch_out_of_memory();
 }
 
-static conch_status locate(const conch_paired_values *paired, size_t at, conch_place *out_place) {
+static conch_status locate(const conch_paired_values *paired, size_t at,
+                           conch_result_place *out_place) {
   conch_arena *arena = &paired->plan->findings->arena;
   const conch_values *values = &paired->values[CONCH_A];
   int64_t *index = CONCH_ARENA_NEW(arena, int64_t, values->rank), rest = (int64_t)at;

@@ -20,4 +20,4 @@ conch_status conch_note_misshapen(const conch_paired_values *paired);
 
 // Adds to a place the id of a row of a collection, if that has ids.
 conch_status conch_name_member(const conch_collection *collection, int side, size_t row,
-                               conch_arena *arena, conch_place *place);
+                               conch_arena *arena, conch_result_place *place);

@@ -60,7 +60,7 @@ void conch_append_visible(conch_bytes *out, conch_text text) {
   }
 }
 
-void conch_append_place(conch_bytes *out, const conch_place *place) {
+void conch_append_place(conch_bytes *out, const conch_result_place *place) {
   if (place->event) {
     conch_bytes_printf(out, "event %s", place->event);
   } else {

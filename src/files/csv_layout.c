@@ -22,8 +22,7 @@ static conch_status peek_lines(conch_source *source, int64_t lines, conch_text *
   }
 }
 
-// Passes the lines that the user asked to skip, and then the "sep=;" that tells Excel the
-// separator.
+// Passes the lines that the user asked to skip, and then Excel's hint at the separator, "sep=;".
 static conch_status pass_preamble(conch_reader *reader, conch_csv_layout *layout) {
   conch_text text;
   CONCH_TRY(peek_lines(reader->source, 1, &text));

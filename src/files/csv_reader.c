@@ -1,6 +1,6 @@
 // CSV. Taking a batch only cuts the text after a record, so the parsing can be shared among
-// threads. Each line then becomes an entry or an error, unless it is blank, a comment or the header
-// again.
+// threads. Each line then becomes an entry or an error, unless it is blank, a comment or a repeat
+// of the header.
 #include <inttypes.h>
 
 #include "codec/number.h"

@@ -90,7 +90,7 @@ conch_status conch_csv_cell_string(conch_csv_cell cell, conch_arena *arena,
   conch_bytes utf8 = {0};
   conch_status status = conch_encoding_convert(CONCH_ENCODING_UTF8, &text, true, &utf8);
   *out_string = conch_arena_copy_text(arena, conch_bytes_text(&utf8));
-  if (!status && (utf8.failed || !out_string->data)) status = conch_out_of_memory();
+  if (!status && !out_string->data) status = conch_out_of_memory();
   conch_bytes_clear(&utf8);
   return status;
 }

@@ -1,12 +1,9 @@
-// Where a JSON file keeps its entries. Each way comes down to feeds, which give one value per
-// entry:
+// Where a JSON file keeps its entries. Each way comes down to feeds, which give a value per entry:
 //
 //   [[1,2],[3,4]]   [{"a":1,"b":2},...]   and those values as lines     one feed
 //   {"x": [[1,2],[3,4]], "y": [5,6]}                                    a feed per tensor
-//   {"inputs": [{"name": "x", "shape": [2,2], "data": [1,2,3,4]}]}      the same, two items at a
-//   time
-//   {"a": [1,3], "b": [2,4]}                                            one feed, a cursor per
-//   feature
+//   {"inputs": [{"name": "x", "shape": [2,2], "data": [1,2,3,4]}]}      the same, two items each
+//   {"a": [1,3], "b": [2,4]}                                            one feed of two cursors
 #pragma once
 
 #include "files/json_cursor.h"

@@ -62,12 +62,6 @@ static void close_numpy(conch_writer *writer) {
   conch_bytes_clear(&output->pending);
 }
 
-static size_t count_characters(conch_text utf8) {
-  size_t count = 0;
-  for (size_t i = 0; i < utf8.size; i++) count += (utf8.data[i] & 0xc0) != 0x80;
-  return count;
-}
-
 static conch_status measure_strings(spooled_tensor *spool, conch_text values) {
   for (conch_text string; values.size && conch_bytes_element_next(&values, &string);) {
     if (string.size && !string.data[string.size - 1]) {
@@ -75,7 +69,7 @@ static conch_status measure_strings(spooled_tensor *spool, conch_text values) {
     }
     spool->binary |= !conch_utf8_is_valid(string);
     spool->most_bytes = CONCH_MAX(spool->most_bytes, string.size);
-    spool->most_characters = CONCH_MAX(spool->most_characters, count_characters(string));
+    spool->most_characters = CONCH_MAX(spool->most_characters, conch_utf8_count(string));
     spool->elements++;
   }
   return CONCH_OK;
@@ -270,7 +264,7 @@ static conch_status write_tensor(conch_writer *writer, size_t index) {
 static conch_status write_meta(conch_writer *writer, conch_text meta) {
   numpy_output *output = writer->state;
   if (!conch_utf8_is_valid(meta)) return conch_invalid("'_meta' is not UTF-8");
-  conch_npy_header header = {'U', 4 * count_characters(meta)};
+  conch_npy_header header = {'U', 4 * conch_utf8_count(meta)};
   CONCH_TRY(begin_array(writer, CONCH_TEXT("_meta"), "", &header));
   put_string(&output->pending, &header, meta);
   return end_array(writer);

@@ -33,8 +33,7 @@ struct conch_reader {
 extern const conch_reader_format conch_npy_format, conch_npz_format;
 extern const conch_reader_format conch_csv_format, conch_json_format, conch_raw_format;
 
-// Raw events have no magic number, so they are told by the name, or by `head` if the model takes
-// them.
+// Raw events have no magic number, so the name tells them, or `head` if the model takes them.
 bool conch_reader_is_raw(const conch_reader *reader, conch_text head);
 
 // The type to deliver for a tensor stored as `stored`, or as text if that is CONCH_TYPE_INVALID.

@@ -195,7 +195,7 @@ static conch_status write_all(conch_sink *sink, const char *data, size_t size) {
   return CONCH_OK;
 }
 
-conch_status conch_sink_flush(conch_sink *sink) {
+static conch_status flush(conch_sink *sink) {
   size_t size = sink->buffer.size;
   sink->buffer.size = 0;
   return write_all(sink, sink->buffer.data, size);
@@ -203,7 +203,7 @@ conch_status conch_sink_flush(conch_sink *sink) {
 
 conch_status conch_sink_write(conch_sink *sink, const void *data, size_t size) {
   sink->size += (int64_t)size;
-  if (sink->buffer.size + size > BUFFER_SIZE) CONCH_TRY(conch_sink_flush(sink));
+  if (sink->buffer.size + size > BUFFER_SIZE) CONCH_TRY(flush(sink));
   if (size > BUFFER_SIZE) return write_all(sink, data, size);
   conch_bytes_append(&sink->buffer, data, size);
   return conch_bytes_status(&sink->buffer);
@@ -219,7 +219,7 @@ static conch_status publish(conch_sink *sink) {
 }
 
 conch_status conch_sink_commit(conch_sink *sink) {
-  CONCH_TRY(conch_sink_flush(sink));
+  CONCH_TRY(flush(sink));
   if (!sink->target) return CONCH_OK;
   // A network file system may report a full disk no sooner than this.
   if (fdatasync(sink->descriptor) && errno != EINVAL) return cannot_write(sink, errno);
@@ -241,7 +241,7 @@ bool conch_sink_is_file(const conch_sink *sink) {
 }
 
 conch_status conch_sink_rewrite_start(conch_sink *sink, const void *data, size_t size) {
-  CONCH_TRY(conch_sink_flush(sink));
+  CONCH_TRY(flush(sink));
   if (lseek(sink->descriptor, 0, SEEK_SET) < 0) return cannot_write(sink, errno);
   CONCH_TRY(write_all(sink, data, size));
   return lseek(sink->descriptor, 0, SEEK_END) < 0 ? cannot_write(sink, errno) : CONCH_OK;
@@ -249,7 +249,7 @@ conch_status conch_sink_rewrite_start(conch_sink *sink, const void *data, size_t
 
 conch_status conch_sink_region(conch_sink *sink, conch_region *out_region) {
   *out_region = (conch_region){sink->descriptor, 0, sink->size};
-  return conch_sink_flush(sink);
+  return flush(sink);
 }
 
 const char *conch_sink_partial_path(const conch_sink *sink) {

@@ -2,8 +2,7 @@
 // older file of that name is untouched. Devices, pipes and "-" are written as the bytes come.
 //
 // The file is built without a name (O_TMPFILE), so not even SIGKILL leaves it behind. Where the
-// file system cannot do that, it has a hidden name beside its target. Messages do not name the
-// target.
+// file system cannot do that, it has a hidden name beside its target. Messages name no file.
 #pragma once
 
 #include <stdbool.h>
@@ -21,7 +20,6 @@ conch_status conch_sink_open_scratch(const conch_sink *near, conch_sink **out_si
 void conch_sink_close(conch_sink *sink);
 
 conch_status conch_sink_write(conch_sink *sink, const void *data, size_t size);
-conch_status conch_sink_flush(conch_sink *sink);
 conch_status conch_sink_commit(conch_sink *sink);
 int64_t conch_sink_size(const conch_sink *sink);
 

@@ -155,7 +155,6 @@ static conch_status pull_text(conch_source *source, char *room, size_t size, siz
     conch_text rest = window;
     source->converted_passed = converted->size = 0;
     CONCH_TRY(conch_encoding_convert(source->encoding, &rest, window.size < STEP, converted));
-    CONCH_TRY(conch_bytes_status(converted));
     conch_source_skip(source->below, window.size - rest.size);
   }
   *out_count = CONCH_MIN(size, converted->size - source->converted_passed);

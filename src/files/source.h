@@ -34,8 +34,7 @@ conch_status conch_source_verify(conch_source **source, uint64_t size, uint32_t 
 // Drops a byte order mark, and turns UTF-16 and UTF-32 into UTF-8.
 conch_status conch_source_decode_text(conch_source **source);
 
-// At least `wanted` of the next bytes, unless fewer are left. They last until the next peek or
-// read.
+// At least `wanted` of the next bytes, unless fewer are left. They last until a peek or read.
 conch_status conch_source_peek(conch_source *source, size_t wanted, conch_text *out_window);
 // Passes bytes that a peek has shown.
 void conch_source_skip(conch_source *source, size_t count);

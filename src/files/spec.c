@@ -28,19 +28,10 @@ static bool fold_row(const conch_tensor_spec *spec, int64_t length, int64_t *out
   return length % fixed == 0;
 }
 
-static bool equal_but_for_ones(const conch_tensor_spec *spec, const int64_t *shape, size_t rank) {
-  for (size_t i = 0, j = 0;; i++, j++) {
-    while (i < spec->rank && spec->dims[i] == 1) i++;
-    while (j < rank && shape[j] == 1) j++;
-    if (i == spec->rank || j == rank) return i == spec->rank && j == rank;
-    if (spec->dims[i] != shape[j]) return false;
-  }
-}
-
 conch_status conch_spec_fit(const conch_tensor_spec *spec, const int64_t *shape, size_t rank,
                             int64_t *out_shape) {
   bool exact = accepts(spec, shape, rank);
-  if (exact || equal_but_for_ones(spec, shape, rank)) {
+  if (exact || conch_shape_equal_but_for_ones(spec->dims, spec->rank, shape, rank)) {
     for (size_t i = 0; i < spec->rank; i++) out_shape[i] = exact ? shape[i] : spec->dims[i];
     return CONCH_OK;
   }

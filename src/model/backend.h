@@ -91,15 +91,13 @@ typedef struct conch_backend {
 
   // Optional. Whether this back end should get a file that no config describes.
   bool (*claims)(const char *file);
-  // Optional, for a back end that reaches CUDA devices through a runtime of its own: whether it
-  // can.
+  // Optional, for a back end with a runtime of its own: whether that reaches CUDA devices.
   bool (*finds_cuda)(const conch_host *host);
 
   conch_status (*load)(const conch_model_source *source, const conch_host *host,
                        conch_model_traits *out_traits, void **out_model);
   void (*unload)(void *model);
-  // Optional. Appends lines of "NAME: VALUE" on what the config does not say, the method among
-  // them.
+  // Optional. Appends lines of "NAME: VALUE" on what the config does not say, such as the method.
   void (*describe)(const void *model, conch_bytes *out_facts);
   conch_status (*open)(void *model, const conch_device *device, void **out_instance);
   // Every work has finished by then.
@@ -108,8 +106,7 @@ typedef struct conch_backend {
   // Takes the work, and finishes each of its requests now or later.
   void (*start)(void *instance, conch_work *work);
   // Optional. Runs one round for the works that the instance holds, and says whether another is
-  // due. New work starts between rounds. Rounds resume after a start or a change of a request's
-  // flow.
+  // due. New work starts between rounds. Rounds resume after a start or a change of flow.
   bool (*step)(void *instance);
   // Optional, for a start() that computes for long. Called while it runs, from another thread, once
   // the flow of all its requests is cancelled. It only raises a flag, and may not call work.h. The

@@ -5,8 +5,7 @@
 //   repeated x       T *x; size_t x_count;
 //   message          a pointer, NULL when unset
 //   map              repeated entries of `key` and `value`. After parsing, keys are unique (the
-//   last
-//                    duplicate won) and a value that is a message is never NULL
+//                    last duplicate won) and a value that is a message is never NULL
 //   oneof            of messages: at most one pointer is set; of scalars: a case names the member
 //
 // A config owns nothing: it lives in an arena, where anyone may put more for it to point to.

@@ -9,8 +9,7 @@
 
 #include "base/signals.h"
 
-// A handler can take no lock, so the guards are a fixed table. `start` is set last and cleared
-// first.
+// A handler can take no lock, so the guards are a fixed table. `start` is set last, cleared first.
 struct conch_fault_guard {
   _Atomic(char *) start;
   atomic_size_t size;

@@ -16,6 +16,16 @@ bool conch_shape_count(const int64_t *shape, size_t rank, int64_t *out_count) {
   return product <= INT64_MAX / 8;
 }
 
+bool conch_shape_equal_but_for_ones(const int64_t *a, size_t a_rank, const int64_t *b,
+                                    size_t b_rank) {
+  for (size_t i = 0, j = 0;; i++, j++) {
+    while (i < a_rank && a[i] == 1) i++;
+    while (j < b_rank && b[j] == 1) j++;
+    if (i == a_rank || j == b_rank) return i == a_rank && j == b_rank;
+    if (a[i] != b[j]) return false;
+  }
+}
+
 conch_shape_text conch_shape_show(const int64_t *shape, size_t rank) {
   conch_shape_text shown = {"["};
   size_t size = 1;

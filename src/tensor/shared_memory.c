@@ -103,8 +103,8 @@ static conch_status make_object(mapped *self, size_t size) {
   return map(self, 0, size);
 }
 
-static bool is_orphan(int file, const struct stat *facts) {
-  if ((facts->st_mode & ALLPERMS) != OUR_MODE || flock(file, LOCK_SH | LOCK_NB)) return false;
+static bool is_unlocked(int file) {
+  if (flock(file, LOCK_SH | LOCK_NB)) return false;
   flock(file, LOCK_UN);
   return true;
 }
@@ -120,7 +120,8 @@ static void remove_orphans(void) {
     if (file < 0) continue;
     struct stat facts;
     if (!fstat(file, &facts) && facts.st_uid == geteuid() &&
-        facts.st_mtime < time(NULL) - SECONDS_TO_TAKE_THE_LOCK && is_orphan(file, &facts))
+        facts.st_mtime < time(NULL) - SECONDS_TO_TAKE_THE_LOCK &&
+        (facts.st_mode & ALLPERMS) == OUR_MODE && is_unlocked(file))
       unlinkat(dirfd(folder), entry->d_name, 0);
     close(file);
   }
@@ -190,7 +191,5 @@ bool conch_shared_memory_is_broken(const conch_buffer *region) {
 
 bool conch_shared_memory_is_abandoned(const conch_buffer *region) {
   int file = mapped_of(region)->file;
-  if (file < 0 || flock(file, LOCK_SH | LOCK_NB)) return false;
-  flock(file, LOCK_UN);
-  return true;
+  return file >= 0 && is_unlocked(file);
 }

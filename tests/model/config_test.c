@@ -28,6 +28,7 @@ TEST(syntax_errors_say_where_and_what) {
   const char *cases[][2] = {
       {"\r\n\r\n  max_batchsize: 8",
        "line 3, column 3: unknown field 'max_batchsize'; did you mean 'max_batch_size'?"},
+      {"MaxBatchSize: 8", "did you mean 'max_batch_size'?"},
       {"input { dim: 1 }", "column 9: unknown field 'dim' in 'input'; did you mean 'dims'?"},
       {"dynamic_batching { max_queue_delay: 1 }", "did you mean 'max_queue_delay_microseconds'?"},
       {"name: 'a'\nname: 'b'", "line 2, column 1: 'name' is given twice"},
