@@ -1,6 +1,7 @@
 #include "backends/forest/forest.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/memory.h"
 
@@ -21,6 +22,21 @@ void conch_forest_keep_rounds(conch_forest *forest, uint32_t rounds) {
   while (forest->tree_count && forest->trees[forest->tree_count - 1].round >= rounds) {
     forest->node_count = forest->trees[--forest->tree_count].first_node;
   }
+}
+
+static int compare_categories(const void *left, const void *right) {
+  uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+  return (a > b) - (a < b);
+}
+
+size_t conch_forest_sort_categories(uint32_t *categories, size_t count) {
+  qsort(categories, count, sizeof(*categories), compare_categories);
+  size_t distinct = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (!distinct || categories[i] != categories[distinct - 1])
+      categories[distinct++] = categories[i];
+  }
+  return distinct;
 }
 
 float conch_forest_float_threshold(double threshold) {

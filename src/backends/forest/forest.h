@@ -66,6 +66,7 @@ typedef struct conch_forest {
   uint32_t best_round_count;  // where early stopping would end; 0 if the file does not say
   bool averages_rounds;       // margins are divided by round_count before the link
   bool margins_are_averages;  // and the trainer's own margins are divided too
+  bool leaves_are_divided;    // for an average over all trees, so none may be dropped
   conch_forest_link link;
   double link_scale;
   bool outputs_are_classes;   // rather than separate targets
@@ -84,6 +85,9 @@ void conch_forest_free(conch_forest *forest);
 
 // Drops the trees of later rounds. `rounds` is at least 1.
 void conch_forest_keep_rounds(conch_forest *forest, uint32_t rounds);
+
+// Sorts them and drops the repeats. Returns how many are left.
+size_t conch_forest_sort_categories(uint32_t *categories, size_t count);
 
 // The least float32 that is not below `threshold`, which may be infinite. NaN stays NaN.
 float conch_forest_float_threshold(double threshold);

@@ -2,11 +2,11 @@
 
 #include "backends/forest/read.h"
 #include "base/file.h"
+#include "base/path.h"
 
 static conch_status path_in_folder(const conch_model_source *source, conch_text name,
                                    const char **out_path) {
-  *out_path = conch_arena_printf(source->arena, "%s/%.*s", source->folder, CONCH_SHOW(name));
-  return *out_path ? CONCH_OK : conch_out_of_memory();
+  return conch_path_inside(source->folder, name, source->arena, out_path);
 }
 
 // The one file in the folder that is most like a forest.
@@ -62,6 +62,11 @@ static conch_status limit_rounds(const conch_model_config *config,
                       parameters->max_rounds, forest->round_count);
   }
   uint32_t limit = parameters->best_rounds ? best : parameters->max_rounds;
+  if (limit && limit < forest->round_count && forest->leaves_are_divided) {
+    return conch_fail(CONCH_UNSUPPORTED,
+                      "max_rounds is %u, but the model is a fixed average over all its %u rounds",
+                      limit, forest->round_count);
+  }
   if (limit) conch_forest_keep_rounds(forest, limit);
   if (best && best < forest->round_count) {
     CONCH_FOREST_WARN(logger, config,

@@ -86,7 +86,7 @@ static format identify_binary(conch_text head) {
   return (format){0};
 }
 
-// The key that comes first decides, since a feature's name could be any of them.
+// A key counts only before XGBoost's "learner", after which it could be a feature's name.
 static format identify_json(conch_text head) {
   size_t learner = find(head, "\"learner\"");
   if (find(head, "\"num_tree_per_iteration\"") < learner) {

@@ -202,7 +202,7 @@ TEST(many_outputs_agree) {
 }
 
 TEST(every_link_and_form_of_answer_agrees) {
-  for (uint64_t i = 0; i < (uint64_t)8 * (CONCH_LINK_EXPECTILES + 1); i++) {
+  for (uint64_t i = 0; i < (uint64_t)8 * (CONCH_LINK_TANH + 1); i++) {
     forest_recipe recipe = ordinary;
     conch_answer_form form = i / 2 % 4;
     recipe.like_xgboost = i % 2;

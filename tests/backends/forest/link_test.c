@@ -79,7 +79,7 @@ static void check_same_bits(conch_link_function link, uint64_t *seed) {
 
 TEST(every_level_and_batch_gives_the_same_bits) {
   uint64_t seed = 5;
-  for (conch_forest_link kind = CONCH_LINK_IDENTITY; kind <= CONCH_LINK_EXPECTILES; kind++) {
+  for (conch_forest_link kind = CONCH_LINK_IDENTITY; kind <= CONCH_LINK_TANH; kind++) {
     check_same_bits((conch_link_function){kind, true, WIDTH, 1, 1}, &seed);
     check_same_bits((conch_link_function){kind, false, WIDTH, 1, 1}, &seed);
     check_same_bits((conch_link_function){kind, false, WIDTH, 3, 0.7}, &seed);
@@ -100,6 +100,7 @@ TEST(links_at_their_extremes) {
   check_row(CONCH_LINK_EXP, extremes, (float[]){0, 1, INFINITY});
   check_row(CONCH_LINK_SOFTPLUS, extremes, (float[]){0, (float)M_LN2, INFINITY});
   check_row(CONCH_LINK_STEP, extremes, (float[]){0, 0, 1});
+  check_row(CONCH_LINK_TANH, extremes, (float[]){-1, 0, 1});
   check_row(CONCH_LINK_SIGNED_SQUARE, (float[]){-3, 0, 2}, (float[]){-9, 0, 4});
   check_row(CONCH_LINK_SOFTMAX, (float[]){1e30f, -1e30f, 1e30f}, (float[]){0.5f, 0, 0.5f});
   check_row(CONCH_LINK_SORT, (float[]){3, -1, 2}, (float[]){-1, 2, 3});

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import xgboost
 from support.forest_cases import parameters_text
+from support.forest_formats import onnx_regressor, tmva_xml, treelite_model
 from support.forest_probes import assert_same_bits, assert_same_but_for_exp, labels, training_data
 
 ROWS, TARGET = training_data(0)
@@ -148,6 +149,21 @@ def test_best_rounds_need_a_best_iteration(binary, model, run):
     assert "records no best_iteration" in run.refusal(model(binary), max_rounds="best")
 
 
+AVERAGES = {
+    "TMVA": (6, lambda: tmva_xml(1, BoostType="AdaBoost").encode()),
+    "ONNX": (8, lambda: onnx_regressor(1, aggregate_function="AVERAGE").SerializeToString()),
+    "Treelite": (7, lambda: treelite_model(1, average=True).serialize_bytes()),
+}
+
+
+@pytest.mark.parametrize("name", AVERAGES)
+def test_an_average_that_is_in_the_leaves_keeps_its_rounds(name, model, run):
+    rounds, content = AVERAGES[name]
+    folder = model({"forest": content()})
+    assert f"a fixed average over all its {rounds} rounds" in run.refusal(folder, max_rounds=2)
+    assert_same_bits(run(folder, ROWS, max_rounds=rounds), run(folder, ROWS))
+
+
 def test_an_unknown_field(binary, model, run):
     document = json.loads(content_of(binary))
     document["learner"]["gradient_booster"]["model"]["trees"][1]["novelty"] = [{"a": None}]
@@ -187,6 +203,14 @@ def test_the_config_names_the_file(model, run):
     assert (
         run(model(files, 'default_model_filename: "mine"\n', model_type="lightgbm"), ROWS)[0] == 4
     )
+
+
+def test_a_long_file_name_is_taken_whole(binary, model, run):
+    name = f"{'a' * 200}/{'b' * 200}"
+    folder = model({}, f'default_model_filename: "{name}"\n')
+    (folder / "1" / name).parent.mkdir()
+    (folder / "1" / name).write_bytes(content_of(binary))
+    assert_same_but_for_exp(run(folder, ROWS), binary.inplace_predict(ROWS))
 
 
 def test_a_file_that_no_config_names_is_searched_for(binary, model, run):

@@ -203,3 +203,14 @@ def test_a_cycle_and_a_missing_node_are_named(run, tmp_path):
         held["nodes_truenodeids"].ints[root] = child
         config = 'backend: "fil" default_model_filename: "model.onnx"'
         assert cause in run.refusal(in_repository(graph, tmp_path / str(number), config))
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute"),
+    [("regressor", "target_ids"), ("classes", "class_ids"), ("opset 5", "leaf_targetids")],
+)
+def test_a_short_attribute_is_named_as_its_operator_spells_it(name, attribute, run, tmp_path):
+    graph = GRAPHS[name]()
+    next(each for each in graph.graph.node[0].attribute if each.name == attribute).ints.pop()
+    config = 'backend: "fil" default_model_filename: "model.onnx"'
+    assert f"model.onnx: {attribute} has " in run.refusal(in_repository(graph, tmp_path, config))

@@ -3,8 +3,8 @@
 // A small table is split into byte planes, so that a byte shuffle fetches one byte of every row's
 // value. Interleaving the planes' results gives the values, several times faster than gathering.
 //
-//   values   a0 a1 a2 a3 | b0 b1 b2 b3 | ...        planes   a0 b0 ... | a1 b1 ... | a2 b2 ... | a3
-//   b3 ...
+//   values   a0 a1 a2 a3 | b0 b1 b2 b3 | ...
+//   planes   a0 b0 ... | a1 b1 ... | a2 b2 ... | a3 b3 ...
 #pragma once
 
 #include <stddef.h>

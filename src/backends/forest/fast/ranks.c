@@ -26,11 +26,6 @@ static int compare_splits(const void *left, const void *right) {
   return (a->order > b->order) - (a->order < b->order);
 }
 
-static int compare_categories(const void *left, const void *right) {
-  uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-  return (a > b) - (a < b);
-}
-
 static size_t sort_splits(const conch_forest *forest, sorted_split *out_sorted) {
   size_t count = 0;
   for (uint32_t i = 0; i < forest->node_count; i++) {
@@ -136,10 +131,7 @@ static conch_status rank_categories(conch_ranks *ranks, conch_ranked_feature *fe
     conch_forest_span set = forest->nodes[splits[i].node].categories;
     for (uint32_t j = 0; j < set.count; j++) *end++ = forest->categories[set.first + j];
   }
-  qsort(all, named, sizeof(*all), compare_categories);
-  for (size_t i = 0; i < named; i++) {
-    if (i == 0 || all[i] != all[i - 1]) all[feature->count++] = all[i];
-  }
+  feature->count = (uint32_t)conch_forest_sort_categories(all, named);
   feature->categories = conch_calloc(feature->count, sizeof(*all));
   if (feature->categories) memcpy(feature->categories, all, feature->count * sizeof(*all));
   conch_free(all);

@@ -61,7 +61,7 @@ static void set_bit(uint64_t *bits, uint64_t number) {
   bits[number / 64] |= UINT64_C(1) << number % 64;
 }
 
-// Turns the tests of wide nodes into places in `sets`. `zeros` covers every test and leaf number.
+// Turns the nodes' tests into places in `sets`. `zeros` covers every test and leaf number.
 static conch_status build_sets(conch_walk *walk, const conch_forest *forest,
                                const conch_ranks *ranks, uint32_t zeros) {
   conch_walk_node *nodes = walk->nodes;

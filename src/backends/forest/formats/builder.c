@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "backends/forest/category.h"
@@ -153,23 +152,10 @@ conch_status conch_forest_add_exact_category(conch_forest_builder *builder, doub
   return conch_fail(CONCH_UNSUPPORTED, "it tests for equality with a value that float32 lacks");
 }
 
-static int compare_categories(const void *a, const void *b) {
-  uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
-  return (x > y) - (x < y);
-}
-
 conch_forest_span conch_forest_end_set(conch_forest_builder *builder, size_t first) {
   conch_forest *forest = builder->forest;
   size_t count = forest->category_count - first;
-  if (count > 1) {
-    uint32_t *set = forest->categories + first;
-    qsort(set, count, sizeof(*set), compare_categories);
-    size_t distinct = 1;
-    for (size_t i = 1; i < count; i++) {
-      if (set[i] != set[distinct - 1]) set[distinct++] = set[i];
-    }
-    count = distinct;
-  }
+  if (count > 1) count = conch_forest_sort_categories(forest->categories + first, count);
   forest->category_count = first + count;
   return (conch_forest_span){(uint32_t)first, (uint32_t)count};
 }
@@ -192,18 +178,18 @@ conch_status conch_forest_add_linear_leaf(conch_forest_builder *builder, conch_l
                 &leaf, sizeof(leaf));
 }
 
-void conch_forest_weigh_leaves(conch_forest *forest, const double *weights) {
+void conch_forest_weigh_leaves(conch_forest *forest, const double *weights, size_t count) {
   bool single = forest->sums_in_float32;
   for (size_t i = 0; i < forest->leaf_value_count; i++) {
     double *value = &forest->leaf_values[i];
-    *value = conch_round_value(single, *value * weights[i % forest->output_count]);
+    *value = conch_round_value(single, *value * weights[i % count]);
   }
   for (size_t i = 0; i < forest->tree_count; i++) {
     const conch_forest_tree *tree = &forest->trees[i];
     for (uint32_t n = 0; tree->leaf_kind == CONCH_LEAF_SCALAR && n < tree->node_count; n++) {
       conch_forest_node *node = &forest->nodes[tree->first_node + n];
       if (node->kind == CONCH_NODE_LEAF)
-        node->value = conch_round_value(single, node->value * weights[tree->output]);
+        node->value = conch_round_value(single, node->value * weights[tree->output % count]);
     }
   }
 }

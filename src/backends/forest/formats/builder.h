@@ -52,8 +52,8 @@ conch_status conch_forest_add_leaf_value(conch_forest_builder *builder, double v
 conch_status conch_forest_add_linear_term(conch_forest_builder *builder, conch_linear_term term);
 conch_status conch_forest_add_linear_leaf(conch_forest_builder *builder, conch_linear_leaf leaf);
 
-// Multiplies the scalar and vector leaves by a weight for each output.
-void conch_forest_weigh_leaves(conch_forest *forest, const double *weights);
+// Multiplies the scalar and vector leaves by one weight, or by one for each output.
+void conch_forest_weigh_leaves(conch_forest *forest, const double *weights, size_t count);
 // Gives each split the covers of its leaves.
 void conch_forest_sum_covers(conch_forest *forest, const conch_forest_tree *tree);
 

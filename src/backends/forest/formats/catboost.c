@@ -5,7 +5,6 @@
 //   oblivious_trees  splits, one for each bit of a leaf's index; leaf_values; leaf_weights
 //   trees            nested nodes, from the other grow policies
 //   scale_and_bias
-#include <inttypes.h>
 #include <math.h>
 
 #include "backends/forest/formats/draft.h"
@@ -53,8 +52,8 @@ typedef struct reader {
   conch_text loss;
   double scale;
   conch_numbers biases;
-  // Of the tree at hand.
   size_t outputs;  // 0 until a leaf has been read
+  // Of the tree at hand.
   conch_numbers values, weights;
   split splits[MOST_LEVELS];
   size_t depth;
@@ -109,7 +108,7 @@ static conch_status read_feature(reader *in, feature *out_feature) {
   return CONCH_OK;
 }
 
-// Features of other kinds still take up their columns.
+// Categorical features still take up their columns.
 static conch_status read_features(reader *in) {
   conch_json_enter_object(&in->json);
   for (conch_text key; conch_json_next_member(&in->json, &key);) {
@@ -327,13 +326,9 @@ static conch_status complete(reader *in) {
   size_t outputs = in->outputs ? in->outputs : CONCH_MAX(in->biases.count, 1);
   CONCH_TRY(conch_forest_set_shape(in->builder, in->column_count, (int64_t)outputs));
   if (in->biases.count > 1) CONCH_TRY(conch_numbers_expect(&in->biases, "the bias", outputs));
-  double *scales = CONCH_ARENA_NEW(&in->arena, double, outputs);
-  if (!scales) return conch_out_of_memory();
-  for (size_t k = 0; k < outputs; k++) {
-    if (in->biases.count) forest->base_margins[k] = in->biases.items[k % in->biases.count];
-    scales[k] = in->scale;
-  }
-  conch_forest_weigh_leaves(forest, scales);
+  for (size_t k = 0; in->biases.count && k < outputs; k++)
+    forest->base_margins[k] = in->biases.items[k % in->biases.count];
+  conch_forest_weigh_leaves(forest, &in->scale, 1);
   for (size_t i = 0; i < CONCH_COUNT_OF(losses); i++) {
     if (!conch_text_is(in->loss, losses[i].name)) continue;
     forest->link = losses[i].link;

@@ -115,10 +115,8 @@ static conch_status aggregate(const conch_ensemble_graph *graph, conch_forest *f
   const conch_numbers *bases = &graph->attributes[CONCH_ONNX_BASE_VALUES];
   if (bases->count) CONCH_TRY(conch_numbers_expect(bases, "base_values", forest->output_count));
   if (setting(graph, CONCH_ONNX_AGGREGATE, CONCH_ONNX_SUM) == CONCH_ONNX_AVERAGE) {
-    double *weights = CONCH_ARENA_NEW(&forest->arena, double, forest->output_count);
-    if (!weights) return conch_out_of_memory();
-    for (size_t k = 0; k < forest->output_count; k++) weights[k] = 1 / (double)forest->tree_count;
-    conch_forest_weigh_leaves(forest, weights);
+    conch_forest_weigh_leaves(forest, &(double){1 / (double)forest->tree_count}, 1);
+    forest->leaves_are_divided = true;
   }
   for (size_t k = 0; k < bases->count; k++)
     forest->base_margins[k] = forest->sums_in_float32 ? (float)bases->items[k] : bases->items[k];

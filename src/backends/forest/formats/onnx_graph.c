@@ -11,29 +11,29 @@ enum { DATA_TYPE = 2, FLOAT_DATA = 4, INT32_DATA, RAW_DATA = 9, DOUBLE_DATA };  
 enum { VALUE_TYPE = 2, TYPE_TENSOR = 1, ELEMENT_TYPE = 1, SHAPE, DIM = 1, DIM_VALUE = 1 };
 enum { FLOAT = 1, UINT8, INT64 = 7, TEXT, DOUBLE = 11 };
 
-// The spellings of each, between spaces. A name may also end in _as_tensor.
-static const char *const spellings[CONCH_ONNX_ATTRIBUTE_COUNT] = {
-    [CONCH_ONNX_NODE_TREES] = "nodes_treeids",
-    [CONCH_ONNX_NODE_IDS] = "nodes_nodeids",
-    [CONCH_ONNX_FEATURES] = "nodes_featureids",
-    [CONCH_ONNX_MODES] = "nodes_modes",
-    [CONCH_ONNX_LIMITS] = "nodes_values nodes_splits",
-    [CONCH_ONNX_TRUE_IDS] = "nodes_truenodeids",
-    [CONCH_ONNX_FALSE_IDS] = "nodes_falsenodeids",
-    [CONCH_ONNX_TRUE_IS_LEAF] = "nodes_trueleafs",
-    [CONCH_ONNX_FALSE_IS_LEAF] = "nodes_falseleafs",
-    [CONCH_ONNX_MISSING_IS_TRUE] = "nodes_missing_value_tracks_true",
-    [CONCH_ONNX_MEMBERS] = "membership_values",
-    [CONCH_ONNX_ROOTS] = "tree_roots",
-    [CONCH_ONNX_WEIGHT_TREES] = "target_treeids class_treeids",
-    [CONCH_ONNX_WEIGHT_NODES] = "target_nodeids class_nodeids",
-    [CONCH_ONNX_WEIGHT_OUTPUTS] = "target_ids class_ids leaf_targetids",
-    [CONCH_ONNX_WEIGHTS] = "target_weights class_weights leaf_weights",
-    [CONCH_ONNX_BASE_VALUES] = "base_values",
-    [CONCH_ONNX_TARGETS] = "n_targets",
-    [CONCH_ONNX_LABELS] = "classlabels_int64s",
-    [CONCH_ONNX_AGGREGATE] = "aggregate_function",
-    [CONCH_ONNX_TRANSFORM] = "post_transform",
+// By operator, where that differs from the first. A name may also end in _as_tensor.
+static const char *const spellings[CONCH_ONNX_ATTRIBUTE_COUNT][CONCH_TREE_ENSEMBLE + 1] = {
+    [CONCH_ONNX_NODE_TREES] = {"nodes_treeids"},
+    [CONCH_ONNX_NODE_IDS] = {"nodes_nodeids"},
+    [CONCH_ONNX_FEATURES] = {"nodes_featureids"},
+    [CONCH_ONNX_MODES] = {"nodes_modes"},
+    [CONCH_ONNX_LIMITS] = {"nodes_values", [CONCH_TREE_ENSEMBLE] = "nodes_splits"},
+    [CONCH_ONNX_TRUE_IDS] = {"nodes_truenodeids"},
+    [CONCH_ONNX_FALSE_IDS] = {"nodes_falsenodeids"},
+    [CONCH_ONNX_TRUE_IS_LEAF] = {"nodes_trueleafs"},
+    [CONCH_ONNX_FALSE_IS_LEAF] = {"nodes_falseleafs"},
+    [CONCH_ONNX_MISSING_IS_TRUE] = {"nodes_missing_value_tracks_true"},
+    [CONCH_ONNX_MEMBERS] = {"membership_values"},
+    [CONCH_ONNX_ROOTS] = {"tree_roots"},
+    [CONCH_ONNX_WEIGHT_TREES] = {"target_treeids", "class_treeids"},
+    [CONCH_ONNX_WEIGHT_NODES] = {"target_nodeids", "class_nodeids"},
+    [CONCH_ONNX_WEIGHT_OUTPUTS] = {"target_ids", "class_ids", "leaf_targetids"},
+    [CONCH_ONNX_WEIGHTS] = {"target_weights", "class_weights", "leaf_weights"},
+    [CONCH_ONNX_BASE_VALUES] = {"base_values"},
+    [CONCH_ONNX_TARGETS] = {"n_targets"},
+    [CONCH_ONNX_LABELS] = {"classlabels_int64s"},
+    [CONCH_ONNX_AGGREGATE] = {"aggregate_function"},
+    [CONCH_ONNX_TRANSFORM] = {"post_transform"},
 };
 
 static const char *const words[CONCH_ONNX_ATTRIBUTE_COUNT] = {
@@ -43,8 +43,9 @@ static const char *const words[CONCH_ONNX_ATTRIBUTE_COUNT] = {
     [CONCH_ONNX_TRANSFORM] = "NONE SOFTMAX LOGISTIC SOFTMAX_ZERO PROBIT",
 };
 
-const char *conch_ensemble_attribute_name(conch_ensemble_attribute attribute) {
-  return spellings[attribute];
+const char *conch_ensemble_attribute_name(conch_ensemble_operator op,
+                                          conch_ensemble_attribute attribute) {
+  return spellings[attribute][op] ? spellings[attribute][op] : spellings[attribute][0];
 }
 
 // -1 if it is not among them.
@@ -141,7 +142,10 @@ static conch_status read_attribute(conch_ensemble_graph *graph, conch_text messa
   conch_text name = find(message, NAME, 0).bytes;
   if (conch_text_ends_with(name, "_as_tensor")) name.size -= strlen("_as_tensor");
   conch_ensemble_attribute known = 0;
-  while (known < CONCH_ONNX_ATTRIBUTE_COUNT && place_among(spellings[known], name) < 0) known++;
+  while (known < CONCH_ONNX_ATTRIBUTE_COUNT &&
+         !conch_text_is(name, conch_ensemble_attribute_name(graph->op, known))) {
+    known++;
+  }
   bool names_classes = conch_text_is(name, "classlabels_strings");
   conch_wire_reader reader = conch_wire_read(message);
   for (conch_wire_field field; conch_wire_next(&reader, &field);) {

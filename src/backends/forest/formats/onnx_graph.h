@@ -10,8 +10,8 @@ typedef enum conch_ensemble_operator {
   CONCH_TREE_ENSEMBLE,  // of opset 5
 } conch_ensemble_operator;
 
-// The operators' attributes, whichever way they are spelt and stored. A string is its number in
-// opset 5.
+// The operators' attributes, whichever way they are spelt and stored. A string is held as the
+// number that opset 5 has for it.
 typedef enum conch_ensemble_attribute {
   CONCH_ONNX_NODE_TREES,
   CONCH_ONNX_NODE_IDS,
@@ -60,7 +60,8 @@ typedef struct conch_ensemble_graph {
 conch_status conch_ensemble_graph_read(conch_text file, conch_ensemble_graph *graph);
 void conch_ensemble_graph_clear(conch_ensemble_graph *graph);
 
-const char *conch_ensemble_attribute_name(conch_ensemble_attribute attribute);
+const char *conch_ensemble_attribute_name(conch_ensemble_operator op,
+                                          conch_ensemble_attribute attribute);
 
 // For what ONNX allows and a forest cannot be.
 #define CONCH_LEFT_TO_ONNX_RUNTIME(format, ...) \

@@ -41,7 +41,7 @@ static double real_at(const copier *self, conch_ensemble_attribute attribute, si
   return i < count_of(self, attribute) ? self->graph->attributes[attribute].items[i] : 0;
 }
 
-// -1 if it is none.
+// -1 if it is NaN, or too large to cast.
 static int64_t integer_at(const copier *self, conch_ensemble_attribute attribute, size_t i) {
   double value = real_at(self, attribute, i);
   return fabs(value) <= UINT32_MAX ? (int64_t)value : -1;
@@ -51,7 +51,7 @@ static conch_status expect(const copier *self, conch_ensemble_attribute first,
                            conch_ensemble_attribute last, size_t count) {
   for (conch_ensemble_attribute each = first; each <= last; each++) {
     CONCH_TRY(conch_numbers_expect(&self->graph->attributes[each],
-                                   conch_ensemble_attribute_name(each), count));
+                                   conch_ensemble_attribute_name(self->graph->op, each), count));
   }
   return CONCH_OK;
 }

@@ -4,5 +4,5 @@
 #include "backends/forest/formats/builder.h"
 #include "backends/forest/formats/onnx_graph.h"
 
-// The forest has its shape already. If it has one output, every weight adds to that.
+// The forest has its shape already. If a classifier has one output, every weight adds to that.
 conch_status conch_onnx_add_trees(const conch_ensemble_graph *graph, conch_forest_builder *builder);

@@ -8,8 +8,8 @@
 
 #include "backends/forest/formats/draft.h"
 #include "backends/forest/formats/formats.h"
-#include "backends/forest/formats/numbers.h"
 #include "base/bytes.h"
+#include "base/memory.h"
 #include "codec/number.h"
 
 #define ROOT_RELEASE(major, minor, patch) ((major) << 16 | (minor) << 8 | (patch))
@@ -295,9 +295,12 @@ static conch_status read_model(reader *in, conch_text rest) {
                          XML_ErrorString(XML_GetErrorCode(in->parser)));
   }
   if (!in->has_weights) return conch_invalid("it has no Weights");
-  if (!in->sums_responses)
-    conch_forest_weigh_leaves(in->builder->forest,
-                              &(double){in->total_weight > 0 ? 1 / in->total_weight : 0});
+  if (!in->sums_responses) {
+    conch_forest *forest = in->builder->forest;
+    conch_forest_weigh_leaves(forest, &(double){in->total_weight > 0 ? 1 / in->total_weight : 0},
+                              1);
+    forest->leaves_are_divided = true;
+  }
   return CONCH_OK;
 }
 

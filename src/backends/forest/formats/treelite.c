@@ -49,8 +49,8 @@ typedef struct reader {
   bool cut_short;  // sticks; from then on all is zero or empty
   conch_forest_builder *builder;
   size_t real_size, targets, classes;
-  size_t most_values;  // of sets, and of leaves; if nodes could share them, a small file could fill
-                       // any memory
+  // Of sets, and of leaves. If nodes could share them, a small file could fill any memory.
+  size_t most_values;
   bool averages, has_sets, has_equalities;
   array tree_targets, tree_classes, base_scores;
   tree_arrays tree;
@@ -326,8 +326,12 @@ static void set_average(conch_forest *forest, const uint32_t *fed, double *weigh
     plain &= fed[k] == rounds && forest->base_margins[k] == 0;
     weights[k] = 1.0 / CONCH_MAX(fed[k], 1);
   }
-  if (plain) forest->averages_rounds = forest->margins_are_averages = true;
-  if (!plain) conch_forest_weigh_leaves(forest, weights);
+  if (plain) {
+    forest->averages_rounds = forest->margins_are_averages = true;
+  } else {
+    conch_forest_weigh_leaves(forest, weights, forest->output_count);
+    forest->leaves_are_divided = true;
+  }
 }
 
 static conch_status read_model(reader *in, conch_arena *arena) {

@@ -1,3 +1,5 @@
+#include "backends/forest/shap/shap.h"
+
 #include <math.h>
 
 #include "backends/forest/shap/quadrature.h"
@@ -136,9 +138,12 @@ conch_status conch_shap_create(const conch_forest *forest, conch_cpu_level level
   conch_float_mode_leave(mode);
   conch_free(work.visits);
   conch_free(work.last_edges);
-  if (status) conch_shap_free(shap);
-  if (!status) *out_shap = shap;
-  return status;
+  if (status) {
+    conch_shap_free(shap);
+    return status;
+  }
+  *out_shap = shap;
+  return CONCH_OK;
 }
 
 void conch_shap_free(conch_shap *shap) {
