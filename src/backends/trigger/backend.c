@@ -3,6 +3,7 @@
 #include "backends/trigger/batch.h"
 #include "backends/trigger/describe.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "codec/encoding.h"
 #include "model/output_choice.h"
 
@@ -48,8 +49,7 @@ static conch_status apply_parameters(const conch_model_source *source, const con
     conch_text key = config->parameters[i].key;
     if (conch_text_is(key, MODIFIERS) || conch_text_is(key, CONCH_DEFAULT_OUTPUTS)) continue;
     bool found;
-    conch_text value =
-        config->parameters[i].value ? config->parameters[i].value->string_value : CONCH_TEXT("");
+    conch_text value = config->parameters[i].value->string_value;
     CONCH_TRY(
         conch_status_wrap(conch_script_override(menu->script, key, value, source->arena, &found),
                           "parameter '%.*s'", CONCH_SHOW(key)));
@@ -127,11 +127,10 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
                          conch_model_traits *out_traits, void **out_model) {
   conch_text name = source->config->default_model_filename, text = {0};
   if (!name.size) name = CONCH_TEXT(MENU_FILE);
-  const char *path = source->file ? source->file
-                                  : conch_arena_printf(source->arena, "%s/%.*s", source->folder,
-                                                       (int)name.size, name.data);
+  const char *path = source->file;
+  if (!path) CONCH_TRY(conch_path_inside(source->folder, name, source->arena, &path));
   conch_trigger *trigger = *out_model = CONCH_ARENA_NEW(source->arena, conch_trigger, 1);
-  if (!path || !trigger) return conch_out_of_memory();
+  if (!trigger) return conch_out_of_memory();
   trigger->menu.arena = source->arena;
   trigger->logger = host->logger;
   CONCH_TRY(read_text(path, source->arena, &text));

@@ -217,16 +217,22 @@ static tree parse_name(parser *self, conch_text name) {
     return make(self, (conch_expression){CONCH_OP_CONSTANT, true, .constant = name.size == 4});
   if (conch_text_is(name, "pi")) return constant(self, 0x1.921fb54442d18p1);
   conch_product *product = conch_menu_find_product(self->menu, name);
-  if (product && product->tensor.per_event) return use_product(self, product);
   conch_definition *definition = conch_menu_find_definition(self->menu, name);
+  conch_keyword keyword = definition ? definition->statement->keyword : CONCH_KEYWORDS;
+  bool is_value = keyword == CONCH_KEY_VALUE || keyword == CONCH_KEY_FILTER;
+  if (product && product->tensor.per_event) {
+    if (!is_value) return use_product(self, product);
+    return fail(
+        self,
+        conch_fail_at(last_line(self), "'%.*s' is both a tensor and the %s of line %d",
+                      CONCH_SHOW(name), conch_keyword_names[keyword], definition->statement->line));
+  }
   if (!definition) {
     return fail(self,
                 conch_menu_refuse_name(self->menu, last_line(self), self->depth ? "field" : "value",
                                        self->scopes[self->depth].base, name));
   }
-  conch_keyword keyword = definition->statement->keyword;
-  if (keyword == CONCH_KEY_VALUE || keyword == CONCH_KEY_FILTER)
-    return use_definition(self, CONCH_OP_VALUE, definition);
+  if (is_value) return use_definition(self, CONCH_OP_VALUE, definition);
   return fail(self, conch_fail_at(last_line(self), "'%.*s' is a %s, not a number or a condition",
                                   CONCH_SHOW(name), conch_keyword_names[keyword]));
 }

@@ -21,7 +21,7 @@ static conch_status declare(conch_menu *menu, const conch_statement *statement) 
   conch_keyword keyword = statement->keyword;
   conch_definition *definition = CONCH_ARENA_NEW(menu->arena, conch_definition, 1);
   if (!definition) return conch_out_of_memory();
-  if (keyword >= CONCH_KEY_VALUE && keyword <= CONCH_KEY_FILTER &&
+  if ((keyword == CONCH_KEY_VALUE || keyword == CONCH_KEY_FILTER) &&
       conch_expression_reserves(statement->name)) {
     return conch_fail_at(statement->line, "'%s' has a meaning of its own; choose another name",
                          statement->name.data);
@@ -205,6 +205,10 @@ static bool takes_effect(const conch_menu *menu, const conch_modifier *modifier)
   bool effective = modifier->removed_something;
   CONCH_EACH_STATEMENT(each, menu->script, CONCH_KEY_KEEP)
     effective |= each->changed_by == modifier->statement;
+  CONCH_EACH_STATEMENT(each, menu->script, CONCH_KEY_INPUT) {
+    const conch_product *input = conch_menu_find_product(menu, each->name);
+    effective |= each->changed_by == modifier->statement && (input->used || input->kept);
+  }
   for (size_t i = 0; i < menu->definition_count; i++) {
     const conch_definition *definition = menu->definitions[i];
     if (definition->state != CONCH_RESOLVED) continue;

@@ -51,7 +51,7 @@ typedef struct conch_product {
   conch_event_tensor tensor;           // `optional` says that the event need not bring it
   size_t index;                        // among the menu's
   conch_definition *maker;             // NULL for the event's
-  size_t port;                         // the maker's output, or the menu's input
+  size_t port;                         // without a maker: among the menu's inputs, or the labels
   bool is_label;                       // Event_run and the like
   bool used, used_on_host;             // by the menu itself
   bool kept;                           // it is an output unless a request says otherwise
@@ -128,6 +128,6 @@ typedef struct conch_menu {
   unsigned depth;                 // their count
 } conch_menu;
 
-// Loads the producers' models, and resolves the script, to which it adds the status path.
+// Loads the producers' models, resolves the script, and adds the status path.
 conch_status conch_menu_compile(conch_menu *menu, const conch_model_source *source,
                                 const conch_modifier *modifiers, size_t modifier_count);

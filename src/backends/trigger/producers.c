@@ -161,11 +161,9 @@ static conch_status add_output(conch_menu *menu, conch_definition *definition, s
     return CONCH_OK;
   }
   CONCH_TRY(name_output(menu, definition, renaming, output->name, &tensor.name));
-  CONCH_TRY(conch_menu_add_product(menu, tensor, definition,
-                                   (renaming ? renaming : definition->statement)->line,
-                                   &producer->outputs[index]));
-  producer->outputs[index]->port = index;
-  return CONCH_OK;
+  return conch_menu_add_product(menu, tensor, definition,
+                                (renaming ? renaming : definition->statement)->line,
+                                &producer->outputs[index]);
 }
 
 static conch_status check_ports(const conch_definition *definition) {

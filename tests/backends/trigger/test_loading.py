@@ -57,6 +57,7 @@ START = "producer jets { model copy }\nfilter some = any(Jet)\npath Some = some\
         ("collection C = C where true", 5, "a cycle"),
         ("collection Jet = Hit where true", 5, "there is a collection 'Jet' already"),
         ("field Jet.pt = 1", 5, "there is a tensor 'Jet_pt' already"),
+        ("value Event_run = 1; value v = Event_run", 5, "both a tensor and the value of line 5"),
         ("field x = 1", 5, "a field is named as in Track.isolation"),
         ("value some = 1", 5, "'some' stands in line 3 already"),
         ("path P = same", 5, "there is no filter 'same'; is it 'some'?"),
@@ -213,6 +214,15 @@ def test_modifiers_combine_and_are_recorded(bench):
 )
 def test_a_modifier_that_does_not_apply_is_an_error(bench, names, message):
     assert message in bench.write(MENU, copy=COPY).refusal("--modifier", names)
+
+
+def test_a_modifier_may_change_only_an_input(bench):
+    menu = """input Hit.e FP32; input Hit.time FP32
+        filter early = any(Hit where e < 1); path Early = early
+        modifier wide { input Hit.e FP64 }
+        modifier idle { input Hit.time FP64 }"""
+    assert "input Hit.e FP64  # by modifier wide\n" in bench.write(menu).show("--modifier=wide")
+    assert "modifier 'idle' changes nothing that runs" in bench.refusal("--modifier=idle")
 
 
 def test_a_modifier_needs_a_menu(bench):
