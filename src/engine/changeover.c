@@ -307,3 +307,11 @@ conch_definition *conch_changeover_unload(conch_engine *engine, conch_listing *l
   if (open) conch_status_free(old.failure);
   return open ? old.definition : NULL;
 }
+
+void conch_changeover_forget(conch_engine *engine, conch_listing *listing) {
+  pthread_mutex_lock(&engine->mutex);
+  pthread_rwlock_wrlock(&engine->lock);
+  if (!engine->stopped) listing->slot_count = 0;  // else they may still hold models
+  pthread_rwlock_unlock(&engine->lock);
+  pthread_mutex_unlock(&engine->mutex);
+}

@@ -14,6 +14,8 @@ conch_status conch_changeover_load(conch_engine *engine, conch_listing *listing,
 void conch_changeover_catch_up(conch_engine *engine, conch_listing *listing);
 // Gives the definition that it had, if any, to be freed.
 conch_definition *conch_changeover_unload(conch_engine *engine, conch_listing *listing);
+// After that: the index shows it as never loaded.
+void conch_changeover_forget(conch_engine *engine, conch_listing *listing);
 
 // Whether an ensemble's step, or a model that it has a copy of, has changed since it was built.
 // With the mutex held.

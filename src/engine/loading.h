@@ -9,7 +9,8 @@ typedef enum conch_occasion {
   CONCH_ON_POLL,     // it is read again if it is due, and so are its steps
 } conch_occasion;
 
-// After the steps of an ensemble. `override` may be NULL.
+// After the steps of an ensemble. `override` may be NULL; one that fails takes back the steps that
+// were loaded only for it.
 conch_status conch_load_by_name(conch_engine *engine, conch_occasion occasion, conch_text name,
                                 const conch_override *override);
 conch_status conch_unload_by_name(conch_engine *engine, conch_text name, bool with_steps);

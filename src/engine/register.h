@@ -35,6 +35,9 @@ typedef struct conch_listing {
   conch_stamp steps_stamp;        // of an ensemble's steps, when it was last built
   conch_needs needs;
   uint64_t built_at;  // when its last build began
+  // For a step that an ensemble's load brought in: when that load began, until another wants it.
+  uint64_t brought_by;
+  bool had_slots;  // before that
   // For polling: its folder when it was last loaded, and at the last look.
   conch_stamp tried_stamp, seen_stamp;
   bool due, failed;

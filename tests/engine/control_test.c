@@ -221,6 +221,64 @@ TEST(an_ensemble_follows_its_steps) {
   assert_string_equal(settled_index(h), "inner:1-unloaded m:1 outer:1-unloaded");
 }
 
+// It fails, since no step takes batches of 9.
+static conch_status override_with_step(harness *h, const char *name, const char *step) {
+  char json[512];
+  snprintf(json, sizeof(json),
+           "{\"platform\": \"ensemble\", \"max_batch_size\": 9,"
+           "\"input\": [{\"name\": \"IN\", \"data_type\": 8, \"dims\": [-1]}],"
+           "\"output\": [{\"name\": \"OUT\", \"data_type\": 8, \"dims\": [-1]}],"
+           "\"ensemble_scheduling\": {\"step\": [{\"model_name\": \"%s\", \"model_version\": -1,"
+           "\"input_map\": {\"IN\": \"IN\"}, \"output_map\": {\"OUT\": \"OUT\"}}]}}",
+           step);
+  return load_with(h, name, json, NULL);
+}
+
+TEST(an_ensembles_override_that_fails_takes_its_steps_back) {
+  harness_add(*state, "bad", BROKEN);
+  harness_add(*state, "e", ENSEMBLE_OF("m"));
+  harness_add(*state, "m", ROWS_CONFIG);
+  harness_add(*state, "outer", ENSEMBLE_OF("e"));
+  harness *h = start(state, CONCH_CONTROL_EXPLICIT);
+  assert_fails(override_with_step(h, "outer", "bad"), CONCH_UNAVAILABLE, "(model 'bad')");
+  assert_true(conch_engine_all_ready(h->engine));
+  assert_fails(override_with_step(h, "outer", "e"), CONCH_INVALID_ARGUMENT, "max_batch_size");
+  assert_string_equal(index_text(h), "bad e m outer");
+
+  assert_ok(load(h, "e"));
+  assert_fails(override_with_step(h, "outer", "e"), CONCH_INVALID_ARGUMENT, "max_batch_size");
+  assert_string_equal(index_text(h), "bad e:1 m:1 outer");
+  expect_answer(h, "e");
+
+  unload(h, "m", false);
+  assert_fails(override_with_step(h, "e", "m"), CONCH_INVALID_ARGUMENT, "max_batch_size");
+  assert_string_equal(settled_index(h), "bad e:1-failed m:1-unloaded outer");
+  assert_true(conch_engine_all_ready(h->engine));
+}
+
+static void *override_in_vain(void *context) {
+  assert_fails(override_with_step(context, "other", "e"), CONCH_INVALID_ARGUMENT, "max_batch_size");
+  return NULL;
+}
+
+TEST(an_override_that_fails_takes_no_step_from_a_load_beside_it) {
+  harness_add(*state, "e", ENSEMBLE_OF("m"));
+  harness_add(*state, "m", ROWS_CONFIG);
+  harness_add(*state, "other", ROWS_CONFIG);
+  harness_add(*state, "outer", ENSEMBLE_OF("e"));
+  harness *h = start(state, CONCH_CONTROL_EXPLICIT);
+  for (useconds_t head_start = 0; head_start < 1000; head_start += 10) {
+    pthread_t thread;
+    assert_ok(conch_thread_start("overrider", override_in_vain, h, &thread));
+    usleep(head_start);
+    conch_status status = load(h, "outer");
+    pthread_join(thread, NULL);
+    assert_ok(status);
+    expect_answer(h, "outer");
+    unload(h, "outer", true);
+  }
+}
+
 TEST(ensembles_in_a_cycle_fail_at_the_start_and_one_finds_its_steps_beside_it) {
   harness *h = *state;
   harness_add(h, "a", ENSEMBLE_OF("b"));
@@ -419,6 +477,8 @@ int main(void) {
       ENGINE_TEST(overrides_stay_inside_and_leave_nothing_behind),
       ENGINE_TEST(polling_waits_for_files_to_come_to_rest),
       ENGINE_TEST(an_ensemble_follows_its_steps),
+      ENGINE_TEST(an_ensembles_override_that_fails_takes_its_steps_back),
+      ENGINE_TEST(an_override_that_fails_takes_no_step_from_a_load_beside_it),
       ENGINE_TEST(ensembles_in_a_cycle_fail_at_the_start_and_one_finds_its_steps_beside_it),
       ENGINE_TEST(a_model_with_a_copy_of_another_follows_its_reloads),
       ENGINE_TEST(every_allocation_may_fail_while_reloading),
