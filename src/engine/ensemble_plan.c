@@ -246,6 +246,14 @@ static conch_status check_inputs(planner *self, conch_ensemble_step *step,
   return check_all_mapped(step, config);
 }
 
+// Its `bytes` stay those of the ensemble's own files.
+static void mix_into(conch_hash *hash, const conch_hash *step) {
+  char both[2 * sizeof(hash->hex)];
+  memcpy(mempcpy(both, hash->hex, sizeof(hash->hex)), step->hex, sizeof(step->hex));
+  conch_hash mixed = conch_hash_text((conch_text){both, sizeof(both)});
+  memcpy(hash->hex, mixed.hex, sizeof(hash->hex));
+}
+
 static conch_status check_step(planner *self, size_t index, const conch_model *model) {
   conch_ensemble_step *step = &self->plan->steps[index];
   const conch_model_config *config = model->shown_config;
@@ -257,8 +265,7 @@ static conch_status check_step(planner *self, size_t index, const conch_model *m
   if (model->instance_count) step->memory = conch_device_memory(&model->instances[0].device);
   self->model->takes_sequences |= model->takes_sequences;
   self->model->traits.stateful |= model->traits.stateful;
-  const conch_hash both[] = {self->model->hash, model->hash};
-  self->model->hash = conch_hash_text((conch_text){(const char *)both, sizeof(both)});
+  mix_into(&self->model->hash, &model->hash);
   CONCH_TRY(check_inputs(self, step, model));
   for (size_t i = 0; i < step->output_count; i++) {
     conch_ensemble_port port = step->outputs[i];

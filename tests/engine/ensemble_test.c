@@ -1,4 +1,5 @@
 // Ensembles: their checks at the load, and their requests' way through the steps.
+#include "engine/description.h"
 #include "engine/harness.h"
 #include "engine/timeline.h"
 
@@ -70,6 +71,32 @@ TEST(values_pass_through_steps_of_every_kind) {
   assert_int_equal(counted.inference_count, 2);
   assert_int_equal(counted.execution_count, 1);
   assert_int_equal(harness_statistics(h, "late").success.count, 2);
+}
+
+// Of "m", whose description must say that its files have so many bytes.
+static const char *hash_of(harness *h, size_t bytes) {
+  conch_model *model;
+  conch_bytes json = {0};
+  assert_ok(conch_engine_find(h->engine, CONCH_TEXT("m"), 0, &model));
+  assert_ok(conch_model_describe_as_json(model, &json));
+  const char *size = conch_arena_printf(&h->files->arena, "\"bytes\":%zu,", bytes);
+  assert_non_null(memmem(json.data, json.size, size, strlen(size)));
+  const char *hash =
+      conch_arena_printf(&h->files->arena, "%s", conch_model_get_origin(model)->hash);
+  conch_bytes_clear(&json);
+  conch_model_release(model);
+  return hash;
+}
+
+TEST(its_hash_follows_its_steps_and_its_size_is_its_own) {
+  static const char config[] = ENSEMBLE(STEP("echo", "IN", "OUT"));
+  harness *h = serve(state, config);
+  const char *first = hash_of(h, strlen(config));
+  assert_ok(harness_start(h));
+  assert_string_equal(hash_of(h, strlen(config)), first);
+  scratch_write(h->files, "echo/1/weights", "new");
+  assert_ok(harness_start(h));
+  assert_string_not_equal(hash_of(h, strlen(config)), first);
 }
 
 TEST(a_batch_of_one_passes_through_a_model_without_batches) {
@@ -230,6 +257,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       ENGINE_TEST(the_load_names_each_mistake),
       ENGINE_TEST(values_pass_through_steps_of_every_kind),
+      ENGINE_TEST(its_hash_follows_its_steps_and_its_size_is_its_own),
       ENGINE_TEST(a_batch_of_one_passes_through_a_model_without_batches),
       ENGINE_TEST(a_step_reads_its_input_where_the_step_before_wrote_it),
       ENGINE_TEST(branches_overlap_and_the_first_error_ends_the_others),
