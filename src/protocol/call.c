@@ -168,6 +168,10 @@ conch_status conch_method_of_grpc(conch_text path, conch_method *out_method) {
   return conch_fail(CONCH_UNSUPPORTED, "there is no method '%.*s'", CONCH_SHOW(path));
 }
 
+const char *conch_grpc_path(conch_method method) {
+  return grpc_paths[method].data;
+}
+
 conch_status conch_version_parse(conch_text text, int64_t *out_version) {
   *out_version = 0;
   if (!text.size) return CONCH_OK;

@@ -80,6 +80,8 @@ conch_status conch_call_of_http(conch_http_verb verb, conch_text path, conch_are
 
 // An unknown path is CONCH_UNSUPPORTED, as gRPC asks.
 conch_status conch_method_of_grpc(conch_text path, conch_method *out_method);
+// The reverse. NULL for a call that only HTTP has.
+const char *conch_grpc_path(conch_method method);
 
 // A version as clients write it. Empty is 0, the highest that is ready.
 conch_status conch_version_parse(conch_text text, int64_t *out_version);

@@ -10,8 +10,7 @@ static void write_cuda_region_json(const conch_region_facts *region, conch_json_
   conch_json_key(json, "b64");
   conch_json_write_base64(json, region->key);
   conch_json_end_object(json);
-  conch_json_key(json, "device_id");
-  conch_json_write_int64(json, region->device_id);
+  conch_json_put_int64(json, "device_id", region->device_id);
   conch_json_key(json, "byte_size");
   conch_json_write_uint64(json, region->byte_size);
   conch_json_end_object(json);
@@ -65,19 +64,4 @@ conch_status conch_control_read(conch_method method, conch_text reply, bool grpc
            : conch_client_read_json(message, message->field_count == 1, reply, arena, out_answer));
   if (method != CONCH_MODEL_CONFIG || out_answer->model.config) return CONCH_OK;
   return conch_invalid("the reply has no config");
-}
-
-#define INFERENCE(name) "/inference.GRPCInferenceService/" name
-
-const char *conch_grpc_path(conch_method method) {
-  switch (method) {
-  case CONCH_SERVER_METADATA: return INFERENCE("ServerMetadata");
-  case CONCH_MODEL_CONFIG: return INFERENCE("ModelConfig");
-  case CONCH_REPOSITORY_INDEX: return INFERENCE("RepositoryIndex");
-  case CONCH_SYSTEM_MEMORY_REGISTER: return INFERENCE("SystemSharedMemoryRegister");
-  case CONCH_SYSTEM_MEMORY_UNREGISTER: return INFERENCE("SystemSharedMemoryUnregister");
-  case CONCH_CUDA_MEMORY_REGISTER: return INFERENCE("CudaSharedMemoryRegister");
-  case CONCH_CUDA_MEMORY_UNREGISTER: return INFERENCE("CudaSharedMemoryUnregister");
-  default: return INFERENCE("ModelInfer");
-  }
 }

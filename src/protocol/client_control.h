@@ -22,6 +22,3 @@ conch_status conch_control_write(const conch_call *call, const conch_region_fact
 // The answer points into `reply` and `arena`.
 conch_status conch_control_read(conch_method method, conch_text reply, bool grpc,
                                 conch_arena *arena, conch_control_answer *out_answer);
-
-// The `:path` of these calls and of an inference.
-const char *conch_grpc_path(conch_method method);

@@ -107,7 +107,7 @@ conch_status conch_http_read_reply_head(conch_text input, conch_http_reply_head 
   return CONCH_OK;
 }
 
-conch_code conch_code_of_http(int status) {
+static conch_code code_of_status(int status) {
   switch (status) {
   case 400: return CONCH_INVALID_ARGUMENT;
   case 401:
@@ -136,7 +136,7 @@ conch_status conch_http_read_error(int status, conch_text body) {
       conch_json_skip(&json);
     }
   }
-  conch_code code = conch_code_of_http(status);
+  conch_code code = code_of_status(status);
   conch_status error =
       words.size ? conch_fail(code, "%.*s", (int)CONCH_MIN(words.size, (size_t)4096), words.data)
                  : conch_fail(code, "HTTP status %d", status);

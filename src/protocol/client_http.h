@@ -20,7 +20,5 @@ typedef struct conch_http_reply_head {
 conch_status conch_http_read_reply_head(conch_text input, conch_http_reply_head *out_head,
                                         size_t *out_size);
 
-// The code of an HTTP status, such as a proxy's answer to a gRPC call.
-conch_code conch_code_of_http(int status);
 // The error that a reply other than 200 stands for, in the server's words if it has any.
 CONCH_FAILURE conch_status conch_http_read_error(int status, conch_text body);

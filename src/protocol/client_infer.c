@@ -3,7 +3,7 @@
 #include "protocol/call.h"
 #include "protocol/infer_rules.h"
 
-const conch_parameter conch_client_origin_parameter = {CONCH_LITERAL("conch_origin"),
+const conch_parameter conch_client_origin_parameter = {CONCH_LITERAL(CONCH_ORIGIN_PARAMETER),
                                                        CONCH_PARAMETER_BOOL, .boolean = true};
 
 size_t conch_client_span_parameters(const conch_client_span *span,
@@ -19,8 +19,8 @@ size_t conch_client_span_parameters(const conch_client_span *span,
 }
 
 void conch_client_take_parameter(conch_text key, conch_text value, conch_client_reply *reply) {
-  if (conch_text_is(key, "conch_hash")) reply->hash = value;
-  if (conch_text_is(key, "conch_device")) reply->device = value;
+  if (conch_text_is(key, CONCH_HASH_PARAMETER)) reply->hash = value;
+  if (conch_text_is(key, CONCH_DEVICE_PARAMETER)) reply->device = value;
 }
 
 conch_status conch_client_write_local(const conch_client_request *request, conch_request *local) {

@@ -122,6 +122,14 @@ static CONCH_PROTO_MESSAGE(
     CONCH_PROTO_CHILDREN(response, CONCH_RESPONSE_OUTPUTS, outputs, tensor_message),
     CONCH_PROTO_REPEATED(response, CONCH_RESPONSE_RAW_CONTENTS, raw_output_contents, BYTES));
 
+static conch_status describe_output(const tensor *given, conch_arena *arena, conch_column *output) {
+  if (given->shape_count > CONCH_MAX_RANK) return conch_infer_too_many_dimensions();
+  output->name = given->name;
+  size_t count;
+  return conch_infer_describe_tensor(given->datatype, given->shape, given->shape_count, arena,
+                                     output, &count);
+}
+
 conch_status conch_client_read_grpc(conch_text message, conch_arena *arena,
                                     conch_client_reply *out_reply) {
   *out_reply = (conch_client_reply){0};
@@ -134,13 +142,11 @@ conch_status conch_client_read_grpc(conch_text message, conch_arena *arena,
   }
   out_reply->outputs = CONCH_ARENA_NEW(arena, conch_column, read.outputs_count);
   if (!out_reply->outputs) return conch_out_of_memory();
-  for (size_t i = 0, count; i < read.outputs_count; i++) {
+  for (size_t i = 0; i < read.outputs_count; i++) {
     const tensor *given = &read.outputs[i];
     conch_column *output = &out_reply->outputs[out_reply->output_count++];
-    output->name = given->name;
-    if (given->shape_count > CONCH_MAX_RANK) return conch_infer_too_many_dimensions();
-    CONCH_TRY(conch_infer_describe_input(given->datatype, given->shape, given->shape_count, arena,
-                                         output, &count));
+    conch_status status = describe_output(given, arena, output);
+    if (status) return conch_status_wrap(status, "output '%.*s'", CONCH_SHOW(given->name));
     if (i >= read.raw_output_contents_count) continue;
     output->data = (void *)read.raw_output_contents[i].data;
     output->size = read.raw_output_contents[i].size;

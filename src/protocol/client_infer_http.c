@@ -31,8 +31,7 @@ static void end_tensor(const conch_client_span *span, conch_parameter binary,
 
 static void begin_tensor(conch_text name, conch_json_writer *json) {
   conch_json_begin_object(json);
-  conch_json_key(json, "name");
-  conch_json_write_text(json, name);
+  conch_json_put_text(json, "name", name);
 }
 
 static void write_tensors(const conch_client_request *request, conch_json_writer *json) {
@@ -41,8 +40,7 @@ static void write_tensors(const conch_client_request *request, conch_json_writer
   for (size_t i = 0; i < request->input_count; i++) {
     const conch_column *input = &request->inputs[i];
     begin_tensor(input->name, json);
-    conch_json_key(json, "datatype");
-    conch_json_write_string(json, conch_dtype_name(input->type));
+    conch_json_put_string(json, "datatype", conch_dtype_name(input->type));
     conch_json_key(json, "shape");
     conch_json_write_int64s(json, input->shape, input->rank);
     conch_parameter size = {CONCH_LITERAL("binary_data_size"), CONCH_PARAMETER_UINT64,
@@ -131,8 +129,8 @@ static conch_status read_output(conch_json_reader *json, conch_text *binary, con
   }
   CONCH_TRY(conch_json_status(json));
   size_t count;
-  CONCH_TRY(conch_infer_describe_input(draft.datatype, draft.shape, draft.rank, json->arena, output,
-                                       &count));
+  CONCH_TRY(conch_infer_describe_tensor(draft.datatype, draft.shape, draft.rank, json->arena,
+                                        output, &count));
   if (draft.data.at) return conch_json_read_values(&draft.data, count, output);
   if (draft.binary_size > binary->size) return conch_invalid("the binary data is cut short");
   output->data = (void *)binary->data;
@@ -149,7 +147,9 @@ static conch_status read_outputs(conch_json_reader *json, conch_text *binary,
     reply->outputs =
         conch_arena_extend(json->arena, reply->outputs, reply->output_count, sizeof(conch_column));
     if (!reply->outputs) return conch_out_of_memory();
-    CONCH_TRY(read_output(json, binary, &reply->outputs[reply->output_count++]));
+    conch_column *output = &reply->outputs[reply->output_count++];
+    conch_status status = read_output(json, binary, output);
+    if (status) return conch_status_wrap(status, "output '%.*s'", CONCH_SHOW(output->name));
   }
   return CONCH_OK;
 }

@@ -82,13 +82,17 @@ static conch_status take_parameter(conch_text key, const parameter_value *value,
   return CONCH_OK;
 }
 
+conch_status conch_control_check_repository(conch_text name) {
+  if (!name.size) return CONCH_OK;
+  return conch_fail(CONCH_UNSUPPORTED, "conch does not support 'repository_name'");
+}
+
 conch_status conch_control_read_grpc(conch_text message, conch_arena *arena,
                                      conch_control_request *out_request) {
   wire_request wire;
   CONCH_TRY(conch_proto_decode(&request_message, message, arena, &wire));
   *out_request = (conch_control_request){wire.model_name};
-  if (wire.repository_name.size)
-    return conch_fail(CONCH_UNSUPPORTED, "conch does not support 'repository_name'");
+  CONCH_TRY(conch_control_check_repository(wire.repository_name));
   for (size_t i = 0; i < wire.parameters_count; i++)
     CONCH_TRY(take_parameter(wire.parameters[i].key, wire.parameters[i].value, arena, out_request));
   return CONCH_OK;

@@ -17,6 +17,9 @@ conch_status conch_control_read_http(conch_text body, conch_arena *arena,
 conch_status conch_control_read_grpc(conch_text message, conch_arena *arena,
                                      conch_control_request *out_request);
 
+// Over gRPC, these calls and the index may name one repository, which conch refuses.
+conch_status conch_control_check_repository(conch_text name);
+
 static inline bool conch_method_changes_models(conch_method method) {
   return method == CONCH_REPOSITORY_LOAD || method == CONCH_REPOSITORY_UNLOAD;
 }

@@ -73,6 +73,13 @@ static conch_status read_parameter(conch_json_reader *json, conch_text key,
   return conch_infer_take_parameter(&parameter, request, &(conch_infer_form){0});
 }
 
+static bool has_input(const conch_request *request, conch_text name) {
+  for (size_t i = 0; i < request->input_count; i++) {
+    if (conch_text_equal(request->inputs[i].name, name)) return true;
+  }
+  return false;
+}
+
 static conch_status read_members(conch_json_reader *json, const conch_model_config *config,
                                  conch_request *request) {
   conch_json_enter_object(json);
@@ -84,9 +91,8 @@ static conch_status read_members(conch_json_reader *json, const conch_model_conf
     }
     const conch_config_input *declared = conch_config_find_input(config, key);
     if (declared) {
-      if (request->input_count == config->input_count) {
-        return conch_invalid("an input is given twice");
-      }
+      if (has_input(request, key))
+        return conch_invalid("input '%.*s' is given twice", CONCH_SHOW(key));
       conch_status status =
           read_input(json, config, declared, &request->inputs[request->input_count++]);
       CONCH_TRY(conch_status_wrap(status, "input '%.*s'", CONCH_SHOW(key)));

@@ -1,4 +1,4 @@
-// What the readers of HTTP heads and bodies share. Only for this folder.
+// HTTP's classes of characters, and the limits and refusals that its two readers share.
 #pragma once
 
 #include <stdbool.h>

@@ -76,7 +76,6 @@ void conch_http_write_head(const conch_http_reply *reply, conch_bytes *out_bytes
 void conch_http_write_error(conch_status status, conch_bytes *out_bytes) {
   conch_json_writer json = {.out = out_bytes};
   conch_json_begin_object(&json);
-  conch_json_key(&json, "error");
-  conch_json_write_string(&json, conch_status_message(status));
+  conch_json_put_string(&json, "error", conch_status_message(status));
   conch_json_end_object(&json);
 }

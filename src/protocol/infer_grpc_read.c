@@ -88,7 +88,7 @@ static conch_status read_input(conch_text tensor, bool raw, conch_request *reque
     return conch_invalid("contents cannot be mixed with %s",
                          raw ? "raw_input_contents" : "shared memory");
   }
-  CONCH_TRY(conch_infer_describe_input(datatype, shape, rank, arena, input, &count));
+  CONCH_TRY(conch_infer_describe_tensor(datatype, shape, rank, arena, input, &count));
   CONCH_TRY(conch_spans_add(&form->spans, &span, arena));
   if (span.region_name.size) input->data = (void *)"";  // until its span is bound
   return raw || input->data ? CONCH_OK : conch_typed_contents_read(tensor, count, arena, input);

@@ -7,7 +7,6 @@
 #include <inttypes.h>
 
 #include "codec/json_reader.h"
-#include "codec/number.h"
 #include "protocol/http.h"
 #include "protocol/infer.h"
 #include "protocol/infer_rules.h"
@@ -93,8 +92,8 @@ static conch_status read_input_parameters(conch_json_reader *json, input_draft *
 static conch_status fill_input(const input_draft *draft, conch_json_reader *data,
                                conch_arena *arena, conch_column *input) {
   size_t count;
-  CONCH_TRY(
-      conch_infer_describe_input(draft->datatype, draft->shape, draft->rank, arena, input, &count));
+  CONCH_TRY(conch_infer_describe_tensor(draft->datatype, draft->shape, draft->rank, arena, input,
+                                        &count));
   if (data) return conch_json_read_values(data, count, input);
   input->size = draft->binary ? draft->binary_size : 0;
   if (!draft->binary) input->data = (void *)"";  // until its span is bound

@@ -2,7 +2,7 @@
 
 #include "protocol/classification.h"
 
-conch_status conch_infer_parameter_as_bool(const conch_parameter *parameter, bool *out_value) {
+static conch_status parameter_as_bool(const conch_parameter *parameter, bool *out_value) {
   if (parameter->kind != CONCH_PARAMETER_BOOL) {
     return conch_invalid("parameter '%.*s' must be true or false", CONCH_SHOW(parameter->key));
   }
@@ -37,7 +37,7 @@ conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_
                                         conch_infer_form *form) {
   conch_text key = parameter->key;
   if (conch_text_is(key, "binary_data_output")) {
-    return conch_infer_parameter_as_bool(parameter, &form->unlisted.binary);
+    return parameter_as_bool(parameter, &form->unlisted.binary);
   }
   if (conch_text_is(key, "priority")) {
     return conch_infer_parameter_as_count(parameter, &request->priority);
@@ -46,7 +46,7 @@ conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_
     return conch_infer_parameter_as_count(parameter, &request->timeout_us);
   }
   if (conch_text_is(key, "triton_enable_empty_final_response")) {
-    return conch_infer_parameter_as_bool(parameter, &form->wants_empty_final);
+    return parameter_as_bool(parameter, &form->wants_empty_final);
   }
   if (conch_text_starts_with(key, "triton_")) {
     return conch_invalid("parameter '%.*s': keys that start with 'triton_' are reserved",
@@ -58,7 +58,7 @@ conch_status conch_infer_take_parameter(const conch_parameter *parameter, conch_
 conch_status conch_infer_take_output_parameter(const conch_parameter *parameter, conch_span *span,
                                                conch_output_form *output) {
   if (conch_text_is(parameter->key, "binary_data")) {
-    return conch_infer_parameter_as_bool(parameter, &output->binary);
+    return parameter_as_bool(parameter, &output->binary);
   }
   if (conch_text_is(parameter->key, "classification")) {
     return conch_infer_parameter_as_count(parameter, &output->classes);
@@ -77,11 +77,11 @@ conch_status conch_infer_end_output(conch_span *span, conch_request *request,
   return conch_spans_add(&form->spans, span, &request->arena);
 }
 
-conch_status conch_infer_describe_input(conch_text datatype, const int64_t *shape, size_t rank,
-                                        conch_arena *arena, conch_column *input,
-                                        size_t *out_count) {
-  input->type = conch_dtype_parse(datatype);
-  if (input->type == CONCH_TYPE_INVALID) {
+conch_status conch_infer_describe_tensor(conch_text datatype, const int64_t *shape, size_t rank,
+                                         conch_arena *arena, conch_column *column,
+                                         size_t *out_count) {
+  column->type = conch_dtype_parse(datatype);
+  if (column->type == CONCH_TYPE_INVALID) {
     return conch_invalid("unknown datatype '%.*s'", CONCH_SHOW(datatype));
   }
   int64_t count;
@@ -90,9 +90,9 @@ conch_status conch_infer_describe_input(conch_text datatype, const int64_t *shap
                          conch_shape_show(shape, rank).text);
   }
   *out_count = (size_t)count;
-  input->rank = rank;
-  input->shape = conch_arena_copy(arena, shape, rank * sizeof(*shape));
-  return input->shape ? CONCH_OK : conch_out_of_memory();
+  column->rank = rank;
+  column->shape = conch_arena_copy(arena, shape, rank * sizeof(*shape));
+  return column->shape ? CONCH_OK : conch_out_of_memory();
 }
 
 conch_status conch_infer_too_many_tensors(void) {

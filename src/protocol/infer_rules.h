@@ -14,12 +14,12 @@ conch_status conch_infer_take_output_parameter(const conch_parameter *parameter,
 conch_status conch_infer_end_output(conch_span *span, conch_request *request,
                                     conch_infer_form *form);
 
-conch_status conch_infer_parameter_as_bool(const conch_parameter *parameter, bool *out_value);
 conch_status conch_infer_parameter_as_count(const conch_parameter *parameter, uint64_t *out_value);
 
-// Gives an input its type and a copy of its shape, and counts its elements.
-conch_status conch_infer_describe_input(conch_text datatype, const int64_t *shape, size_t rank,
-                                        conch_arena *arena, conch_column *input, size_t *out_count);
+// Gives a column its type and a copy of its shape, and counts its elements.
+conch_status conch_infer_describe_tensor(conch_text datatype, const int64_t *shape, size_t rank,
+                                         conch_arena *arena, conch_column *column,
+                                         size_t *out_count);
 
 CONCH_FAILURE conch_status conch_infer_too_many_tensors(void);
 CONCH_FAILURE conch_status conch_infer_too_many_dimensions(void);

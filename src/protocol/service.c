@@ -39,12 +39,8 @@ typedef struct exchange {
 } exchange;
 
 static void exchange_clear(exchange *asked) {
-  if (asked->model) conch_model_release(asked->model);
+  conch_model_release(asked->model);
   conch_arena_clear(&asked->arena);
-}
-
-static conch_status unsupported(const char *feature) {
-  return conch_fail(CONCH_UNSUPPORTED, "conch does not support %s", feature);
 }
 
 static conch_status find_model(const conch_service *service, exchange *asked) {
@@ -295,7 +291,7 @@ static conch_status read_index_query(conch_text message, exchange *asked) {
   conch_index_query query;
   CONCH_TRY(conch_proto_decode(&conch_index_query_message, message, &asked->arena, &query));
   asked->only_ready = query.ready;
-  return query.repository_name.size ? unsupported("'repository_name'") : CONCH_OK;
+  return conch_control_check_repository(query.repository_name);
 }
 
 static conch_status read_question(conch_text message, exchange *asked) {

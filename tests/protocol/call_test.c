@@ -70,7 +70,6 @@ TEST(refuses_other_paths) {
       {"/v2/models/a%4", "percent"},
       {"/v2/models/a%zz", "percent"},
       {"/v2/models/a%00", "percent"},
-
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(invalid); i++) {
     assert_fails(route(CONCH_HTTP_GET, invalid[i][0], &call), CONCH_INVALID_ARGUMENT,
@@ -83,6 +82,8 @@ TEST(finds_grpc_methods) {
   conch_method method;
   assert_ok(conch_method_of_grpc(CONCH_TEXT("/grpc.health.v1.Health/Check"), &method));
   assert_int_equal(method, CONCH_HEALTH_CHECK);
+  assert_string_equal(conch_grpc_path(CONCH_MODEL_INFER),
+                      "/inference.GRPCInferenceService/ModelInfer");
   assert_fails(conch_method_of_grpc(CONCH_TEXT(""), &method), CONCH_UNSUPPORTED, "no method");
   assert_fails(conch_method_of_grpc(CONCH_TEXT("/inference.GRPCInferenceService/Model"), &method),
                CONCH_UNSUPPORTED, "no method");

@@ -3,7 +3,9 @@
 
 #include "base/memory.h"
 #include "codec/json_reader.h"
+#include "protocol/client_infer.h"
 #include "protocol/echo.h"
+#include "protocol/generate.h"
 #include "protocol/http.h"
 #include "protocol/samples.h"
 
@@ -194,6 +196,29 @@ TEST(explains_bad_requests) {
   assert_fails(echo_http(CONCH_TEXT("{}"), 3, NULL, &call), CONCH_INVALID_ARGUMENT, "has 2 bytes");
 }
 
+TEST(generate_names_an_input_that_is_given_twice) {
+  conch_request *request = conch_request_create();
+  require(request);
+  conch_model_config *config;
+  assert_ok(conch_config_parse(CONCH_TEXT("input { name: 'x' data_type: TYPE_INT32 dims: 1 }"),
+                               &request->arena, &config));
+  assert_fails(
+      conch_generate_read(CONCH_TEXT("{\"x\":1,\"parameters\":{\"x\":2}}"), config, request),
+      CONCH_INVALID_ARGUMENT, "input 'x' is given twice");
+  conch_request_release(request);
+}
+
+TEST(a_client_names_the_output_that_it_cannot_read) {
+  conch_arena arena = {0};
+  conch_client_reply reply;
+  conch_text json = CONCH_TEXT("{\"outputs\":[{\"name\":\"y\",\"datatype\":\"FP8\"}]}");
+  assert_fails(conch_client_read_http(json, CONCH_HTTP_ABSENT, &arena, &reply),
+               CONCH_INVALID_ARGUMENT, "output 'y': unknown datatype 'FP8'");
+  assert_fails(conch_client_read_grpc(CONCH_TEXT("\52\10\12\1y\22\3FP8"), &arena, &reply),
+               CONCH_INVALID_ARGUMENT, "output 'y': unknown datatype 'FP8'");
+  conch_arena_clear(&arena);
+}
+
 TEST(limits_tensors_and_parameters) {
   static const char *const cases[][3] = {
       {"{'inputs':[", BINARY_INPUT("x", 0) ",", "at most 4096"},
@@ -303,7 +328,8 @@ int main(void) {
       cmocka_unit_test(reads_members_in_any_order_and_mixes_forms),
       cmocka_unit_test(a_reply_is_binary_only_if_bytes_follow),
       cmocka_unit_test(explains_bad_requests),
-
+      cmocka_unit_test(generate_names_an_input_that_is_given_twice),
+      cmocka_unit_test(a_client_names_the_output_that_it_cannot_read),
       cmocka_unit_test(limits_tensors_and_parameters),
       cmocka_unit_test(a_bare_body_is_the_only_input),
       cmocka_unit_test(large_values_are_never_copied),
