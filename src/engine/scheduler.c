@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/float_mode.h"
-#include "engine/envelope.h"
 #include "engine/errands.h"
 #include "engine/loaded_model.h"
 #include "engine/running_work.h"

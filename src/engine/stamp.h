@@ -6,9 +6,9 @@
 
 #include "base/status.h"
 
-// One that was taken from files is never below CONCH_LEAST_STAMP.
+// One that was taken from files has its top bit set, so it is none of the three below.
 typedef uint64_t conch_stamp;
-enum { CONCH_NO_STAMP, CONCH_STAMP_OF_NO_FOLDER, CONCH_STAMP_OF_TWINS, CONCH_LEAST_STAMP };
+enum { CONCH_NO_STAMP, CONCH_STAMP_OF_NO_FOLDER, CONCH_STAMP_OF_TWINS };
 
 // Mixes a file, or a folder with all that is under it, into `stamp`.
 conch_status conch_stamp_add(const char *path, conch_stamp *stamp);

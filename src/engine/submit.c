@@ -1,7 +1,6 @@
 // The ways into a model: submit, submit and wait, and a sub-request.
 #include <pthread.h>
 
-#include "base/clock.h"
 #include "base/thread.h"
 #include "engine/admission.h"
 #include "engine/cache_lookup.h"

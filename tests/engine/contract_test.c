@@ -131,8 +131,7 @@ TEST(a_paused_stream_holds_back_while_others_go_on) {
 TEST(a_paused_stream_ends_on_cancel_and_on_stop) {
   harness *h = harness_serve(state, ROWS_CONFIG STREAMING);
   call *c = start_paused_stream(h);
-  conch_request_cancel(c->request);
-  expect_error(c, CONCH_CANCELLED, "cancelled");
+  expect_cancellation(c);
 
   c = start_paused_stream(h);
   call *queued = call_submit(call_create(1, 1, 0), h, "m");
@@ -171,8 +170,7 @@ TEST(a_sub_request_inherits_cancellation_and_deadline) {
   harness_serve(state, ROWS_CONFIG NESTED_IN("inner"));
   call *c = call_submit(call_create(1, 1, 0), h, "m");
   await_pending(h, "inner", 1);
-  conch_request_cancel(c->request);
-  expect_error(c, CONCH_CANCELLED, "cancelled");
+  expect_cancellation(c);
 
   c = call_create(1, 1, 0);
   c->request->deadline = conch_now() + 20 * CONCH_MILLISECOND;
@@ -263,8 +261,7 @@ TEST(a_long_start_is_interrupted_once_no_one_waits_for_it) {
 
   c = call_submit(call_create(1, 1, 0), h, "m");
   await_pending(h, "m", 0);
-  conch_request_cancel(c->request);
-  expect_error(c, CONCH_CANCELLED, "cancelled");
+  expect_cancellation(c);
 
   c = call_submit(call_create(1, 1, 0), h, "m");
   await_pending(h, "m", 0);
@@ -332,6 +329,10 @@ TEST(steady_state_does_not_touch_the_heap) {
   assert_int_equal(conch_memory_heap_calls(), before);
 }
 
+static call *make_call(int32_t round) {
+  return call_create(2, 2, round);
+}
+
 // Under ASan this also shows that no failure leaks.
 TEST(every_allocation_may_fail_while_answering) {
   harness *h = *state;
@@ -340,29 +341,8 @@ TEST(every_allocation_may_fail_while_answering) {
   harness_add(h, "nested", ROWS_CONFIG NESTED_IN("device"));
   harness_add(h, "stream", ROWS_CONFIG STREAMING);
   harness_serve(state, ROWS_CONFIG);
-  for (size_t k = 0; k < CONCH_COUNT_OF(models); k++) {
-    size_t failures = 0;
-    for (bool reached = true; reached;) {
-      call *c = call_create(2, 2, 5);
-      conch_memory_fail_after((int64_t)failures);
-      conch_status status = call_try_submit(c, h, models[k]);
-      if (!status) call_await(c);
-      reached = conch_memory_stop_failing();
-      failures += reached;
-      if (status) {
-        assert_fails(status, CONCH_RESOURCE_EXHAUSTED, "memory");
-        call_free(c);
-      } else if (call_await(c)->status) {
-        assert_true(reached);
-        expect_error(c, CONCH_RESOURCE_EXHAUSTED, "memory");
-      } else if (k == 3) {
-        expect_stream(c, 3);
-      } else {
-        expect_echo(c);
-      }
-    }
-    assert_true(failures >= 2);
-  }
+  for (size_t k = 0; k < CONCH_COUNT_OF(models); k++)
+    fail_each_allocation(h, models[k], make_call, strcmp(models[k], "stream") ? 0 : 3);
 }
 
 int main(void) {

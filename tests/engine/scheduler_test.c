@@ -22,7 +22,6 @@ TEST(a_wrong_request_is_told_what_was_expected) {
       "too many elements",
       "negative dimension",
       "unexpected inference output 'X'",
-
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(messages); i++) {
     call *c = call_create(i == 2 ? 9 : i == 3 ? 0 : 1, i == 0 ? 3 : 4, 0);
@@ -39,7 +38,6 @@ TEST(a_wrong_request_is_told_what_was_expected) {
     case 9: c->shape[0] = INT64_C(1) << 62; break;
     case 10: c->shape[0] = -1; break;
     case 11: c->request->output_count = 1; break;
-
     default: break;
     }
     expect_error(call_submit(c, h, "m"), CONCH_INVALID_ARGUMENT, messages[i]);
@@ -113,10 +111,7 @@ TEST(queued_requests_end_while_the_instance_is_busy) {
   expect_error(call_submit(call_create(1, 1, 0), h, "m"), CONCH_UNAVAILABLE, "maximum queue size");
   assert_int_equal(harness_statistics(h, "m").pending, 2);
   call *all[] = {queued[1], queued[0], busy};
-  for (int i = 0; i < 3; i++) {
-    conch_request_cancel(all[i]->request);
-    expect_error(all[i], CONCH_CANCELLED, "cancelled");
-  }
+  for (int i = 0; i < 3; i++) expect_cancellation(all[i]);
   conch_statistics s = harness_statistics(h, "m");
   assert_int_equal(s.failures[CONCH_FAILED_REJECTED], 2);
   assert_int_equal(s.failures[CONCH_FAILED_CANCELED], 4);
@@ -143,10 +138,7 @@ TEST(each_instance_takes_its_own_work) {
   call *all[] = {occupy(h), occupy(h), occupy(h), call_submit(call_create(1, 1, 0), h, "m")};
   usleep(2000);
   assert_int_equal(harness_statistics(h, "m").pending, 1);
-  for (int i = 4; i-- > 0;) {
-    conch_request_cancel(all[i]->request);
-    expect_error(all[i], CONCH_CANCELLED, "cancelled");
-  }
+  for (int i = 4; i-- > 0;) expect_cancellation(all[i]);
 }
 
 typedef struct stresser {

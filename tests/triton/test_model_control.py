@@ -4,7 +4,6 @@ import asyncio
 import json
 import shutil
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,9 +13,10 @@ import tritonclient.grpc.aio as grpc_aio
 import tritonclient.http as http
 import tritonclient.http.aio as http_aio
 from google.protobuf import json_format
+from server.wire import eventually
 from support.clients import tensors
 from support.onnx_graphs import ask, external_tensor, model, parse
-from support.server import PATIENCE, Server, write_repository
+from support.server import Server, write_repository
 from tritonclient.utils import InferenceServerException
 
 X = np.float32([[1, 2]])
@@ -39,13 +39,6 @@ def index_of(client, name):
     else:
         rows = client.get_model_repository_index(as_json=True).get("models", [])
     return [{k: v for k, v in row.items() if k != "name"} for row in rows if row["name"] == name]
-
-
-def eventually(condition):
-    give_up = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.01)
 
 
 ENSEMBLE = """platform: "ensemble"

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tritonclient.grpc
 import tritonclient.http
+from server.wire import eventually
 from support.clients import grpc_stream, infer, next_result, tensors
 from support.paths import CONCH, CONCH_WITH_PROBE
 from support.server import FREE_PORTS, PATIENCE, Server, probe_config
@@ -213,10 +214,7 @@ def test_a_count_ends_the_tracing_and_a_frequency_numbers_the_files(file):
     ):
         operator.infer("echo", *range(8))
         assert operator.trace()["trace_count"] == "0"
-        deadline = time.monotonic() + PATIENCE
-        while not file.with_suffix(".json.2").exists():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
+        eventually(file.with_suffix(".json.2").exists)
     files = sorted(file.parent.iterdir())
     assert [path.name for path in files] == [f"trace.json.{i}" for i in range(3)]
     assert [ids_in(path) for path in files] == [["0", "1"], ["2", "3"], ["4"]]

@@ -1,13 +1,11 @@
 """Priorities, timeouts, deadlines and cancellation, as a client asks for them."""
 
 import queue
-import re
-import time
-from urllib.request import urlopen
 
 import numpy as np
 import pytest
 import tritonclient.grpc as grpc
+from server.wire import wait_until_queued
 from support.clients import collect, infer, next_result, tensors
 from support.server import PATIENCE, probe_config
 from tritonclient.utils import InferenceServerException
@@ -31,17 +29,6 @@ ROW = {"IN": np.zeros((1, 1), np.int32)}
 BUSY = {"delay_us": 1_500_000}
 
 
-def wait_for_queue(server, model, length):
-    pattern = rf'nv_inference_pending_request_count{{model="{model}".*}} (\d+)'
-    give_up = time.monotonic() + PATIENCE
-    while True:
-        with urlopen(f"http://{server.metrics}/metrics") as reply:
-            if int(re.search(pattern, reply.read().decode())[1]) == length:
-                return
-        assert time.monotonic() < give_up, f"the queue of {model} never held {length}"
-        time.sleep(0.005)
-
-
 def start(client, model, outcomes, **options):
     return client.async_infer(model, tensors(grpc, ROW), collect(outcomes), **options)
 
@@ -60,11 +47,11 @@ def executions(client, model):
 
 def test_higher_priorities_go_first(server, grpc_client):
     outcomes = occupy(grpc_client, "priorities")
-    wait_for_queue(server, "priorities", 0)
+    wait_until_queued(server, "priorities", 0)
     for queued, priority in enumerate([3, 0, 2, 99, 1], 1):
         options = {"request_id": str(priority), "parameters": {"delay_us": 20_000}}
         start(grpc_client, "priorities", outcomes, priority=priority, **options)
-        wait_for_queue(server, "priorities", queued)
+        wait_until_queued(server, "priorities", queued)
     order = [next_result(outcomes).get_response().id for _ in range(6)]
     assert order == ["busy", "1", "0", "2", "99", "3"]
 
@@ -86,9 +73,9 @@ def test_timeouts_and_deadlines_end_queued_requests(server, grpc_client):
 
 def test_a_cancelled_request_never_runs(server, grpc_client):
     busy, outcomes = occupy(grpc_client, "cancels"), queue.Queue()
-    wait_for_queue(server, "cancels", 0)
+    wait_until_queued(server, "cancels", 0)
     call = start(grpc_client, "cancels", outcomes)
-    wait_for_queue(server, "cancels", 1)
+    wait_until_queued(server, "cancels", 1)
     call.cancel()
     with pytest.raises(InferenceServerException, match="CANCELLED"):
         next_result(outcomes)
@@ -99,9 +86,9 @@ def test_a_cancelled_request_never_runs(server, grpc_client):
 
 def test_a_full_queue_refuses_at_once(server, grpc_client):
     outcomes = occupy(grpc_client, "short")
-    wait_for_queue(server, "short", 0)
+    wait_until_queued(server, "short", 0)
     start(grpc_client, "short", outcomes, request_id="queued")
-    wait_for_queue(server, "short", 1)
+    wait_until_queued(server, "short", 1)
     for way, status in [("http", "503"), ("grpc", "StatusCode.UNAVAILABLE")]:
         with pytest.raises(InferenceServerException, match="Exceeds maximum queue size") as raised:
             infer(server, way, "short", ROW)

@@ -5,7 +5,6 @@ import json
 import mmap
 import os
 import resource
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -15,7 +14,16 @@ import numpy as np
 import pytest
 import tritonclient.grpc as grpc
 import tritonclient.http as http
-from server.wire import MIB, Http, ask, json_request, metric, post, wait_until_nothing_in_flight
+from server.wire import (
+    MIB,
+    Http,
+    ask,
+    eventually,
+    json_request,
+    metric,
+    post,
+    wait_until_nothing_in_flight,
+)
 from support import onnx_cases
 from support.paths import CONCH_WITH_PROBE
 from support.server import Server, probe_config
@@ -102,13 +110,6 @@ def registered(peer, size=1 << 16, offset=0):
 
 def is_mapped(server, region):
     return region.name in Path(f"/proc/{server.process.pid}/maps").read_text()
-
-
-def wait_until(condition):
-    end = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.005)
 
 
 def test_regions_are_listed_and_unregistered(peer):
@@ -217,7 +218,7 @@ def infer_meanwhile(pool, peer, region):
     region.put(0, np.int32([1, 2, 3, 4]))
     region.put(8192, np.int32([0]))
     pending = pool.submit(call)
-    wait_until(lambda: region.bytes[8192] != 0)  # the probe spoils its output as it starts
+    eventually(lambda: region.bytes[8192] != 0)  # the probe spoils its output as it starts
     return pending
 
 
@@ -228,7 +229,7 @@ def test_a_region_outlasts_its_name_while_in_use(peer):
         peer.client.unregister_system_shared_memory(region.name)
         pending.result()
         assert region.get(8192, 4).tolist() == [1, 2, 3, 4]
-        wait_until(lambda: not is_mapped(peer.server, region))
+        eventually(lambda: not is_mapped(peer.server, region))
         with pytest.raises(InferenceServerException, match="Unable to find"):
             peer.infer("echo", region, [4], (16, 0), (16, 64))
 
