@@ -26,7 +26,7 @@ typedef struct parser {
   char header_mark;
   char point;  // the decimal mark, once a cell has shown it
   column *columns;
-  size_t column_count;
+  size_t column_count, named_count;
 } parser;
 
 static size_t width_of(const conch_table_field *field) {
@@ -200,6 +200,7 @@ static conch_status read_header(parser *in) {
         conch_arena_extend(&in->table->arena, in->columns, in->column_count, sizeof(named));
     if (!in->columns) return conch_out_of_memory();
     in->columns[in->column_count] = named;
+    in->named_count += named.field != UNNAMED;
   }
   return CONCH_OK;
 }
@@ -309,6 +310,9 @@ static conch_status read_row(parser *in) {
                            in->line, i + 1, CONCH_SHOW(text));
     }
   }
+  // In the rows' numbers, which are not read, a stray quote would swallow the rows after it.
+  if (in->scanner.problem)
+    return conch_invalid("line %" PRIu32 ": %s", in->line, in->scanner.problem);
   in->table->lines[in->table->rows++] = in->line;
   return CONCH_OK;
 }
@@ -316,9 +320,9 @@ static conch_status read_row(parser *in) {
 static conch_status parse(conch_text text, conch_table *table) {
   parser in = {table, {text.data, text.data + text.size}, 1};
   CONCH_TRY(read_header(&in));
-  // A row takes two bytes a column, which bounds the memory for a wide file of blank lines.
+  // A row has a byte for each named column, which bounds the memory for a wide file of blank lines.
   size_t most_rows =
-      CONCH_MIN((size_t)conch_csv_count_line_ends(text), text.size / in.column_count);
+      CONCH_MIN((size_t)conch_csv_count_line_ends(text), text.size / CONCH_MAX(in.named_count, 1));
   table->values = CONCH_ARENA_NEW(&table->arena, void *, table->field_count);
   table->lines = CONCH_ARENA_NEW(&table->arena, uint32_t, most_rows + 1);
   if (!table->values || !table->lines) return conch_out_of_memory();

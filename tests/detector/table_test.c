@@ -1,5 +1,6 @@
 #include "detector/table.h"
 
+#include "base/bytes.h"
 #include "support/scratch.h"
 #include "support/test.h"
 
@@ -83,11 +84,29 @@ TEST(a_mistake_is_named_with_its_file_line_and_column) {
       {"id gain level\n1 1 128\n", "column 'level': '128' is out of range"},
       {"id gain level\n1 1 -129\n", "is out of range"},
       {"id,gain\n1,\"1,500\"\n", "'1,500' is not a number"},
+      {",id,gain\n\"0,101,1\n\"1,102,2\n", "line 2: text follows a closing quote"},
       {"id;gain\n1;0,5\n2;1.500\n", "line 3, column 'gain': '1.500' has another decimal mark"},
   };
   for (size_t i = 0; i < CONCH_COUNT_OF(cases); i++)
     assert_fails(read_text(state, cases[i][0]), CONCH_INVALID_ARGUMENT, cases[i][1]);
   assert_fails(read_text(state, "# format_version: 2\nid gain\n"), CONCH_UNSUPPORTED, "line 1");
+}
+
+TEST(rows_may_be_shorter_than_a_header_with_empty_cells) {
+  enum { EMPTY_CELLS = 200, ROWS = 50000 };
+  conch_bytes text = {0};
+  conch_bytes_append_string(&text, "id,gain");
+  for (int i = 0; i < EMPTY_CELLS; i++) conch_bytes_append_char(&text, ',');
+  for (int row = 0; row < ROWS; row++) conch_bytes_printf(&text, "\n%d,2", row);
+  conch_bytes_append_char(&text, '\0');
+  assert_ok(conch_bytes_status(&text));
+  assert_ok(read_text(state, text.data));
+  conch_bytes_clear(&text);
+  assert_int_equal(table.rows, ROWS);
+  const uint32_t *ids = conch_table_values(&table, ID);
+  const float *gains = conch_table_values(&table, GAIN);
+  for (uint32_t row = 0; row < ROWS; row++)
+    assert_true(ids[row] == row && gains[row] == 2 && table.lines[row] == row + 2);
 }
 
 TEST(rows_go_to_their_channels) {
@@ -139,6 +158,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(tables_read_alike_however_they_were_saved),
       cmocka_unit_test(a_mistake_is_named_with_its_file_line_and_column),
+      cmocka_unit_test(rows_may_be_shorter_than_a_header_with_empty_cells),
       cmocka_unit_test(rows_go_to_their_channels),
       cmocka_unit_test(damaged_tables_are_read_or_refused),
   };
