@@ -249,8 +249,9 @@ static bool parse_whole(conch_text text, char point, int64_t *out_value) {
   return real == (double)*out_value && fabs(real) < limit;
 }
 
-// These return the problem, or NULL.
-static const char *parse_integer(conch_text text, char point, conch_dtype type, void *out_value) {
+// These return the problem, or NULL. `out_number` is the value as a double.
+static const char *parse_integer(conch_text text, char point, conch_dtype type, void *out_value,
+                                 double *out_number) {
   bool is_signed = type >= CONCH_TYPE_INT8;
   size_t size = conch_dtype_size(type);
   uint64_t bits, most = UINT64_MAX >> (64 - 8 * size + is_signed);
@@ -261,17 +262,45 @@ static const char *parse_integer(conch_text text, char point, conch_dtype type, 
   }
   if (value < 0 ? !is_signed || ~bits > most : bits > most) return "is out of range";
   memcpy(out_value, &bits, size);
+  *out_number = value < 0 ? (double)value : (double)bits;
   return NULL;
 }
 
-static const char *parse_real(conch_text text, char point, const conch_table_field *field,
-                              void *out_value) {
-  bool single = field->type == CONCH_TYPE_FP32;
+static const char *parse_real(conch_text text, char point, conch_dtype type, void *out_value,
+                              double *out_number) {
+  bool single = type == CONCH_TYPE_FP32;
   size_t length =
       single ? conch_scan_float(text, point, out_value) : conch_scan_double(text, point, out_value);
   if (length != text.size) return "is not a number";
-  bool finite = single ? isfinite(*(float *)out_value) : isfinite(*(double *)out_value);
-  return finite ? NULL : "is not a finite number";
+  *out_number = single ? *(float *)out_value : *(double *)out_value;
+  return isfinite(*out_number) ? NULL : "is not a finite number";
+}
+
+// A limit is rounded as the values are, so that a cell may equal it.
+static double limit_as(conch_dtype type, double limit) {
+  return type == CONCH_TYPE_FP32 && fabs(limit) <= FLT_MAX ? (float)limit : limit;
+}
+
+// Without the ".0" of a whole number.
+static conch_number_text show_limit(double limit) {
+  conch_number_text shown = conch_double_show(limit);
+  conch_text text = conch_text_of(shown.text);
+  if (conch_text_ends_with(text, ".0")) shown.text[text.size - 2] = '\0';
+  return shown;
+}
+
+static conch_status check_limits(const parser *in, const column *at, conch_text cell,
+                                 double number) {
+  const conch_table_field *field = &in->table->fields[at->field];
+  if (field->least == 0 && field->most == 0) return CONCH_OK;
+  if (number >= limit_as(field->type, field->least) && number <= limit_as(field->type, field->most))
+    return CONCH_OK;
+  if (field->most == DBL_MAX)
+    return refuse_cell(in, at, cell, field->least > 0 ? "is not positive" : "is negative");
+  char problem[3 * CONCH_NUMBER_ROOM];
+  snprintf(problem, sizeof(problem), "is not from %s to %s", show_limit(field->least).text,
+           show_limit(field->most).text);
+  return refuse_cell(in, at, cell, problem);
 }
 
 static conch_status read_cell(parser *in, const column *at, conch_text cell) {
@@ -288,14 +317,15 @@ static conch_status read_cell(parser *in, const column *at, conch_text cell) {
   // thousands.
   char point =
       is_real && in->scanner.separator != ',' && memchr(cell.data, ',', cell.size) ? ',' : '.';
-  const char *problem = is_real ? parse_real(cell, point, field, place)
-                                : parse_integer(cell, point, field->type, place);
+  double number = 0;
+  const char *problem = is_real ? parse_real(cell, point, field->type, place, &number)
+                                : parse_integer(cell, point, field->type, place, &number);
   if (!problem && is_real && memchr(cell.data, point, cell.size)) {
     if (in->point && in->point != point)
       problem = "has another decimal mark than the cells before it";
     in->point = point;
   }
-  return problem ? refuse_cell(in, at, cell, problem) : CONCH_OK;
+  return problem ? refuse_cell(in, at, cell, problem) : check_limits(in, at, cell, number);
 }
 
 static conch_status read_row(parser *in) {

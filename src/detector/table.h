@@ -5,6 +5,7 @@
 // Errors read "PATH: line L, column 'NAME': ...".
 #pragma once
 
+#include <float.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -17,7 +18,13 @@ typedef struct conch_table_field {
   conch_dtype type;  // an integer type, FP32 or FP64; a value that it cannot hold is an error
   uint32_t width;    // 0: one column; else that many, called NAME0, NAME1, ..., all or none
   bool optional;
+  double least, most;  // of each value; no limit if both are 0
 } conch_table_field;
+
+// For a field's initialiser.
+#define CONCH_TABLE_FROM_TO(low, high) .least = (low), .most = (high)
+#define CONCH_TABLE_NOT_NEGATIVE CONCH_TABLE_FROM_TO(0, DBL_MAX)
+#define CONCH_TABLE_POSITIVE CONCH_TABLE_FROM_TO(FLT_MIN, DBL_MAX)
 
 // Zeroed, it is a table without rows.
 typedef struct conch_table {

@@ -92,6 +92,34 @@ TEST(a_mistake_is_named_with_its_file_line_and_column) {
   assert_fails(read_text(state, "# format_version: 2\nid gain\n"), CONCH_UNSUPPORTED, "line 1");
 }
 
+TEST(a_value_past_its_limits_is_named_by_its_own_column) {
+  static const conch_table_field limited[] = {
+      {"error", CONCH_TYPE_FP32, 2, true, CONCH_TABLE_FROM_TO(1e-7, 0.1)},
+      {"level", CONCH_TYPE_INT32, .optional = true, CONCH_TABLE_FROM_TO(-2, 1000)},
+      {"slope", CONCH_TYPE_FP32, .optional = true, CONCH_TABLE_POSITIVE},
+      {"width", CONCH_TYPE_FP64, .optional = true, CONCH_TABLE_NOT_NEGATIVE},
+  };
+  static const char *const cases[][2] = {
+      {"error0 error1 level slope width\n1e-7 0.1 -2 1e-30 0\n0.1 0.1 1000 3e38 1e300\n", NULL},
+      {"error0 error1\n0.1 0.1000001\n",
+       "t.tsv: line 2, column 'error1': '0.1000001' is not from 1e-07 to 0.1"},
+      {"level\n0\n-3\n", "line 3, column 'level': '-3' is not from -2 to 1000"},
+      {"level\n1001\n", "'1001' is not from -2 to 1000"},
+      {"slope\n0\n", "column 'slope': '0' is not positive"},
+      {"width\n-1e-300\n", "column 'width': '-1e-300' is negative"},
+  };
+  for (size_t i = 0; i < CONCH_COUNT_OF(cases); i++) {
+    conch_table_clear(&table);
+    conch_status status = conch_table_read(scratch_write(*state, "t.tsv", cases[i][0]), limited,
+                                           CONCH_COUNT_OF(limited), &table);
+    if (cases[i][1]) {
+      assert_fails(status, CONCH_INVALID_ARGUMENT, cases[i][1]);
+    } else {
+      assert_ok(status);
+    }
+  }
+}
+
 TEST(rows_may_be_shorter_than_a_header_with_empty_cells) {
   enum { EMPTY_CELLS = 200, ROWS = 50000 };
   conch_bytes text = {0};
@@ -158,6 +186,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(tables_read_alike_however_they_were_saved),
       cmocka_unit_test(a_mistake_is_named_with_its_file_line_and_column),
+      cmocka_unit_test(a_value_past_its_limits_is_named_by_its_own_column),
       cmocka_unit_test(rows_may_be_shorter_than_a_header_with_empty_cells),
       cmocka_unit_test(rows_go_to_their_channels),
       cmocka_unit_test(damaged_tables_are_read_or_refused),

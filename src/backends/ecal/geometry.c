@@ -54,15 +54,9 @@ static conch_status read_row(ecal_geometry *self, const conch_table *table, size
   const float *etas = conch_table_values(table, ECAL_GEOMETRY_ETA);
   const uint32_t *towers = conch_table_values(table, ECAL_GEOMETRY_TOWER);
   const uint32_t *regions = conch_table_values(table, ECAL_GEOMETRY_LASER_REGION);
-  if (etas && abs_f32(etas[row]) > 10)
-    return conch_table_fail(table, row, ECAL_GEOMETRY_ETA, "it must be from -10 to 10");
   if (towers && !may_hold(conch_ecal_tower(towers[row]), self->tower_of[crystal])) {
     return conch_table_fail(table, row, ECAL_GEOMETRY_TOWER,
                             "%" PRIu32 " is not a tower that can hold this crystal", towers[row]);
-  }
-  if (regions && regions[row] - 1 >= CONCH_ECAL_LASER_REGIONS) {
-    return conch_table_fail(table, row, ECAL_GEOMETRY_LASER_REGION, "it must be from 1 to %d",
-                            CONCH_ECAL_LASER_REGIONS);
   }
   if (etas) self->cosh_eta[crystal] = cosh_f32(etas[row]);
   if (towers) self->tower_of[crystal] = (uint16_t)conch_ecal_tower(towers[row]);

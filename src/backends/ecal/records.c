@@ -4,7 +4,7 @@
 #include "detector/ecal_readout.h"
 
 // Far beyond any real value, and small enough that a product of a few is finite.
-#define LARGEST_VALUE 1e6f
+#define LARGEST_VALUE 1e6
 
 enum { KEY, FIRST_VALUE };
 
@@ -14,30 +14,9 @@ typedef struct draft {
   const uint32_t *channels;
 } draft;
 
-static conch_status check_range(const conch_table *table, size_t field, float least) {
-  const float *values = conch_table_values(table, field);
-  size_t width = CONCH_MAX(table->fields[field].width, 1);
-  for (size_t i = 0; values && i < table->rows * width; i++) {
-    if (values[i] < least || values[i] > LARGEST_VALUE) {
-      return conch_table_fail(table, i / width, field, "%g is not from %g to %g", values[i], least,
-                              LARGEST_VALUE);
-    }
-  }
-  return CONCH_OK;
-}
-
-static conch_status check_floats(const conch_table *table) {
-  for (size_t field = FIRST_VALUE; field < table->field_count; field++) {
-    if (table->fields[field].type == CONCH_TYPE_FP32)
-      CONCH_TRY(check_range(table, field, -LARGEST_VALUE));
-  }
-  return CONCH_OK;
-}
-
 static conch_status begin(conch_table *table, int32_t (*index_of)(uint32_t), size_t channels,
                           size_t size, conch_buffer **out_version, draft *out_draft) {
   CONCH_TRY(conch_table_find_channels(table, KEY, index_of, channels, &out_draft->channels));
-  CONCH_TRY(check_floats(table));
   out_draft->values = conch_record_version_create(size, out_version);
   return out_draft->values ? CONCH_OK : conch_out_of_memory();
 }
@@ -65,7 +44,6 @@ static conch_status build_pedestals(void *model, conch_table *table, conch_buffe
   ecal_pedestals *pedestals = made.values;
   for (size_t gain = 0; gain < CONCH_ECAL_GAINS; gain++) {
     size_t mean = FIRST_VALUE + gain, rms = mean + CONCH_ECAL_GAINS;
-    CONCH_TRY(check_range(table, rms, 0));
     fill_crystals(table, mean, &made, IDEAL(pedestal), pedestals->mean[gain]);
     fill_crystals(table, rms, &made, IDEAL(rms[gain]), pedestals->rms[gain]);
   }
@@ -80,7 +58,6 @@ static conch_status build_gains(void *model, conch_table *table, conch_buffer **
   for (size_t i = 0; i < CONCH_ECAL_CRYSTALS; i++) gains->factor[0][i] = 1;
   for (size_t gain = 1; gain < CONCH_ECAL_GAINS; gain++) {
     float ideal = conch_ecal_ideal->gain[gain] / conch_ecal_ideal->gain[gain - 1];
-    CONCH_TRY(check_range(table, gain, 0));
     fill_crystals(table, gain, &made, ideal, ideal, gains->factor[gain]);
     for (size_t i = 0; i < CONCH_ECAL_CRYSTALS; i++)
       gains->factor[gain][i] *= gains->factor[gain - 1][i];
@@ -130,7 +107,7 @@ static conch_status build_noise(void *model, conch_table *table, conch_buffer **
   (void)model;
   draft made;
   CONCH_TRY(begin(table, NULL, CONCH_ECAL_PARTS, sizeof(ecal_noise), out_version, &made));
-  ecal_noise *noise = (*out_version)->host;
+  ecal_noise *noise = made.values;
   for (int part = 0; part < CONCH_ECAL_PARTS; part++) {
     memcpy(noise->correlation[part], conch_ecal_ideal[part].noise_correlation,
            sizeof(noise->correlation[part]));
@@ -152,7 +129,6 @@ static conch_status build_mask(void *model, conch_table *table, conch_buffer **o
   const uint8_t *used = conch_table_values(table, FIRST_VALUE);
   for (size_t i = 0; i < table->rows * CONCH_ECAL_SAMPLES; i++) {
     size_t row = i / CONCH_ECAL_SAMPLES;
-    if (used[i] > 1) return conch_table_fail(table, row, FIRST_VALUE, "%d is not 0 or 1", used[i]);
     if (!used[i]) mask->used[made.channels[row]] &= ~(1U << i % CONCH_ECAL_SAMPLES);
   }
   return CONCH_OK;
@@ -160,7 +136,6 @@ static conch_status build_mask(void *model, conch_table *table, conch_buffer **o
 
 static conch_status build_bias(void *model, conch_table *table, conch_buffer **out_version) {
   (void)model;
-  CONCH_TRY(check_floats(table));
   ecal_time_bias *bias = conch_record_version_create(sizeof(*bias), out_version);
   if (!bias) return conch_out_of_memory();
   const uint32_t *parts = conch_table_values(table, KEY);
@@ -168,7 +143,6 @@ static conch_status build_bias(void *model, conch_table *table, conch_buffer **o
   const float *shifts = conch_table_values(table, FIRST_VALUE + 1);
   for (size_t row = 0; row < table->rows; row++) {
     uint32_t part = parts[row];
-    if (part >= CONCH_ECAL_PARTS) return conch_table_fail(table, row, KEY, "it must be 0 or 1");
     uint32_t point = bias->count[part]++;
     if (point == ECAL_MOST_BIAS_POINTS)
       return conch_table_fail(table, row, KEY, "a part has at most %d points",
@@ -289,23 +263,27 @@ static conch_status build_tp_tables(void *model, conch_table *table, conch_buffe
 #define FIELDS(...) (const conch_table_field[]){__VA_ARGS__}, \
                     CONCH_COUNT_OF(((const conch_table_field[]){__VA_ARGS__}))
 #define NUMBER(name) {name, CONCH_TYPE_UINT32}
-#define REAL(name) {name, CONCH_TYPE_FP32}
-#define REALS(name, count) {name, CONCH_TYPE_FP32, count}
+#define REAL(name) REALS(name, 0)
+#define REALS(name, count) \
+    {name, CONCH_TYPE_FP32, count, CONCH_TABLE_FROM_TO(-LARGEST_VALUE, LARGEST_VALUE)}
+#define MAGNITUDE(name) {name, CONCH_TYPE_FP32, CONCH_TABLE_FROM_TO(0, LARGEST_VALUE)}
 #define TIMES FIELDS(NUMBER("region"), {"t1", CONCH_TYPE_UINT64}, {"t2", CONCH_TYPE_UINT64}, \
                      {"t3", CONCH_TYPE_UINT64})
 
 const conch_record conch_ecal_records[ECAL_RECORDS] = {
     [ECAL_GEOMETRY] = {"geometry",
-        FIELDS(NUMBER("id"), {"eta", CONCH_TYPE_FP32, .optional = true},
+        FIELDS(NUMBER("id"),
+               {"eta", CONCH_TYPE_FP32, .optional = true, CONCH_TABLE_FROM_TO(-10, 10)},
                {"tower", CONCH_TYPE_UINT32, .optional = true},
-               {"laser_region", CONCH_TYPE_UINT32, .optional = true}),
+               {"laser_region", CONCH_TYPE_UINT32, .optional = true,
+                CONCH_TABLE_FROM_TO(1, CONCH_ECAL_LASER_REGIONS)}),
         conch_ecal_build_geometry},
     [ECAL_PEDESTALS] = {"pedestals",
-        FIELDS(NUMBER("id"), REAL("mean_x12"), REAL("mean_x6"), REAL("mean_x1"), REAL("rms_x12"),
-               REAL("rms_x6"), REAL("rms_x1")),
+        FIELDS(NUMBER("id"), REAL("mean_x12"), REAL("mean_x6"), REAL("mean_x1"),
+               MAGNITUDE("rms_x12"), MAGNITUDE("rms_x6"), MAGNITUDE("rms_x1")),
         build_pedestals},
     [ECAL_GAIN_RATIOS] = {"gain_ratios",
-        FIELDS(NUMBER("id"), REAL("x12_over_x6"), REAL("x6_over_x1")), build_gains},
+        FIELDS(NUMBER("id"), MAGNITUDE("x12_over_x6"), MAGNITUDE("x6_over_x1")), build_gains},
     [ECAL_PULSE_SHAPES] = {"pulse_shapes",
         FIELDS(NUMBER("id"), REALS("sample", CONCH_ECAL_TEMPLATE_SAMPLES)), build_shapes},
     [ECAL_PULSE_COVARIANCES] = {"pulse_covariances",
@@ -315,9 +293,13 @@ const conch_record conch_ecal_records[ECAL_RECORDS] = {
                REALS("x1_", CONCH_ECAL_SAMPLES)),
         build_noise},
     [ECAL_SAMPLE_MASK] = {"sample_mask",
-        FIELDS(NUMBER("part"), {"used", CONCH_TYPE_UINT8, CONCH_ECAL_SAMPLES}), build_mask},
+        FIELDS(NUMBER("part"),
+               {"used", CONCH_TYPE_UINT8, CONCH_ECAL_SAMPLES, CONCH_TABLE_FROM_TO(0, 1)}),
+        build_mask},
     [ECAL_TIME_BIAS] = {"time_bias",
-        FIELDS(NUMBER("part"), REAL("amplitude"), REAL("shift")), build_bias},
+        FIELDS({"part", CONCH_TYPE_UINT32, CONCH_TABLE_FROM_TO(0, CONCH_ECAL_PARTS - 1)},
+               REAL("amplitude"), REAL("shift")),
+        build_bias},
     [ECAL_TIME_CALIBRATION] = {"time_calibration", FIELDS(NUMBER("id"), REAL("time")), build_zeros},
     [ECAL_TIME_OFFSET] = {"time_offset", FIELDS(NUMBER("part"), REAL("time")), build_offsets},
     [ECAL_INTERCALIBRATION] = {"intercalibration", FIELDS(NUMBER("id"), REAL("factor")), build_ones},

@@ -1,7 +1,5 @@
 #include "backends/hcal/records.h"
 
-#include <float.h>
-
 #include "backends/hcal/layout.h"
 #include "detector/hcal_id.h"
 #include "detector/hcal_ideal.h"
@@ -11,10 +9,8 @@ enum { CAPACITORS = CONCH_QIE_CAPACITORS, CALIBRATIONS = CAPACITORS * CONCH_QIE_
 
 #define ID_FIELD \
   { "id", CONCH_TYPE_UINT32 }
-#define FLOATS(name, width) \
-  { name, CONCH_TYPE_FP32, width, .optional = true }
-#define WHOLE(name) \
-  { name, CONCH_TYPE_INT32, .optional = true }
+#define FLOATS(name, ...) \
+  { name, CONCH_TYPE_FP32, __VA_ARGS__, .optional = true }
 
 static const conch_qie_chip chips[HCAL_CHIPS] = {
     [HCAL_QIE11] = CONCH_QIE11, [HCAL_QIE8] = CONCH_QIE8};
@@ -23,15 +19,10 @@ static conch_status find_channels(conch_table *table, const uint32_t **out_chann
   return conch_table_find_channels(table, ID, conch_hcal_index, CONCH_HCAL_CHANNELS, out_channels);
 }
 
-// Where a field's floats go in the rows, and what they may be.
+// Where a field's floats go in the rows.
 typedef struct placement {
   size_t start, step;
-  float least, most;
-  const char *rule;  // NULL if anything goes
 } placement;
-
-#define POSITIVE FLT_MIN, FLT_MAX, "positive"
-#define NOT_NEGATIVE 0, FLT_MAX, "0 or more"
 
 // The rows of a record of floats: the ideal ones, then the table's fields in order.
 typedef struct float_rows {
@@ -41,16 +32,6 @@ typedef struct float_rows {
   placement placements[HCAL_PEDESTAL_VALUES];
 } float_rows;
 
-static conch_status check_limits(const conch_table *table, size_t field, const placement *limits) {
-  const float *values = conch_table_values(table, field);
-  size_t width = CONCH_MAX(table->fields[field].width, 1);
-  for (size_t i = 0; values && limits->rule && i < table->rows * width; i++) {
-    if (values[i] < limits->least || values[i] > limits->most)
-      return conch_table_fail(table, i / width, field, "the value must be %s", limits->rule);
-  }
-  return CONCH_OK;
-}
-
 static conch_status build_floats(conch_table *table, const float_rows *rows,
                                  conch_buffer **out_version) {
   size_t size = (HCAL_ROWS * rows->width + HCAL_SLACK) * sizeof(float);
@@ -58,8 +39,6 @@ static conch_status build_floats(conch_table *table, const float_rows *rows,
   if (!version) return conch_out_of_memory();
   const uint32_t *channels;
   CONCH_TRY(find_channels(table, &channels));
-  for (size_t i = 0; i < rows->placement_count; i++)
-    CONCH_TRY(check_limits(table, FIRST_VALUE + i, &rows->placements[i]));
   for (size_t chip = 0; chip < HCAL_CHIPS; chip++) {
     float *first = version + chip * CONCH_HCAL_CHANNELS * rows->width;
     conch_hcal_ideal ideal = conch_hcal_ideal_of(chips[chip]);
@@ -99,7 +78,7 @@ static conch_status build_chips(void *context, conch_table *table, conch_buffer 
 }
 
 static const conch_table_field qie_fields[] = {ID_FIELD, FLOATS("offset", CALIBRATIONS),
-                                               FLOATS("slope", CALIBRATIONS)};
+                                               FLOATS("slope", CALIBRATIONS, CONCH_TABLE_POSITIVE)};
 
 static void ideal_qie(const conch_hcal_ideal *ideal, float *out_row) {
   for (size_t i = 0; i < CALIBRATIONS; i++, out_row += HCAL_QIE_VALUES) {
@@ -111,16 +90,14 @@ static void ideal_qie(const conch_hcal_ideal *ideal, float *out_row) {
 static conch_status build_qie(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
   static const float_rows rows = {
-      HCAL_QIE_ROW,
-      ideal_qie,
-      2,
-      {{HCAL_OFFSET, HCAL_QIE_VALUES}, {HCAL_SLOPE, HCAL_QIE_VALUES, POSITIVE}}};
+      HCAL_QIE_ROW, ideal_qie, 2, {{HCAL_OFFSET, HCAL_QIE_VALUES}, {HCAL_SLOPE, HCAL_QIE_VALUES}}};
   return build_floats(table, &rows, out_version);
 }
 
 static const conch_table_field pedestal_fields[] = {
-    ID_FIELD, FLOATS("pedestal", CAPACITORS), FLOATS("width", CAPACITORS),
-    FLOATS("effective_pedestal", CAPACITORS), FLOATS("effective_width", CAPACITORS)};
+    ID_FIELD, FLOATS("pedestal", CAPACITORS), FLOATS("width", CAPACITORS, CONCH_TABLE_NOT_NEGATIVE),
+    FLOATS("effective_pedestal", CAPACITORS),
+    FLOATS("effective_width", CAPACITORS, CONCH_TABLE_NOT_NEGATIVE)};
 
 static void ideal_pedestals(const conch_hcal_ideal *ideal, float *out_row) {
   for (size_t i = 0; i < CAPACITORS; i++, out_row += HCAL_PEDESTAL_VALUES) {
@@ -137,13 +114,14 @@ static conch_status build_pedestals(void *context, conch_table *table, conch_buf
                                   ideal_pedestals,
                                   HCAL_PEDESTAL_VALUES,
                                   {{HCAL_PEDESTAL, HCAL_PEDESTAL_VALUES},
-                                   {HCAL_WIDTH, HCAL_PEDESTAL_VALUES, NOT_NEGATIVE},
+                                   {HCAL_WIDTH, HCAL_PEDESTAL_VALUES},
                                    {HCAL_EFFECTIVE_PEDESTAL, HCAL_PEDESTAL_VALUES},
-                                   {HCAL_EFFECTIVE_WIDTH, HCAL_PEDESTAL_VALUES, NOT_NEGATIVE}}};
+                                   {HCAL_EFFECTIVE_WIDTH, HCAL_PEDESTAL_VALUES}}};
   return build_floats(table, &rows, out_version);
 }
 
-static const conch_table_field gain_fields[] = {ID_FIELD, {"gain", CONCH_TYPE_FP32, CAPACITORS}};
+static const conch_table_field gain_fields[] = {
+    ID_FIELD, {"gain", CONCH_TYPE_FP32, CAPACITORS, CONCH_TABLE_NOT_NEGATIVE}};
 
 static void ideal_gains(const conch_hcal_ideal *ideal, float *out_row) {
   for (size_t i = 0; i < CAPACITORS; i++) out_row[i] = (float)ideal->gain;
@@ -151,11 +129,12 @@ static void ideal_gains(const conch_hcal_ideal *ideal, float *out_row) {
 
 static conch_status build_gains(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
-  static const float_rows rows = {CAPACITORS, ideal_gains, 1, {{0, 1, NOT_NEGATIVE}}};
+  static const float_rows rows = {CAPACITORS, ideal_gains, 1, {{0, 1}}};
   return build_floats(table, &rows, out_version);
 }
 
-static const conch_table_field response_fields[] = {ID_FIELD, {"response", CONCH_TYPE_FP32}};
+static const conch_table_field response_fields[] = {
+    ID_FIELD, {"response", CONCH_TYPE_FP32, CONCH_TABLE_NOT_NEGATIVE}};
 
 static void ideal_response(const conch_hcal_ideal *ideal, float *out_row) {
   (void)ideal;
@@ -164,13 +143,16 @@ static void ideal_response(const conch_hcal_ideal *ideal, float *out_row) {
 
 static conch_status build_responses(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
-  static const float_rows rows = {1, ideal_response, 1, {{0, 1, NOT_NEGATIVE}}};
+  static const float_rows rows = {1, ideal_response, 1, {{0, 1}}};
   return build_floats(table, &rows, out_version);
 }
 
 enum { SIPM_TYPE = FIRST_VALUE + 2 };
-static const conch_table_field sensor_fields[] = {ID_FIELD, FLOATS("fc_per_photoelectron", 0),
-                                                  FLOATS("noise_correlation", 0), WHOLE("type")};
+static const conch_table_field sensor_fields[] = {
+    ID_FIELD,
+    FLOATS("fc_per_photoelectron", CONCH_TABLE_POSITIVE),
+    FLOATS("noise_correlation", CONCH_TABLE_FROM_TO(-1, 1)),
+    {"type", CONCH_TYPE_INT32, .optional = true}};
 
 // CMS's figures for its two sizes of SiPM.
 static void set_non_linearity(int32_t type, float *row) {
@@ -189,10 +171,7 @@ static void ideal_sensor(const conch_hcal_ideal *ideal, float *out_row) {
 static conch_status build_sensors(void *context, conch_table *table, conch_buffer **out_version) {
   (void)context;
   static const float_rows rows = {
-      HCAL_SENSOR_ROW,
-      ideal_sensor,
-      2,
-      {{HCAL_PHOTOELECTRON, 1, POSITIVE}, {HCAL_NOISE_CORRELATION, 1, -1, 1, "from -1 to 1"}}};
+      HCAL_SENSOR_ROW, ideal_sensor, 2, {{HCAL_PHOTOELECTRON, 1}, {HCAL_NOISE_CORRELATION, 1}}};
   CONCH_TRY(build_floats(table, &rows, out_version));
   const uint32_t *channels;
   CONCH_TRY(find_channels(table, &channels));
@@ -205,7 +184,11 @@ static conch_status build_sensors(void *context, conch_table *table, conch_buffe
 }
 
 enum { SHAPE = FIRST_VALUE, SUMMED_SLICES };
-static const conch_table_field shape_fields[] = {ID_FIELD, WHOLE("shape"), WHOLE("summed_slices")};
+static const conch_table_field shape_fields[] = {
+    ID_FIELD,
+    {"shape", CONCH_TYPE_INT32, .optional = true},
+    {"summed_slices", CONCH_TYPE_INT32, .optional = true,
+     CONCH_TABLE_FROM_TO(1, CONCH_HCAL_MOST_SLICES)}};
 static const int shapes[HCAL_SHAPES] = {CONCH_HCAL_SHAPE_HPD, CONCH_HCAL_SHAPE_SIPM_DATA,
                                         CONCH_HCAL_SHAPE_SIPM};
 
@@ -242,13 +225,9 @@ static conch_status set_shapes(const conch_table *table, const uint32_t *channel
   }
   const int32_t *numbers = conch_table_values(table, SHAPE);
   conch_table_scatter(table, SUMMED_SLICES, channels, 1, 1, summed);
-  for (size_t row = 0; row < table->rows; row++) {
-    uint32_t channel = channels[row];
-    if (numbers && !find_first_knot(numbers[row], &first_knots[channel]))
+  for (size_t row = 0; numbers && row < table->rows; row++) {
+    if (!find_first_knot(numbers[row], &first_knots[channels[row]]))
       return conch_table_fail(table, row, SHAPE, "the shape must be 105, 207 or 208");
-    if (summed[channel] < 1 || summed[channel] > CONCH_HCAL_MOST_SLICES)
-      return conch_table_fail(table, row, SUMMED_SLICES, "the value must be from 1 to %d",
-                              CONCH_HCAL_MOST_SLICES);
   }
   return CONCH_OK;
 }

@@ -6,8 +6,6 @@
 #include "device/dialect/math.h"
 
 enum { ID, ETA, PHI };
-#define GREATEST_ETA 5.0f
-#define GREATEST_PHI 3.1416f
 
 static void place_crystal(grid_geometry *geometry, int32_t crystal, double eta, double phi) {
   uint32_t channels[CONCH_HCAL_DEPTHS];
@@ -40,18 +38,14 @@ static conch_status build(void *context, conch_table *table, conch_buffer **out_
   CONCH_TRY(
       conch_table_find_channels(table, ID, conch_ecal_crystal, CONCH_ECAL_CRYSTALS, &crystals));
   const float *etas = conch_table_values(table, ETA), *phis = conch_table_values(table, PHI);
-  for (size_t row = 0; row < table->rows; row++) {
-    if (abs_f32(etas[row]) > GREATEST_ETA)
-      return conch_table_fail(table, row, ETA, "it is beyond 5");
-    if (abs_f32(phis[row]) > GREATEST_PHI)
-      return conch_table_fail(table, row, PHI, "it is beyond pi");
+  for (size_t row = 0; row < table->rows; row++)
     place_crystal(geometry, (int32_t)crystals[row], etas[row], phis[row]);
-  }
   return CONCH_OK;
 }
 
-static const conch_table_field fields[] = {[ID] = {"id", CONCH_TYPE_UINT32},
-                                           [ETA] = {"eta", CONCH_TYPE_FP32},
-                                           [PHI] = {"phi", CONCH_TYPE_FP32}};
+static const conch_table_field fields[] = {
+    [ID] = {"id", CONCH_TYPE_UINT32},
+    [ETA] = {"eta", CONCH_TYPE_FP32, CONCH_TABLE_FROM_TO(-5, 5)},
+    [PHI] = {"phi", CONCH_TYPE_FP32, CONCH_TABLE_FROM_TO(-3.1416, 3.1416)}};
 
 const conch_record conch_grid_record = {"crystals", fields, CONCH_COUNT_OF(fields), build};

@@ -6,34 +6,29 @@
 #include "detector/pixel_cabling.h"
 
 // Far beyond any detector, and small enough that no position or its square overflows.
-#define LONGEST_CM 1000.0f
+#define LONGEST_CM 1000
 
-// Reads a UINT32 field.
-static conch_status read_within(const conch_table *table, size_t row, size_t field, uint32_t least,
-                                uint32_t most, uint32_t *out_value) {
-  *out_value = ((const uint32_t *)conch_table_values(table, field))[row];
-  if (*out_value >= least && *out_value <= most) return CONCH_OK;
-  return conch_table_fail(table, row, field, "%u is not from %u to %u", *out_value, least, most);
+#define NUMBER(name, low, high) \
+  { name, CONCH_TYPE_UINT32, CONCH_TABLE_FROM_TO(low, high) }
+#define LENGTH(name) \
+  { name, CONCH_TYPE_FP32, .optional = true, CONCH_TABLE_FROM_TO(-LONGEST_CM, LONGEST_CM) }
+#define THREE_ERRORS(name) \
+  { name, CONCH_TYPE_FP32, 3, .optional = true, CONCH_TABLE_FROM_TO(1e-7, LONGEST_CM) }
+
+// Of a UINT32 field; 0 if it is absent.
+static uint32_t number_at(const conch_table *table, size_t row, size_t field) {
+  const uint32_t *values = conch_table_values(table, field);
+  return values ? values[row] : 0;
 }
 
 // Reads an FP32 field, unless it is absent.
-static conch_status read_lengths(const conch_table *table, size_t row, size_t field, float least,
-                                 float *out_values) {
+static void read_lengths(const conch_table *table, size_t row, size_t field, float *out_values) {
   const float *values = conch_table_values(table, field);
   size_t width = CONCH_MAX(table->fields[field].width, 1);
-  for (size_t i = 0; values && i < width; i++) {
-    out_values[i] = values[row * width + i];
-    if (out_values[i] < least || out_values[i] > LONGEST_CM) {
-      return conch_table_fail(table, row, field, "%g is not from %g to %g", out_values[i], least,
-                              LONGEST_CM);
-    }
-  }
-  return CONCH_OK;
+  for (size_t i = 0; values && i < width; i++) out_values[i] = values[row * width + i];
 }
 
 enum { MODULE, LAYER, CENTRE = 3, AXES = 6, WIDTHS = 15, ERRORS = 17, ORIGIN = 19 };
-#define LENGTH(name) \
-  { name, CONCH_TYPE_FP32, .optional = true }
 // clang-format off
 static const conch_table_field module_fields[] = {
     {"module", CONCH_TYPE_UINT32},
@@ -44,7 +39,7 @@ static const conch_table_field module_fields[] = {
              LENGTH("r21"), LENGTH("r22"), LENGTH("r23"),
              LENGTH("r31"), LENGTH("r32"), LENGTH("r33"),
     [WIDTHS] = LENGTH("width_x"), LENGTH("width_y"),
-    [ERRORS] = {"err_x", CONCH_TYPE_FP32, 3, true}, {"err_y", CONCH_TYPE_FP32, 3, true},
+    [ERRORS] = THREE_ERRORS("err_x"), THREE_ERRORS("err_y"),
     [ORIGIN] = LENGTH("x0"), LENGTH("y0"), LENGTH("z0"),
 };
 // clang-format on
@@ -61,19 +56,17 @@ static bool is_orthonormal(const conch_pixel_module *module) {
 
 static conch_status read_module(const conch_table *table, size_t row, conch_pixel_module *module) {
   for (size_t i = 0; i < 3; i++) {
-    CONCH_TRY(read_lengths(table, row, CENTRE + i, -LONGEST_CM, &module->centre[i]));
-    for (size_t j = 0; j < 3; j++)
-      CONCH_TRY(read_lengths(table, row, AXES + 3 * i + j, -LONGEST_CM, &module->axes[i][j]));
+    read_lengths(table, row, CENTRE + i, &module->centre[i]);
+    for (size_t j = 0; j < 3; j++) read_lengths(table, row, AXES + 3 * i + j, &module->axes[i][j]);
   }
   if (!is_orthonormal(module))
     return conch_table_fail(table, row, AXES, "r11 to r33 are not a rotation");
   for (size_t i = 0; i < 2; i++) {
-    CONCH_TRY(read_lengths(table, row, WIDTHS + i, -LONGEST_CM, &module->lorentz_width[i]));
-    CONCH_TRY(read_lengths(table, row, ERRORS + i, 1e-7f, module->errors[i]));
+    read_lengths(table, row, WIDTHS + i, &module->lorentz_width[i]);
+    read_lengths(table, row, ERRORS + i, module->errors[i]);
   }
   conch_pixel_find_origin(module);
-  for (size_t i = 0; i < 3; i++)
-    CONCH_TRY(read_lengths(table, row, ORIGIN + i, -LONGEST_CM, &module->origin[i]));
+  for (size_t i = 0; i < 3; i++) read_lengths(table, row, ORIGIN + i, &module->origin[i]);
   return CONCH_OK;
 }
 
@@ -96,9 +89,12 @@ static conch_status build_modules(void *context, conch_table *table, conch_buffe
 
 enum { FED, LINK, ROC, CABLED_MODULE, CHIP, BAD };
 static const conch_table_field cabling_fields[] = {
-    {"fed", CONCH_TYPE_UINT32},  {"link", CONCH_TYPE_UINT32},
-    {"roc", CONCH_TYPE_UINT32},  {"module", CONCH_TYPE_UINT32},
-    {"chip", CONCH_TYPE_UINT32}, {"bad", CONCH_TYPE_UINT32, .optional = true},
+    NUMBER("fed", CONCH_PIXEL_FIRST_FED, CONCH_PIXEL_LAST_FED),
+    NUMBER("link", 1, CONCH_PIXEL_LINKS),
+    NUMBER("roc", 1, CONCH_PIXEL_ROCS),
+    NUMBER("module", 0, CONCH_PIXEL_MODULES - 1),
+    NUMBER("chip", 0, CONCH_PIXEL_CHIPS - 1),
+    {"bad", CONCH_TYPE_UINT32, .optional = true, CONCH_TABLE_FROM_TO(0, 1)},
 };
 
 static conch_status read_cabling(conch_table *table, conch_pixel_cabling *cabling) {
@@ -106,13 +102,9 @@ static conch_status read_cabling(conch_table *table, conch_pixel_cabling *cablin
       CONCH_ARENA_NEW(&table->arena, bool, (size_t)CONCH_PIXEL_MODULES *CONCH_PIXEL_CHIPS);
   if (!taken) return conch_out_of_memory();
   for (size_t row = 0; row < table->rows; row++) {
-    uint32_t fed, link, roc, module, number, bad = 0;
-    CONCH_TRY(read_within(table, row, FED, CONCH_PIXEL_FIRST_FED, CONCH_PIXEL_LAST_FED, &fed));
-    CONCH_TRY(read_within(table, row, LINK, 1, CONCH_PIXEL_LINKS, &link));
-    CONCH_TRY(read_within(table, row, ROC, 1, CONCH_PIXEL_ROCS, &roc));
-    CONCH_TRY(read_within(table, row, CABLED_MODULE, 0, CONCH_PIXEL_MODULES - 1, &module));
-    CONCH_TRY(read_within(table, row, CHIP, 0, CONCH_PIXEL_CHIPS - 1, &number));
-    if (conch_table_values(table, BAD)) CONCH_TRY(read_within(table, row, BAD, 0, 1, &bad));
+    uint32_t fed = number_at(table, row, FED), link = number_at(table, row, LINK);
+    uint32_t roc = number_at(table, row, ROC), module = number_at(table, row, CABLED_MODULE);
+    uint32_t number = number_at(table, row, CHIP), bad = number_at(table, row, BAD);
     conch_pixel_chip *chip = &cabling->chips[fed - CONCH_PIXEL_FIRST_FED][link - 1][roc - 1];
     if (chip->connected)
       return conch_table_fail(table, row, ROC, "FED %u, link %u, roc %u comes twice", fed, link,
@@ -158,8 +150,11 @@ static conch_status build_cabling(void *context, conch_table *table, conch_buffe
 
 enum { COLUMN = 1, HALF, GAIN, PEDESTAL };
 static const conch_table_field gain_fields[] = {
-    {"module", CONCH_TYPE_UINT32},    {"col", CONCH_TYPE_UINT32},      {"half", CONCH_TYPE_UINT32},
-    {"gain_code", CONCH_TYPE_UINT32}, {"ped_code", CONCH_TYPE_UINT32},
+    NUMBER("module", 0, CONCH_PIXEL_MODULES - 1),
+    NUMBER("col", 0, CONCH_PIXEL_COLUMNS - 1),
+    NUMBER("half", 0, 1),
+    NUMBER("gain_code", 0, UINT8_MAX),
+    NUMBER("ped_code", 0, UINT8_MAX),
 };
 
 static conch_status build_gains(void *context, conch_table *table, conch_buffer **out_version) {
@@ -171,19 +166,15 @@ static conch_status build_gains(void *context, conch_table *table, conch_buffer 
   for (size_t i = 0; i < count; i++)
     gains[i] = CONCH_PIXEL_IDEAL_PEDESTAL_CODE << 8 | CONCH_PIXEL_IDEAL_GAIN_CODE;
   for (size_t row = 0; row < table->rows; row++) {
-    uint32_t module, column, half, gain, pedestal;
-    CONCH_TRY(read_within(table, row, MODULE, 0, CONCH_PIXEL_MODULES - 1, &module));
-    CONCH_TRY(read_within(table, row, COLUMN, 0, CONCH_PIXEL_COLUMNS - 1, &column));
-    CONCH_TRY(read_within(table, row, HALF, 0, 1, &half));
-    CONCH_TRY(read_within(table, row, GAIN, 0, UINT8_MAX, &gain));
-    CONCH_TRY(read_within(table, row, PEDESTAL, 0, UINT8_MAX, &pedestal));
+    uint32_t module = number_at(table, row, MODULE), column = number_at(table, row, COLUMN);
+    uint32_t half = number_at(table, row, HALF);
     uint32_t place = module * PIXEL_GAINS_OF_MODULE + 2 * column + half;
     if (given[place]) {
       return conch_table_fail(table, row, HALF, "module %u, col %u, half %u comes twice", module,
                               column, half);
     }
     given[place] = true;
-    gains[place] = (pixel_gain)(pedestal << 8 | gain);
+    gains[place] = (pixel_gain)(number_at(table, row, PEDESTAL) << 8 | number_at(table, row, GAIN));
   }
   return CONCH_OK;
 }
@@ -196,9 +187,10 @@ static conch_status build_beam_spot(void *context, conch_table *table, conch_buf
   if (!spot) return conch_out_of_memory();
   if (table->rows > 1) return conch_table_fail(table, 1, 0, "a beam spot has only one row");
   if (!table->rows) return CONCH_OK;
-  CONCH_TRY(read_lengths(table, 0, 0, -LONGEST_CM, &spot->x));
-  CONCH_TRY(read_lengths(table, 0, 1, -LONGEST_CM, &spot->y));
-  return read_lengths(table, 0, 2, -LONGEST_CM, &spot->z);
+  read_lengths(table, 0, 0, &spot->x);
+  read_lengths(table, 0, 1, &spot->y);
+  read_lengths(table, 0, 2, &spot->z);
+  return CONCH_OK;
 }
 
 const conch_record conch_pixel_records[CONCH_PIXEL_RECORDS] = {

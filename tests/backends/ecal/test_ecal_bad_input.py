@@ -17,7 +17,7 @@ from support.ecal_detector import (
     unit_of,
     write_model,
 )
-from support.events import join_events, refusal, run_events, write_event_model
+from support.events import join_events, refusal, run_events, table_text, write_event_model
 from support.invariance import Way, assert_same_bits
 
 A, B, C, END = barrel_id(10, 12), barrel_id(-40, 200), barrel_id(70, 7), endcap_id(20, 50, 1)
@@ -199,6 +199,7 @@ def test_random_bytes_and_extreme_conditions_give_the_same_bits(tmp_path, accele
         ("adc_to_gev", "part factor\n2 1\n", "line 2, column 'part'"),
         ("time_bias", "part amplitude shift\n0 2 0\n1 1 0\n0 2 0\n", "line 4, column 'amplitude'"),
         ("time_bias", "part amplitude shift\n2 2 0\n", "line 2, column 'part'"),
+        ("sample_mask", table_text({"part": [0], "used": [[2] * 10]}), "line 2, column 'used0'"),
         ("geometry", f"id tower\n{A} {unit_of(C)}\n", "line 2, column 'tower'"),
         ("geometry", f"id tower\n{END} {tower_id(-1, 20, 1)}\n", "line 2, column 'tower'"),
         ("geometry", f"id laser_region\n{A} 0\n", "line 2, column 'laser_region'"),

@@ -125,6 +125,13 @@ def test_clusters_are_numpys(tmp_path):
         )
 
 
+@pytest.mark.parametrize(("eta", "phi", "column"), [(5.1, 0, "eta"), (0, -3.15, "phi")])
+def test_a_crystal_out_of_bounds_is_refused(tmp_path, eta, phi, column):
+    table = table_text({"id": [barrel_id(0, 0)], "eta": [eta], "phi": [phi]})
+    model = write_event_model(tmp_path, "ecal_clusters", {"crystals": table})
+    assert f"crystals.tsv: line 2, column '{column}'" in refusal(model, [random_event(0)])
+
+
 def tower_centre(sign, ring, phi):
     width = 2 * np.pi / (36 if ring > 20 else 72)
     centre = (np.floor(phi % (2 * np.pi) / width) + 0.5) * width
