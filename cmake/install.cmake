@@ -30,3 +30,20 @@ install(FILES scripts/completion.bash RENAME conch
 # Where conch looks for it, and no other program does.
 set(CONCH_ONNXRUNTIME ${PROJECT_BINARY_DIR}/onnxruntime CACHE PATH "ONNX Runtime, to install too")
 install(DIRECTORY ${CONCH_ONNXRUNTIME}/ DESTINATION lib/conch OPTIONAL)
+
+# Libraries that were unpacked for want of root are in no place where the system would look.
+set(unpacked ${PROJECT_SOURCE_DIR}/build/deps)
+get_directory_property(packages IMPORTED_TARGETS)
+list(FILTER packages INCLUDE REGEX "^PkgConfig::")
+foreach(package IN LISTS packages)
+  get_target_property(libraries ${package} INTERFACE_LINK_LIBRARIES)
+  foreach(library IN LISTS libraries)
+    cmake_path(IS_PREFIX unpacked "${library}" is_unpacked)
+    if(is_unpacked)
+      file(GLOB versions ${library}.*)
+      install(FILES ${versions} DESTINATION ${CMAKE_INSTALL_LIBDIR}/conch)
+      set_target_properties(conch PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/conch)
+      set_target_properties(libconch PROPERTIES INSTALL_RPATH $ORIGIN/conch)
+    endif()
+  endforeach()
+endforeach()

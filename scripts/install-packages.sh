@@ -96,7 +96,7 @@ unpack_with_apt() {
   apt-get "${options[@]}" install -y --download-only --reinstall --no-install-recommends \
     "${missing[@]}" >/dev/null
   for package in "$deps"/cache/archives/*.deb; do
-    dpkg-deb -x "$package" "$root"
+    dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$root"
     rm "$package"
   done
 }
@@ -143,7 +143,9 @@ else
   is_present gcc && is_present libc6-dev ||
     fail "without root, a C compiler must be there already; ask for gcc and libc6-dev"
   echo "Unpacking ${missing[*]} under $deps"
-  mkdir -p "$root" "$deps/unpacked"
+  mkdir -p "$root/usr/lib" "$deps/unpacked"
+  # As on the system. A program looks for a library only where the linker found it.
+  [[ -e $root/lib ]] || ln -s usr/lib "$root/lib"
   if has_program apt-get; then unpack_with_apt; else unpack_with_dnf; fi
   relocate
   (cd "$deps/unpacked" && touch "${missing[@]}")

@@ -5,7 +5,7 @@ export CONCH_PACKAGES
 CONCH_PACKAGES=$(cd "$(dirname "$0")/.." && pwd)/build/deps
 root=$CONCH_PACKAGES/root
 multiarch=$(uname -m)-linux-gnu
-libraries=$root/usr/lib/$multiarch:$root/lib/$multiarch:$root/usr/lib64:$root/usr/lib
+libraries=$root/usr/lib/$multiarch:$root/usr/lib64:$root/usr/lib
 
 export PATH=$PATH:/usr/sbin:$root/usr/bin:$root/usr/sbin
 export PKG_CONFIG_PATH=${libraries//:/\/pkgconfig:}/pkgconfig:$root/usr/share/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
