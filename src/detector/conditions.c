@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "base/memory.h"
 #include "codec/number.h"
 
 // A run and a luminosity block, or a time and 0.
@@ -114,50 +113,50 @@ static void warn_of_misplaced_tables(conch_conditions *conditions, const conch_m
   conch_status_free(status);
 }
 
-static conch_status build_version(const conch_record *record, void *context, version *made) {
+static conch_status build_version(const conch_record *record, version *made) {
   conch_table table = {.fields = record->fields, .field_count = record->field_count};
   conch_status status = CONCH_OK;
   if (made->path)
     status = conch_table_read(made->path, record->fields, record->field_count, &table);
-  if (!status) status = record->build(context, &table, &made->values);
+  if (!status) status = record->build(&table, &made->values);
   conch_table_clear(&table);
   return status;
 }
 
-static conch_status build_history(conch_conditions *conditions, history *own, void *context) {
+static conch_status build_history(conch_conditions *conditions, history *own) {
   if (!own->count) CONCH_TRY(add_version(conditions, own, (version){0}));
   qsort(own->versions, own->count, sizeof(version), compare_versions);
   for (version *at = own->versions; at < own->versions + own->count; at++) {
     if (at > own->versions && !compare_moments(at[-1].since, at->since)) {
       return conch_invalid("%s and %s start at the same point", at[-1].path, at->path);
     }
-    CONCH_TRY(build_version(own->record, context, at));
+    CONCH_TRY(build_version(own->record, at));
   }
   return CONCH_OK;
 }
 
 static conch_status load(conch_conditions *conditions, const conch_model_source *source,
-                         const conch_logger *logger, void *context) {
+                         const conch_logger *logger) {
   conch_text *names;
   size_t count;
   CONCH_TRY(conch_folder_list(source->folder, &conditions->arena, &names, &count));
   for (size_t i = 0; i < count; i++) CONCH_TRY(note_file(conditions, source, logger, names[i]));
   warn_of_misplaced_tables(conditions, source, logger);
   for (size_t i = 0; i < conditions->record_count; i++) {
-    CONCH_TRY(build_history(conditions, &conditions->histories[i], context));
+    CONCH_TRY(build_history(conditions, &conditions->histories[i]));
   }
   return CONCH_OK;
 }
 
 conch_status conch_conditions_load(const conch_model_source *source, const conch_logger *logger,
-                                   const conch_record *records, size_t record_count, void *context,
+                                   const conch_record *records, size_t record_count,
                                    conch_conditions **out_conditions) {
   if (record_count > CONCH_MOST_RECORDS) return conch_fail(CONCH_INTERNAL, "too many records");
   conch_conditions *conditions = conch_arena_create_owner(sizeof(*conditions));
   if (!conditions) return conch_out_of_memory();
   conditions->record_count = record_count;
   for (size_t i = 0; i < record_count; i++) conditions->histories[i].record = &records[i];
-  conch_status status = load(conditions, source, logger, context);
+  conch_status status = load(conditions, source, logger);
   if (status) conch_conditions_free(conditions);
   *out_conditions = status ? NULL : conditions;
   return status;

@@ -23,7 +23,7 @@ typedef struct conch_record {
   // Makes a version, with conch_record_version_create: the ideal values, then the table's over
   // them. For the ideal version the table has no rows. The caller releases `*out_version` even
   // after a failure.
-  conch_status (*build)(void *context, conch_table *table, conch_buffer **out_version);
+  conch_status (*build)(conch_table *table, conch_buffer **out_version);
   bool by_time;  // versions follow Event_time, not Event_run and Event_lumi
 } conch_record;
 
@@ -34,9 +34,9 @@ CONCH_MUST_USE void *conch_record_version_create(size_t size, conch_buffer **out
 typedef struct conch_conditions conch_conditions;
 
 // Reads and builds every version, record by record. A table that is no record's gets a warning.
-// `records` must outlive the result; `context` is for `build`.
+// `records` must outlive the result.
 conch_status conch_conditions_load(const conch_model_source *source, const conch_logger *logger,
-                                   const conch_record *records, size_t record_count, void *context,
+                                   const conch_record *records, size_t record_count,
                                    conch_conditions **out_conditions);
 void conch_conditions_free(conch_conditions *conditions);
 bool conch_conditions_has_table(const conch_conditions *conditions, size_t record);

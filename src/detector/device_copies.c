@@ -74,7 +74,7 @@ conch_status conch_device_copies_find(conch_device_copies *copies, conch_buffer 
                                       conch_fence **out_arrival) {
   *out_copy = NULL;
   *out_arrival = NULL;
-  if (device->kind == CONCH_DEVICE_CPU || !original) {
+  if (device->kind == CONCH_DEVICE_CPU) {
     *out_copy = conch_buffer_retain(original);
     return CONCH_OK;
   }

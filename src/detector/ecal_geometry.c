@@ -79,7 +79,7 @@ static int side_of(uint32_t bit) {
   return bit ? 1 : -1;
 }
 
-int32_t conch_ecal_crystal_in(conch_ecal_cell cell) {
+static int32_t crystal_in(conch_ecal_cell cell) {
   if (cell.part == CONCH_ECAL_BARREL) {
     if (!within(abs(cell.x), MAX_IETA) || !within(cell.y, MAX_IPHI)) return -1;
     return MAX_IPHI * (cell.x + MAX_IETA - (cell.x > 0)) + cell.y - 1;
@@ -103,11 +103,10 @@ conch_ecal_cell conch_ecal_cell_of(int32_t crystal) {
 int32_t conch_ecal_crystal(uint32_t id) {
   if ((id & ~0x1FFFFU) == CONCH_ECAL_BARREL_ID) {
     int z = side_of(id & 1 << 16);
-    return conch_ecal_crystal_in(
-        (conch_ecal_cell){CONCH_ECAL_BARREL, z * (int)(id >> 9 & 127), id & 511, z});
+    return crystal_in((conch_ecal_cell){CONCH_ECAL_BARREL, z * (int)(id >> 9 & 127), id & 511, z});
   }
   if ((id & ~0x7FFFU) != CONCH_ECAL_ENDCAP_ID) return -1;
-  return conch_ecal_crystal_in(
+  return crystal_in(
       (conch_ecal_cell){CONCH_ECAL_ENDCAP, id >> 7 & 127, id & 127, side_of(id & 1 << 14)});
 }
 
@@ -124,10 +123,10 @@ uint32_t conch_ecal_crystal_id(int32_t crystal) {
 int32_t conch_ecal_crystal_by_rank(int32_t rank) {
   conch_ecal_cell cell = conch_ecal_cell_of(rank);
   if (cell.part == CONCH_ECAL_ENDCAP) {
-    return conch_ecal_crystal_in((conch_ecal_cell){cell.part, cell.y, cell.x, cell.z});
+    return crystal_in((conch_ecal_cell){cell.part, cell.y, cell.x, cell.z});
   }
   if (cell.x < 0) cell.x = -MAX_IETA - 1 - cell.x;
-  return conch_ecal_crystal_in(cell);
+  return crystal_in(cell);
 }
 
 int32_t conch_ecal_neighbour(int32_t crystal, int dx, int dy) {
@@ -138,7 +137,7 @@ int32_t conch_ecal_neighbour(int32_t crystal, int dx, int dy) {
     if (cell.x * cell.z <= 0) cell.x -= cell.z;
     cell.y = ((cell.y - 1) % MAX_IPHI + MAX_IPHI) % MAX_IPHI + 1;
   }
-  return conch_ecal_crystal_in(cell);
+  return crystal_in(cell);
 }
 
 bool conch_ecal_near_crack(int32_t crystal) {
@@ -234,13 +233,12 @@ int conch_ecal_unit_crystals(int32_t unit, int32_t out_crystals[CONCH_ECAL_UNIT_
     cell.x = (block.x - 1) * UNIT_WIDTH + i / UNIT_WIDTH + 1;
     cell.y = (block.y - 1) * UNIT_WIDTH + i % UNIT_WIDTH + 1;
     if (cell.part == CONCH_ECAL_BARREL) cell.x *= cell.z;
-    int32_t crystal = conch_ecal_crystal_in(cell);
+    int32_t crystal = crystal_in(cell);
     if (crystal >= 0) out_crystals[count++] = crystal;
   }
   return count;
 }
 
-static const double barrel_radius = CONCH_ECAL_BARREL_RADIUS;
 static const double barrel_eta_step = CONCH_ECAL_BARREL_ETA_STEP;
 static const double endcap_z = CONCH_ECAL_ENDCAP_Z, endcap_pitch = CONCH_ECAL_ENDCAP_PITCH;
 static const double degree = M_PI / 180;
@@ -250,12 +248,11 @@ conch_ecal_position conch_ecal_ideal_position(int32_t crystal) {
   if (cell.part == CONCH_ECAL_BARREL) {
     double eta = (cell.x - 0.5 * cell.z) * barrel_eta_step;
     double degrees = cell.y - 10.5 - (cell.y > 190 ? 360 : 0);
-    return (conch_ecal_position){eta, degrees * degree, barrel_radius * cosh_f64(eta)};
+    return (conch_ecal_position){eta, degrees * degree};
   }
   double x = (cell.x - 50.5) * endcap_pitch, y = (cell.y - 50.5) * endcap_pitch;
   double radius = sqrt(x * x + y * y);
-  return (conch_ecal_position){cell.z * asinh_f64(endcap_z / radius), atan2_f64(y, x),
-                               sqrt(radius * radius + endcap_z * endcap_z)};
+  return (conch_ecal_position){cell.z * asinh_f64(endcap_z / radius), atan2_f64(y, x)};
 }
 
 // From 0 to 360. The small turn keeps crystals on a diagonal off the edges of sectors.

@@ -16,9 +16,9 @@ typedef struct conch_ecal_cell {
   int x, y, z;
 } conch_ecal_cell;
 
-// A crystal's centre. The distance from the origin is in cm.
+// The direction of a crystal's centre.
 typedef struct conch_ecal_position {
-  double eta, phi, distance;
+  double eta, phi;
 } conch_ecal_position;
 
 static inline conch_ecal_part conch_ecal_part_of(int32_t crystal) {
@@ -27,7 +27,6 @@ static inline conch_ecal_part conch_ecal_part_of(int32_t crystal) {
 
 int32_t conch_ecal_crystal(uint32_t id);
 uint32_t conch_ecal_crystal_id(int32_t crystal);
-int32_t conch_ecal_crystal_in(conch_ecal_cell cell);
 conch_ecal_cell conch_ecal_cell_of(int32_t crystal);
 // The crystal that comes `rank`th by rising id. The mapping is its own inverse.
 int32_t conch_ecal_crystal_by_rank(int32_t rank);

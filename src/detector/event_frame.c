@@ -41,11 +41,12 @@ conch_status conch_event_frame_load(conch_event_frame *frame, const conch_event_
   conch_device_copies_init(&frame->copies, MOST_DEVICE_CONDITIONS);
   out_traits->works_in_flight = WORKS_IN_FLIGHT;
   CONCH_TRY(conch_event_complete_config(&chain->schema, source, &frame->layout));
-  return conch_conditions_load(source, host->logger, chain->records, chain->record_count, frame,
+  return conch_conditions_load(source, host->logger, chain->records, chain->record_count,
                                &frame->conditions);
 }
 
-void conch_event_frame_clear(conch_event_frame *frame) {
+void conch_event_frame_unload(void *model) {
+  conch_event_frame *frame = model;
   conch_device_copies_clear(&frame->copies);
   conch_conditions_free(frame->conditions);
 }
@@ -64,7 +65,7 @@ void conch_event_frame_describe(const void *model, conch_bytes *out_facts) {
 
 conch_status conch_event_frame_open(void *model, const conch_device *device, void **out_instance) {
   conch_event_frame *frame = model;
-  CONCH_TRY(frame->chain.prepare(device));
+  if (frame->chain.prepare) CONCH_TRY(frame->chain.prepare(device));
   instance *opened = conch_block_acquire(sizeof(*opened), NULL);
   if (!opened) return conch_out_of_memory();
   *opened = (instance){frame, *device};
@@ -126,10 +127,8 @@ static conch_status place_record(journey *self, conch_fence **out_fence) {
     self->next = run_step;
     return CONCH_OK;
   }
-  conch_buffer *version = self->span->versions[record];
-  self->part.host_conditions[record] = version ? version->host : NULL;
-  CONCH_TRY(conch_device_copies_find(&frame->copies, version, &self->on->device, &self->arriving,
-                                     out_fence));
+  CONCH_TRY(conch_device_copies_find(&frame->copies, self->span->versions[record],
+                                     &self->on->device, &self->arriving, out_fence));
   self->part.conditions[record] = conch_device_queue_use(self->part.queue, self->arriving);
   if (*out_fence) return CONCH_OK;
   conch_buffer_release(self->arriving);

@@ -13,7 +13,7 @@ typedef struct conch_event_chain {
   conch_event_schema schema;
   const conch_record *records;
   size_t record_count;
-  // Builds the kernels, once for each instance.
+  // Optional. Builds the kernels, once for each instance.
   conch_status (*prepare)(const conch_device *device);
   // Queues work until it needs something on the host. Unless it says that it is done, it is called
   // again once the downloads and results are there. Parts run in several threads at once.
@@ -32,18 +32,19 @@ typedef struct conch_event_frame {
   conch_device_copies copies;
 } conch_event_frame;
 
-// Completes the config and loads the conditions, whose `build` gets the model as its context. The
-// chain is copied. The frame must be cleared even after a failure, and may be while still zeroed.
+// Completes the config and loads the conditions. The chain is copied. The model lives in the
+// source's arena, so a failure leaves nothing to free.
 conch_status conch_event_frame_load(conch_event_frame *frame, const conch_event_chain *chain,
                                     const conch_model_source *source, const conch_host *host,
                                     conch_model_traits *out_traits);
-void conch_event_frame_clear(conch_event_frame *frame);
 
+void conch_event_frame_unload(void *model);
 void conch_event_frame_describe(const void *model, conch_bytes *out_facts);
 conch_status conch_event_frame_open(void *model, const conch_device *device, void **out_instance);
 void conch_event_frame_close(void *opened);
 void conch_event_frame_start(void *opened, conch_work *work);
 
-#define CONCH_EVENT_FRAME_METHODS                                                                \
-  .instance_per_thread = true, .open = conch_event_frame_open, .close = conch_event_frame_close, \
-  .start = conch_event_frame_start, .describe = conch_event_frame_describe
+#define CONCH_EVENT_FRAME_METHODS                                                                  \
+  .instance_per_thread = true, .unload = conch_event_frame_unload, .open = conch_event_frame_open, \
+  .close = conch_event_frame_close, .start = conch_event_frame_start,                              \
+  .describe = conch_event_frame_describe

@@ -143,14 +143,11 @@ static conch_status name_default_outputs(const conch_event_schema *schema,
   return status;
 }
 
-static conch_status complete_batching(int32_t max_batch_size, conch_model_config *config,
-                                      conch_arena *arena) {
+static conch_status complete_batching(conch_model_config *config, conch_arena *arena) {
   if (config->batch_input_count || config->batch_output_count) {
     return conch_invalid("this model takes no batch_input or batch_output");
   }
-  if (!config->max_batch_size) {
-    config->max_batch_size = max_batch_size ? max_batch_size : DEFAULT_MAX_BATCH_SIZE;
-  }
+  if (!config->max_batch_size) config->max_batch_size = DEFAULT_MAX_BATCH_SIZE;
   if (config->dynamic_batching) return CONCH_OK;
   config->dynamic_batching = CONCH_ARENA_NEW(arena, conch_config_dynamic_batching, 1);
   return config->dynamic_batching ? CONCH_OK : conch_out_of_memory();
@@ -173,5 +170,5 @@ conch_status conch_event_complete_config(const conch_event_schema *schema,
   }
   CONCH_TRY(complete_outputs(layout, source->config, arena));
   *out_layout = layout;
-  return complete_batching(schema->max_batch_size, source->config, arena);
+  return complete_batching(source->config, arena);
 }

@@ -1,4 +1,4 @@
-// What completing a config (event_layout.c) leaves for the batches (event_tensors.c).
+// How events' tensors are named and shaped, and where a completed config has them.
 #pragma once
 
 #include "detector/event_tensors.h"

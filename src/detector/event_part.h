@@ -13,11 +13,9 @@ typedef struct conch_event_part {
   conch_arena arena;          // host memory that lasts as long
 
   size_t events;
-  const conch_event_input *inputs;  // the part's share, with offsets from 0
-  const uint64_t *time;             // per event; NULL if absent
-  // By record: each event's version, for kernels and on the host.
-  conch_device_span conditions[CONCH_MOST_RECORDS];
-  const void *host_conditions[CONCH_MOST_RECORDS];
+  const conch_event_input *inputs;                   // the part's share, with offsets from 0
+  const uint64_t *time;                              // per event; NULL if absent
+  conch_device_span conditions[CONCH_MOST_RECORDS];  // by record: the events' version
 
   size_t step;  // how many have run
   void *state;  // the steps' own; NULL at first
@@ -38,6 +36,12 @@ conch_device_span conch_part_input_offsets(conch_event_part *part, size_t input)
 
 static inline bool conch_part_wants(const conch_event_part *part, size_t output) {
   return conch_events_want(part->batch, output);
+}
+
+// Whether any output from `first` to `last` is wanted.
+static inline bool conch_part_wants_any(const conch_event_part *part, size_t first, size_t last) {
+  while (first <= last && !conch_part_wants(part, first)) first++;
+  return first <= last;
 }
 
 // Every part gives each wanted output once, in one of three ways. `offsets` is on the host, and is

@@ -20,7 +20,6 @@ typedef struct conch_event_tensor {
 typedef struct conch_event_schema {
   const conch_event_tensor *inputs, *outputs;
   size_t input_count, output_count;
-  int32_t max_batch_size;  // unless the config gives one
 } conch_event_schema;
 
 // Ties a schema to a completed config. It lives in the model's arena.

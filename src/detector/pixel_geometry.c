@@ -35,7 +35,7 @@ typedef struct placement {
   double errors[2][3];
 } placement;
 
-// Rounding far above libm's error keeps its last bit, which varies, out of the geometry.
+// To a multiple of 2^-24, so that a sine or cosine that should be 0 is exactly that.
 static float rounded(double value) {
   return (float)(rint(value * 0x1p24) * 0x1p-24);
 }

@@ -1,6 +1,5 @@
 #include "detector/toy_backend.h"
 
-#include "base/memory.h"
 #include "device/primitives.h"
 
 conch_event_frame *toy_frame;
@@ -28,13 +27,11 @@ static conch_status build(conch_table *table, float ideal, conch_buffer **out_ve
   return CONCH_OK;
 }
 
-static conch_status build_gain(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_gain(conch_table *table, conch_buffer **out_version) {
   return build(table, 1, out_version);
 }
 
-static conch_status build_drift(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_drift(conch_table *table, conch_buffer **out_version) {
   return build(table, 0, out_version);
 }
 
@@ -96,20 +93,13 @@ static conch_status prepare(const conch_device *device) {
   return conch_device_prepare(device, &conch_program_toy);
 }
 
-static void unload(void *model) {
-  conch_event_frame_clear(model);
-  conch_free(model);
-}
-
 static conch_status load(const conch_model_source *source, const conch_host *host,
                          conch_model_traits *out_traits, void **out_model) {
-  static const conch_event_chain chain = {{inputs, outputs, 2, 3, 256}, records, 2, prepare, step};
-  conch_event_frame *frame = *out_model = toy_frame = conch_calloc(1, sizeof(*frame));
-  if (!frame) return conch_out_of_memory();
-  conch_status status = conch_event_frame_load(frame, &chain, source, host, out_traits);
-  if (status) unload(frame);
-  return status;
+  static const conch_event_chain chain = {{inputs, outputs, 2, 3}, records, 2, prepare, step};
+  if (!source->config->max_batch_size) source->config->max_batch_size = 256;  // several parts
+  *out_model = toy_frame = CONCH_ARENA_NEW(source->arena, conch_event_frame, 1);
+  if (!toy_frame) return conch_out_of_memory();
+  return conch_event_frame_load(toy_frame, &chain, source, host, out_traits);
 }
 
-const conch_backend toy_backend = {"toy", .load = load, .unload = unload,
-                                   CONCH_EVENT_FRAME_METHODS};
+const conch_backend toy_backend = {"toy", .load = load, CONCH_EVENT_FRAME_METHODS};

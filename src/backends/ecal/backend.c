@@ -2,7 +2,6 @@
 
 #include "backends/ecal/multifit.h"
 #include "backends/ecal/stages.h"
-#include "base/memory.h"
 
 CONCH_PROGRAM(ecal_digis);
 CONCH_PROGRAM(ecal_timing);
@@ -37,9 +36,9 @@ static conch_status begin(conch_event_part *part, bool *out_done) {
   if (!state || !(state->hit_offsets = CONCH_ARENA_NEW(&part->arena, uint32_t, part->events + 1)))
     return conch_out_of_memory();
   conch_ecal_fit_digis(part, state);
-  if (conch_ecal_wants_any(part, ECAL_OUT_HIT_ID, ECAL_OUTPUTS - 1))
+  if (conch_part_wants_any(part, ECAL_OUT_HIT_ID, ECAL_OUTPUTS - 1))
     conch_ecal_find_hits(part, state);
-  *out_done = !conch_ecal_wants_any(part, ECAL_OUT_HIT_ID, ECAL_OUT_HIT_EXTRA);
+  *out_done = !conch_part_wants_any(part, ECAL_OUT_HIT_ID, ECAL_OUT_HIT_EXTRA);
   return CONCH_OK;
 }
 
@@ -85,32 +84,25 @@ static conch_status find_laser_tables(conch_ecal_model *model) {
   return CONCH_OK;
 }
 
-static conch_status fill_model(conch_ecal_model *model, const conch_model_source *source,
-                               const conch_host *host, conch_model_traits *out_traits) {
-  const conch_ecal_parameters *parameters = &model->parameters;
+static conch_status load(const conch_model_source *source, const conch_host *host,
+                         conch_model_traits *out_traits, void **out_model) {
+  conch_ecal_model *model = *out_model = CONCH_ARENA_NEW(source->arena, conch_ecal_model, 1);
+  if (!model) return conch_out_of_memory();
   CONCH_TRY(conch_ecal_parameters_parse(source->config, host->logger, &model->parameters));
   CONCH_TRY(conch_ecal_load_forests(source, model));
   conch_event_chain chain = {
-      conch_ecal_schema(parameters->phase2), conch_ecal_records,     ECAL_RECORDS, prepare, step,
-      "multifit, with a digi in each lane",  conch_ecal_option_table};
+      .schema = conch_ecal_schema(model->parameters.phase2),
+      .records = conch_ecal_records,
+      .record_count = ECAL_RECORDS,
+      .prepare = prepare,
+      .step = step,
+      .method = "multifit, with a digi in each lane",
+      .options = conch_ecal_option_table,
+  };
   CONCH_TRY(conch_event_frame_load(&model->frame, &chain, source, host, out_traits));
-  return find_laser_tables(model);
-}
-
-static void unload(void *model) {
-  conch_event_frame_clear(model);
-  conch_free(model);
-}
-
-static conch_status load(const conch_model_source *source, const conch_host *host,
-                         conch_model_traits *out_traits, void **out_model) {
-  conch_ecal_model *model = conch_calloc(1, sizeof(*model));
-  if (!model) return conch_out_of_memory();
-  conch_status status = fill_model(model, source, host, out_traits);
-  if (status) unload(model);
-  *out_model = status ? NULL : model;
+  conch_status status = find_laser_tables(model);
+  if (status) conch_event_frame_unload(model);
   return status;
 }
 
-const conch_backend conch_ecal_backend = {
-    .name = "ecal", .load = load, .unload = unload, CONCH_EVENT_FRAME_METHODS};
+const conch_backend conch_ecal_backend = {.name = "ecal", .load = load, CONCH_EVENT_FRAME_METHODS};

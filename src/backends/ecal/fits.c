@@ -79,7 +79,7 @@ static void fit(conch_event_part *part, conch_device_span samples, conch_ecal_di
 static bool needs_time(const conch_event_part *part) {
   return conch_part_wants(part, ECAL_OUT_JITTER) || conch_part_wants(part, ECAL_OUT_JITTER_ERROR) ||
          conch_part_wants(part, ECAL_OUT_FIT_FLAGS) ||
-         conch_ecal_wants_any(part, ECAL_OUT_HIT_TIME, ECAL_OUT_HIT_EXTRA);
+         conch_part_wants_any(part, ECAL_OUT_HIT_TIME, ECAL_OUT_HIT_EXTRA);
 }
 
 static void find_times(conch_event_part *part, conch_device_span samples, conch_ecal_digis *digis) {

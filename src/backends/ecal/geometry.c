@@ -72,9 +72,7 @@ static void list_groups(const uint16_t *group_of, size_t groups, uint32_t *start
     crystals[--start[group_of[crystal]]] = crystal;
 }
 
-conch_status conch_ecal_build_geometry(void *model, conch_table *table,
-                                       conch_buffer **out_version) {
-  (void)model;
+conch_status conch_ecal_build_geometry(conch_table *table, conch_buffer **out_version) {
   const uint32_t *crystals;
   CONCH_TRY(conch_table_find_channels(table, ECAL_GEOMETRY_ID, conch_ecal_crystal,
                                       CONCH_ECAL_CRYSTALS, &crystals));

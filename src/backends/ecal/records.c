@@ -37,8 +37,7 @@ static void fill_crystals(const conch_table *table, size_t field, const draft *m
 #define IDEAL(member) \
   conch_ecal_ideal[CONCH_ECAL_BARREL].member, conch_ecal_ideal[CONCH_ECAL_ENDCAP].member
 
-static conch_status build_pedestals(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_pedestals(conch_table *table, conch_buffer **out_version) {
   draft made;
   CONCH_TRY(begin_crystals(table, sizeof(ecal_pedestals), out_version, &made));
   ecal_pedestals *pedestals = made.values;
@@ -50,8 +49,7 @@ static conch_status build_pedestals(void *model, conch_table *table, conch_buffe
   return CONCH_OK;
 }
 
-static conch_status build_gains(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_gains(conch_table *table, conch_buffer **out_version) {
   draft made;
   CONCH_TRY(begin_crystals(table, sizeof(ecal_gains), out_version, &made));
   ecal_gains *gains = made.values;
@@ -82,8 +80,7 @@ static conch_status build_rows(conch_table *table, conch_buffer **out_version, f
   return CONCH_OK;
 }
 
-static conch_status build_shapes(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_shapes(conch_table *table, conch_buffer **out_version) {
   float *row;
   CONCH_TRY(build_rows(table, out_version, &row));
   for (int part = 0; part < CONCH_ECAL_PARTS; part++, row += CONCH_ECAL_TEMPLATE_SAMPLES)
@@ -91,8 +88,7 @@ static conch_status build_shapes(void *model, conch_table *table, conch_buffer *
   return CONCH_OK;
 }
 
-static conch_status build_covariances(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_covariances(conch_table *table, conch_buffer **out_version) {
   float *next;
   CONCH_TRY(build_rows(table, out_version, &next));
   for (int part = 0; part < CONCH_ECAL_PARTS; part++) {
@@ -103,8 +99,7 @@ static conch_status build_covariances(void *model, conch_table *table, conch_buf
   return CONCH_OK;
 }
 
-static conch_status build_noise(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_noise(conch_table *table, conch_buffer **out_version) {
   draft made;
   CONCH_TRY(begin(table, NULL, CONCH_ECAL_PARTS, sizeof(ecal_noise), out_version, &made));
   ecal_noise *noise = made.values;
@@ -120,8 +115,7 @@ static conch_status build_noise(void *model, conch_table *table, conch_buffer **
   return CONCH_OK;
 }
 
-static conch_status build_mask(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_mask(conch_table *table, conch_buffer **out_version) {
   draft made;
   CONCH_TRY(begin(table, NULL, CONCH_ECAL_PARTS, sizeof(ecal_sample_mask), out_version, &made));
   ecal_sample_mask *mask = made.values;
@@ -134,8 +128,7 @@ static conch_status build_mask(void *model, conch_table *table, conch_buffer **o
   return CONCH_OK;
 }
 
-static conch_status build_bias(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_bias(conch_table *table, conch_buffer **out_version) {
   ecal_time_bias *bias = conch_record_version_create(sizeof(*bias), out_version);
   if (!bias) return conch_out_of_memory();
   const uint32_t *parts = conch_table_values(table, KEY);
@@ -168,13 +161,11 @@ static conch_status build_by_crystal(conch_table *table, float ideal, conch_buff
   return CONCH_OK;
 }
 
-static conch_status build_zeros(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_zeros(conch_table *table, conch_buffer **out_version) {
   return build_by_crystal(table, 0, out_version);
 }
 
-static conch_status build_ones(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_ones(conch_table *table, conch_buffer **out_version) {
   return build_by_crystal(table, 1, out_version);
 }
 
@@ -188,18 +179,15 @@ static conch_status build_by_part(conch_table *table, float barrel, float endcap
   return CONCH_OK;
 }
 
-static conch_status build_offsets(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_offsets(conch_table *table, conch_buffer **out_version) {
   return build_by_part(table, 0, 0, out_version);
 }
 
-static conch_status build_scale(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_scale(conch_table *table, conch_buffer **out_version) {
   return build_by_part(table, IDEAL(adc_to_gev), out_version);
 }
 
-static conch_status build_tp_scale(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_tp_scale(conch_table *table, conch_buffer **out_version) {
   float saturation = CONCH_ECAL_IDEAL_TP_STEP * CONCH_ECAL_TP_TABLE_SIZE;
   return build_by_part(table, saturation, saturation, out_version);
 }
@@ -209,8 +197,7 @@ static int32_t region_index(uint32_t region) {
 }
 
 // The ideal times only have to differ: they go with values that do not change.
-static conch_status build_times(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_times(conch_table *table, conch_buffer **out_version) {
   draft made;
   CONCH_TRY(begin(table, region_index, CONCH_ECAL_LASER_REGIONS, sizeof(ecal_laser_times),
                   out_version, &made));
@@ -227,8 +214,7 @@ static conch_status build_times(void *model, conch_table *table, conch_buffer **
   return CONCH_OK;
 }
 
-static conch_status build_status(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_status(conch_table *table, conch_buffer **out_version) {
   draft made;
   CONCH_TRY(begin_crystals(table, sizeof(ecal_channel_status), out_version, &made));
   ecal_channel_status *status = made.values;
@@ -240,8 +226,7 @@ static conch_status build_status(void *model, conch_table *table, conch_buffer *
   return CONCH_OK;
 }
 
-static conch_status build_tp_tables(void *model, conch_table *table, conch_buffer **out_version) {
-  (void)model;
+static conch_status build_tp_tables(conch_table *table, conch_buffer **out_version) {
   draft made;
   CONCH_TRY(begin(table, conch_ecal_tower, CONCH_ECAL_TOWERS, sizeof(ecal_tp_tables), out_version,
                   &made));

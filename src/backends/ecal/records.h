@@ -33,4 +33,4 @@ extern const conch_record conch_ecal_records[ECAL_RECORDS];
 
 // The fields of the geometry's table.
 enum { ECAL_GEOMETRY_ID, ECAL_GEOMETRY_ETA, ECAL_GEOMETRY_TOWER, ECAL_GEOMETRY_LASER_REGION };
-conch_status conch_ecal_build_geometry(void *model, conch_table *table, conch_buffer **out_version);
+conch_status conch_ecal_build_geometry(conch_table *table, conch_buffer **out_version);

@@ -37,12 +37,6 @@ static inline const conch_ecal_parameters *conch_ecal_parameters_of(const conch_
   return &((const conch_ecal_model *)part->model)->parameters;
 }
 
-// Whether any output from `first` to `last` is wanted.
-static inline bool conch_ecal_wants_any(const conch_event_part *part, size_t first, size_t last) {
-  while (first <= last && !conch_part_wants(part, first)) first++;
-  return first <= last;
-}
-
 // Scratch with a float or an integer for each digi.
 static inline conch_device_span conch_ecal_digi_words(conch_event_part *part) {
   return conch_device_queue_scratch(part->queue,

@@ -1,7 +1,5 @@
 #include "backends/ecal/tensors.h"
 
-enum { MAX_BATCH_SIZE = 64 };
-
 // clang-format off
 #define INPUTS(samples) {                                                            \
     [ECAL_DIGI_ID] = {"EcalDigi_id", CONCH_TYPE_UINT32},                             \
@@ -43,6 +41,5 @@ static const conch_event_tensor outputs[ECAL_OUTPUTS] = {
 };
 
 conch_event_schema conch_ecal_schema(bool phase2) {
-  return (conch_event_schema){phase2 ? phase2_inputs : inputs, outputs, ECAL_INPUTS, ECAL_OUTPUTS,
-                              MAX_BATCH_SIZE};
+  return (conch_event_schema){phase2 ? phase2_inputs : inputs, outputs, ECAL_INPUTS, ECAL_OUTPUTS};
 }

@@ -3,10 +3,7 @@
 #include "backends/hcal/mahi.h"
 #include "backends/hcal/options.h"
 #include "backends/hcal/records.h"
-#include "base/memory.h"
 #include "detector/event_frame.h"
-
-enum { MAX_BATCH_SIZE = 64 };
 
 typedef struct hcal_model {
   conch_event_frame frame;
@@ -104,33 +101,20 @@ static conch_status step(conch_event_part *part, bool *out_done) {
   return CONCH_OK;
 }
 
-static void unload(void *loaded) {
-  hcal_model *model = loaded;
-  conch_event_frame_clear(&model->frame);
-  conch_free(model);
-}
-
 static conch_status load(const conch_model_source *source, const conch_host *host,
                          conch_model_traits *out_traits, void **out_model) {
   const conch_event_chain chain = {
-      {inputs, outputs, CONCH_COUNT_OF(inputs), CONCH_COUNT_OF(outputs), MAX_BATCH_SIZE},
+      {inputs, outputs, CONCH_COUNT_OF(inputs), CONCH_COUNT_OF(outputs)},
       conch_hcal_records,
       CONCH_HCAL_RECORDS,
       conch_hcal_mahi_prepare,
       step,
       "MAHI, with a digi in each lane",
       conch_hcal_option_table};
-  hcal_model *model = conch_calloc(1, sizeof(*model));
+  hcal_model *model = *out_model = CONCH_ARENA_NEW(source->arena, hcal_model, 1);
   if (!model) return conch_out_of_memory();
-  conch_status status = conch_hcal_read_options(source->config, host->logger, &model->options);
-  if (!status) status = conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
-  if (status) {
-    unload(model);
-    return status;
-  }
-  *out_model = model;
-  return CONCH_OK;
+  CONCH_TRY(conch_hcal_read_options(source->config, host->logger, &model->options));
+  return conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
 }
 
-const conch_backend conch_hcal_backend = {
-    .name = "hcal", .load = load, .unload = unload, CONCH_EVENT_FRAME_METHODS};
+const conch_backend conch_hcal_backend = {.name = "hcal", .load = load, CONCH_EVENT_FRAME_METHODS};

@@ -57,9 +57,8 @@ static uint32_t append_event(const conch_event_input *inputs, const channel_map 
 conch_status conch_hcal_sort_digis(conch_event_part *part, conch_hcal_digis *out_digis) {
   const conch_event_input *adc = &part->inputs[CONCH_HCAL_DIGI_ADC];
   if (adc->rows && adc->width != CONCH_HCAL_SLICES && adc->width != CONCH_HCAL_MOST_SLICES) {
-    return conch_fail(CONCH_INVALID_ARGUMENT,
-                      "input 'HcalDigi_adc' has %zu slices for each digi, but must have 8 or 10",
-                      adc->width);
+    return conch_invalid("input 'HcalDigi_adc' has %zu slices for each digi, but must have 8 or 10",
+                         adc->width);
   }
   size_t events = part->events, room = CONCH_MIN(adc->rows, events * CONCH_HCAL_CHANNELS);
   channel_map *map = conch_arena_alloc(&part->arena, sizeof(*map));

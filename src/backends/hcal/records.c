@@ -54,8 +54,7 @@ static conch_status build_floats(conch_table *table, const float_rows *rows,
 
 static const conch_table_field chip_fields[] = {ID_FIELD, {"chip", CONCH_TYPE_INT32}};
 
-static conch_status build_chips(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_chips(conch_table *table, conch_buffer **out_version) {
   hcal_chips *version = conch_record_version_create(sizeof(*version), out_version);
   if (!version) return conch_out_of_memory();
   const uint32_t *channels;
@@ -87,8 +86,7 @@ static void ideal_qie(const conch_hcal_ideal *ideal, float *out_row) {
   }
 }
 
-static conch_status build_qie(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_qie(conch_table *table, conch_buffer **out_version) {
   static const float_rows rows = {
       HCAL_QIE_ROW, ideal_qie, 2, {{HCAL_OFFSET, HCAL_QIE_VALUES}, {HCAL_SLOPE, HCAL_QIE_VALUES}}};
   return build_floats(table, &rows, out_version);
@@ -108,8 +106,7 @@ static void ideal_pedestals(const conch_hcal_ideal *ideal, float *out_row) {
   }
 }
 
-static conch_status build_pedestals(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_pedestals(conch_table *table, conch_buffer **out_version) {
   static const float_rows rows = {HCAL_PEDESTAL_ROW,
                                   ideal_pedestals,
                                   HCAL_PEDESTAL_VALUES,
@@ -127,8 +124,7 @@ static void ideal_gains(const conch_hcal_ideal *ideal, float *out_row) {
   for (size_t i = 0; i < CAPACITORS; i++) out_row[i] = (float)ideal->gain;
 }
 
-static conch_status build_gains(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_gains(conch_table *table, conch_buffer **out_version) {
   static const float_rows rows = {CAPACITORS, ideal_gains, 1, {{0, 1}}};
   return build_floats(table, &rows, out_version);
 }
@@ -141,8 +137,7 @@ static void ideal_response(const conch_hcal_ideal *ideal, float *out_row) {
   *out_row = 1;
 }
 
-static conch_status build_responses(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_responses(conch_table *table, conch_buffer **out_version) {
   static const float_rows rows = {1, ideal_response, 1, {{0, 1}}};
   return build_floats(table, &rows, out_version);
 }
@@ -168,8 +163,7 @@ static void ideal_sensor(const conch_hcal_ideal *ideal, float *out_row) {
   set_non_linearity(0, out_row);
 }
 
-static conch_status build_sensors(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_sensors(conch_table *table, conch_buffer **out_version) {
   static const float_rows rows = {
       HCAL_SENSOR_ROW, ideal_sensor, 2, {{HCAL_PHOTOELECTRON, 1}, {HCAL_NOISE_CORRELATION, 1}}};
   CONCH_TRY(build_floats(table, &rows, out_version));
@@ -232,8 +226,7 @@ static conch_status set_shapes(const conch_table *table, const uint32_t *channel
   return CONCH_OK;
 }
 
-static conch_status build_shapes(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_shapes(conch_table *table, conch_buffer **out_version) {
   hcal_pulse_shapes *version = conch_record_version_create(sizeof(*version), out_version);
   if (!version) return conch_out_of_memory();
   const uint32_t *channels;
@@ -246,8 +239,7 @@ static conch_status build_shapes(void *context, conch_table *table, conch_buffer
 
 static const conch_table_field status_fields[] = {ID_FIELD, {"status", CONCH_TYPE_UINT32}};
 
-static conch_status build_statuses(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_statuses(conch_table *table, conch_buffer **out_version) {
   void *version = conch_record_version_create(CONCH_HCAL_CHANNELS * sizeof(uint32_t), out_version);
   if (!version) return conch_out_of_memory();
   const uint32_t *channels;

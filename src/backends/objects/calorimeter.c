@@ -105,21 +105,14 @@ static conch_status step_towers(conch_event_part *part, bool *out_done) {
   return await_counts(part, fields, counts);
 }
 
-static void unload(void *model) {
-  conch_event_frame_clear(model);
-}
-
 static conch_status load_chain(const conch_event_chain *chain, const conch_model_source *source,
                                const conch_host *host, conch_model_traits *out_traits,
                                void **out_model) {
   objects_model *model = *out_model = CONCH_ARENA_NEW(source->arena, objects_model, 1);
   if (!model) return conch_out_of_memory();
   out_traits->device_input_count = chain->schema.input_count;
-  conch_status status =
-      conch_options_parse(&chain->options, source->config, host->logger, &model->cuts, NULL);
-  if (!status) status = conch_event_frame_load(&model->frame, chain, source, host, out_traits);
-  if (status) unload(model);
-  return status;
+  CONCH_TRY(conch_options_parse(&chain->options, source->config, host->logger, &model->cuts, NULL));
+  return conch_event_frame_load(&model->frame, chain, source, host, out_traits);
 }
 
 #define ENERGY(name, type, member, ...) \
@@ -180,6 +173,6 @@ static conch_status load_towers(const conch_model_source *source, const conch_ho
 }
 
 const conch_backend conch_clusters_backend = {
-    .name = "ecal_clusters", .load = load_clusters, .unload = unload, CONCH_EVENT_FRAME_METHODS};
+    .name = "ecal_clusters", .load = load_clusters, CONCH_EVENT_FRAME_METHODS};
 const conch_backend conch_towers_backend = {
-    .name = "calo_towers", .load = load_towers, .unload = unload, CONCH_EVENT_FRAME_METHODS};
+    .name = "calo_towers", .load = load_towers, CONCH_EVENT_FRAME_METHODS};

@@ -29,8 +29,7 @@ static void place_ideally(grid_geometry *geometry) {
   }
 }
 
-static conch_status build(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build(conch_table *table, conch_buffer **out_version) {
   grid_geometry *geometry = conch_record_version_create(sizeof(*geometry), out_version);
   if (!geometry) return conch_out_of_memory();
   place_ideally(geometry);

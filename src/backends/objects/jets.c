@@ -95,12 +95,10 @@ static conch_status step(conch_event_part *part, bool *out_done) {
   float(*mets)[OUTPUTS - MET_PT] = conch_arena_alloc(arena, part->events * sizeof(*mets));
   uint32_t *offsets = CONCH_ARENA_NEW(arena, uint32_t, part->events + 1);
   if (!jets || !rows || !mets || !offsets) return conch_out_of_memory();
-  bool wants_jets = false;
-  for (size_t output = JET_PT; output < MET_PT; output++)
-    wants_jets |= conch_part_wants(part, output);
+  bool wants_jets = conch_part_wants_any(part, JET_PT, JET_TOWERS);
   for (size_t event = 0; event < part->events; event++) {
     if (given->offsets[event + 1] - given->offsets[event] > MOST_TOWERS)
-      return conch_invalid("an event has more than %d towers", MOST_TOWERS);
+      return conch_invalid("input 'CaloTower_et' has more than %d towers in an event", MOST_TOWERS);
     size_t count = read_towers(part, event, jets, mets[event]);
     if (wants_jets) CONCH_TRY(conch_anti_kt(jets, &count, cuts->radius, arena));
     size_t kept = wants_jets ? list_jets(jets, count, cuts->least_pt, rows + offsets[event]) : 0;
@@ -116,15 +114,6 @@ static conch_status step(conch_event_part *part, bool *out_done) {
   }
   *out_done = true;
   return CONCH_OK;
-}
-
-static conch_status prepare(const conch_device *device) {
-  (void)device;
-  return CONCH_OK;
-}
-
-static void unload(void *model) {
-  conch_event_frame_clear(model);
 }
 
 static conch_status load(const conch_model_source *source, const conch_host *host,
@@ -147,18 +136,14 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
       {"min_pt", CONCH_OPTION_FLOAT, offsetof(jet_cuts, least_pt), "20", .most = GREATEST_ET},
   };
   static const conch_event_chain chain = {{inputs, outputs, INPUTS, OUTPUTS},
-                                          .prepare = prepare,
                                           .step = step,
                                           "anti-kt",
                                           {options, CONCH_COUNT_OF(options)}};
   jets_model *model = *out_model = CONCH_ARENA_NEW(source->arena, jets_model, 1);
   if (!model) return conch_out_of_memory();
-  conch_status status =
-      conch_options_parse(&chain.options, source->config, host->logger, &model->cuts, NULL);
-  if (!status) status = conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
-  if (status) unload(model);
-  return status;
+  CONCH_TRY(conch_options_parse(&chain.options, source->config, host->logger, &model->cuts, NULL));
+  return conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
 }
 
 const conch_backend conch_jets_backend = {
-    .name = "jets", .cpu_only = true, .load = load, .unload = unload, CONCH_EVENT_FRAME_METHODS};
+    .name = "jets", .cpu_only = true, .load = load, CONCH_EVENT_FRAME_METHODS};

@@ -7,13 +7,11 @@
 #include "backends/pixel/records.h"
 #include "detector/event_frame.h"
 
-enum { MOST_BATCH_EVENTS = 64 };
-
 static const conch_event_tensor raw_input = {"PixelRaw", CONCH_TYPE_UINT8};
 
 typedef struct pixel_model {
   conch_event_frame frame;
-  const conch_pixel_settings *settings;
+  conch_pixel_settings settings;
 } pixel_model;
 
 // A part's way through the chain.
@@ -38,7 +36,7 @@ static bool choose_tracking_outputs(const conch_event_part *part, bool *out_want
 }
 
 static conch_status begin(conch_event_part *part) {
-  const conch_pixel_settings *settings = ((const pixel_model *)part->model)->settings;
+  const conch_pixel_settings *settings = &((const pixel_model *)part->model)->settings;
   conch_arena *arena = &part->arena;
   progress *self = part->state = CONCH_ARENA_NEW(arena, progress, 1);
   uint32_t *flags = CONCH_ARENA_NEW(arena, uint32_t, part->events);
@@ -48,7 +46,7 @@ static conch_status begin(conch_event_part *part) {
   if (!self || !flags || !wanted || !products) return conch_out_of_memory();
   *self = (progress){
       .part = {part->queue, arena, part->events, flags},
-      .tracking = {settings->tracking, &self->part, &self->hits, wanted, products},
+      .tracking = {&settings->tracking, &self->part, &self->hits, wanted, products},
       .tracks = choose_tracking_outputs(part, wanted),
   };
   return conch_pixel_local_count(part, settings, self->tracks, flags, &self->local);
@@ -76,21 +74,17 @@ static conch_status prepare(const conch_device *device) {
   return conch_tracking_prepare(device);
 }
 
-static void unload(void *model) {
-  conch_event_frame_clear(&((pixel_model *)model)->frame);
-}
-
 static conch_status load(const conch_model_source *source, const conch_host *host,
                          conch_model_traits *out_traits, void **out_model) {
   size_t output_count = CONCH_PIXEL_OUTPUTS + conch_tracking_output_count;
   conch_event_tensor *outputs = CONCH_ARENA_NEW(source->arena, conch_event_tensor, output_count);
-  pixel_model *model = CONCH_ARENA_NEW(source->arena, pixel_model, 1);
+  pixel_model *model = *out_model = CONCH_ARENA_NEW(source->arena, pixel_model, 1);
   if (!outputs || !model) return conch_out_of_memory();
   memcpy(outputs, conch_pixel_outputs, sizeof(conch_pixel_outputs));
   memcpy(outputs + CONCH_PIXEL_OUTPUTS, conch_tracking_outputs,
          conch_tracking_output_count * sizeof(*outputs));
   conch_event_chain chain = {
-      .schema = {&raw_input, outputs, 1, output_count, MOST_BATCH_EVENTS},
+      .schema = {&raw_input, outputs, 1, output_count},
       .records = conch_pixel_records,
       .record_count = CONCH_PIXEL_RECORDS,
       .prepare = prepare,
@@ -98,11 +92,8 @@ static conch_status load(const conch_model_source *source, const conch_host *hos
       .method = "a cellular automaton, the broken-line fit and vertices by density",
   };
   CONCH_TRY(conch_pixel_read_settings(source, host->logger, &model->settings, &chain.options));
-  conch_status status = conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
-  if (status) unload(model);
-  *out_model = model;
-  return status;
+  return conch_event_frame_load(&model->frame, &chain, source, host, out_traits);
 }
 
 const conch_backend conch_pixel_backend = {
-    .name = "pixel", .load = load, .unload = unload, CONCH_EVENT_FRAME_METHODS};
+    .name = "pixel", .load = load, CONCH_EVENT_FRAME_METHODS};

@@ -39,11 +39,6 @@ conch_status conch_pixel_local_prepare(const conch_device *device) {
   return conch_device_prepare(device, &conch_program_pixel_hits);
 }
 
-static bool wants_any(const conch_event_part *part, size_t first, size_t last) {
-  while (first <= last && !conch_part_wants(part, first)) first++;
-  return first <= last;
-}
-
 static conch_device_span take_words(const conch_pixel_local *self, size_t count) {
   return conch_device_queue_scratch(self->part->queue, count * sizeof(uint32_t));
 }
@@ -157,9 +152,11 @@ conch_status conch_pixel_local_count(conch_event_part *part, const conch_pixel_s
       flags,
       payloads.tallies,
       (uint32_t)payloads.word_count,
-      .places_hits = for_tracking || wants_any(part, CONCH_PIXEL_HIT_X, CONCH_PIXEL_HIT_CHARGE)};
+      .places_hits =
+          for_tracking || conch_part_wants_any(part, CONCH_PIXEL_HIT_X, CONCH_PIXEL_HIT_CHARGE)};
   find_digis(self, &payloads);
-  if (wants_any(part, CONCH_PIXEL_DIGI_MODULE, CONCH_PIXEL_DIGI_HIT)) CONCH_TRY(count_digis(self));
+  if (conch_part_wants_any(part, CONCH_PIXEL_DIGI_MODULE, CONCH_PIXEL_DIGI_HIT))
+    CONCH_TRY(count_digis(self));
   if (self->places_hits || conch_part_wants(part, CONCH_PIXEL_DIGI_HIT))
     CONCH_TRY(find_clusters(self));
   return CONCH_OK;
@@ -231,7 +228,6 @@ static void list_hits(conch_pixel_local *self, conch_pixel_hits *out_hits) {
       .module = HITS(MODULE),
       .count = count,
       .offsets = self->hits.offsets,
-      .host_layer_starts = self->hits.layer_starts,
   };
 }
 

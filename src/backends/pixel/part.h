@@ -40,8 +40,7 @@ typedef struct conch_pixel_hits {
   conch_device_span module;        // uint16
 
   size_t count;
-  const uint32_t *offsets;            // on the host: events + 1, from 0 to `count`
-  const uint32_t *host_layer_starts;  // `layer_starts`, on the host
+  const uint32_t *offsets;  // on the host: events + 1, from 0 to `count`
 } conch_pixel_hits;
 
 typedef struct conch_pixel_part {

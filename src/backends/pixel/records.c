@@ -70,8 +70,7 @@ static conch_status read_module(const conch_table *table, size_t row, conch_pixe
   return CONCH_OK;
 }
 
-static conch_status build_modules(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_modules(conch_table *table, conch_buffer **out_version) {
   conch_pixel_module *modules =
       conch_record_version_create(CONCH_PIXEL_MODULES * sizeof(*modules), out_version);
   if (!modules) return conch_out_of_memory();
@@ -131,8 +130,7 @@ static void describe_link(const conch_pixel_chip *chips, pixel_chip *out_chips) 
 }
 
 // A table is the whole cabling, since no part of one map fits another.
-static conch_status build_cabling(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_cabling(conch_table *table, conch_buffer **out_version) {
   pixel_chip(*links)[CONCH_PIXEL_LINKS][CONCH_PIXEL_ROCS] =
       conch_record_version_create(CONCH_PIXEL_FEDS * sizeof(*links), out_version);
   conch_pixel_cabling *cabling = CONCH_ARENA_NEW(&table->arena, conch_pixel_cabling, 1);
@@ -157,8 +155,7 @@ static const conch_table_field gain_fields[] = {
     NUMBER("ped_code", 0, UINT8_MAX),
 };
 
-static conch_status build_gains(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_gains(conch_table *table, conch_buffer **out_version) {
   size_t count = (size_t)CONCH_PIXEL_MODULES * PIXEL_GAINS_OF_MODULE;
   pixel_gain *gains = conch_record_version_create(count * sizeof(*gains), out_version);
   bool *given = CONCH_ARENA_NEW(&table->arena, bool, table->rows ? count : 1);
@@ -181,8 +178,7 @@ static conch_status build_gains(void *context, conch_table *table, conch_buffer 
 
 static const conch_table_field beam_spot_fields[] = {LENGTH("x"), LENGTH("y"), LENGTH("z")};
 
-static conch_status build_beam_spot(void *context, conch_table *table, conch_buffer **out_version) {
-  (void)context;
+static conch_status build_beam_spot(conch_table *table, conch_buffer **out_version) {
   pixel_beam_spot *spot = conch_record_version_create(sizeof(*spot), out_version);
   if (!spot) return conch_out_of_memory();
   if (table->rows > 1) return conch_table_fail(table, 1, 0, "a beam spot has only one row");

@@ -2,13 +2,7 @@
 
 #include <string.h>
 
-// One block, so that one table of options describes it.
-typedef struct all_settings {
-  conch_pixel_settings own;
-  max_align_t tracking[];
-} all_settings;
-
-#define AT(member) offsetof(all_settings, own.member)
+#define AT(member) offsetof(conch_pixel_settings, member)
 #define QUOTED(...) #__VA_ARGS__
 #define TEXT_OF(...) QUOTED(__VA_ARGS__)
 
@@ -43,27 +37,22 @@ static conch_status decode_range(const char *name, const float range[2], float *
 }
 
 conch_status conch_pixel_read_settings(const conch_model_source *source, const conch_logger *logger,
-                                       const conch_pixel_settings **out_settings,
+                                       conch_pixel_settings *out_settings,
                                        conch_option_table *out_table) {
   size_t own_count = CONCH_COUNT_OF(own_options), count = own_count + conch_tracking_option_count;
   conch_option *options = CONCH_ARENA_NEW(source->arena, conch_option, count);
-  all_settings *all =
-      conch_arena_calloc(source->arena, 1, sizeof(*all) + conch_tracking_settings_size);
-  if (!options || !all) return conch_out_of_memory();
+  if (!options) return conch_out_of_memory();
   memcpy(options, own_options, sizeof(own_options));
   for (size_t i = own_count; i < count; i++) {
     options[i] = conch_tracking_options[i - own_count];
-    options[i].offset += offsetof(all_settings, tracking);
+    options[i].offset += AT(tracking);
   }
   *out_table = (conch_option_table){options, count, presets, CONCH_COUNT_OF(presets)};
-  CONCH_TRY(conch_options_parse(out_table, source->config, logger, all, NULL));
-
-  conch_pixel_settings *own = &all->own;
-  CONCH_TRY(decode_range("gain_range", own->gain_range, &own->calibration.least_gain,
-                         &own->calibration.gain_step));
-  CONCH_TRY(decode_range("pedestal_range", own->pedestal_range, &own->calibration.least_pedestal,
-                         &own->calibration.pedestal_step));
-  own->tracking = (conch_tracking_settings *)all->tracking;
-  *out_settings = own;
-  return conch_tracking_complete_settings(own->tracking);
+  CONCH_TRY(conch_options_parse(out_table, source->config, logger, out_settings, NULL));
+  pixel_calibration *calibration = &out_settings->calibration;
+  CONCH_TRY(decode_range("gain_range", out_settings->gain_range, &calibration->least_gain,
+                         &calibration->gain_step));
+  CONCH_TRY(decode_range("pedestal_range", out_settings->pedestal_range,
+                         &calibration->least_pedestal, &calibration->pedestal_step));
+  return conch_tracking_complete_settings(&out_settings->tracking);
 }

@@ -9,10 +9,10 @@ typedef struct conch_pixel_settings {
   pixel_calibration calibration;
   float gain_range[2], pedestal_range[2];
   int32_t most_words, most_hits;  // in an event
-  conch_tracking_settings *tracking;
+  conch_tracking_settings tracking;
 } conch_pixel_settings;
 
-// The result is in the model's arena.
+// `out_settings` starts zeroed. The table, for describing the model, is in the model's arena.
 conch_status conch_pixel_read_settings(const conch_model_source *source, const conch_logger *logger,
-                                       const conch_pixel_settings **out_settings,
+                                       conch_pixel_settings *out_settings,
                                        conch_option_table *out_table);

@@ -2,7 +2,7 @@
 #include "detector/hcal_ideal.h"
 #include "detector/simulate/calorimeter_digitisers.h"
 #include "detector/simulate/noise.h"
-#include "device/dialect/math.h"
+#include "device/dialect/types.h"
 
 enum { DIGI_ID, DIGI_ADC, DIGI_CAPID, DIGI_ENERGY, TENSORS };
 

@@ -40,9 +40,10 @@ static void fit(const conch_device *device, size_t count, const hcal_options *op
   assert_ok(conch_device_queue_begin(device, &queue));
   conch_device_span records[CONCH_HCAL_RECORDS];
   for (size_t i = 0; i < CONCH_HCAL_RECORDS; i++) {
-    conch_table ideal = {0};
+    const conch_record *record = &conch_hcal_records[i];
+    conch_table ideal = {.fields = record->fields, .field_count = record->field_count};
     conch_buffer *version;
-    assert_ok(conch_hcal_records[i].build(NULL, &ideal, &version));
+    assert_ok(record->build(&ideal, &version));
     records[i] = conch_device_queue_scratch(queue, version->size);
     conch_enqueue_write(queue, records[i], version->host);
     conch_buffer_release(version);

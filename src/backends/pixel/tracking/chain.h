@@ -104,6 +104,11 @@ static inline conch_grid conch_chain_grid(size_t items) {
   return conch_items(items, 0);
 }
 
+// The bits of a sort key that is at most `largest`.
+static inline unsigned conch_chain_key_bits(size_t largest) {
+  return highest_bit((uint32_t)largest | 1) + 1;
+}
+
 // Scratch for `count` numbers of four bytes, and the same with each byte set.
 conch_device_span conch_chain_words(conch_chain *chain, size_t count);
 conch_device_span conch_chain_filled(conch_chain *chain, size_t count, uint8_t byte);
@@ -122,10 +127,7 @@ size_t conch_chain_guess_room(conch_chain *chain, size_t guess, size_t longest_s
 bool conch_chain_guess_held(const conch_chain *chain, const conch_chain_list *list);
 
 bool conch_chain_wants(const conch_chain *chain, conch_tracking_output output);
-// Makes `values` an output with a row for each item of `list`.
-void conch_chain_give(conch_chain *chain, conch_tracking_output output,
-                      const conch_chain_list *list, conch_device_span values);
-// The same with new scratch, which it returns.
+// Makes an output with a row for each item of `list`, and returns the scratch for its values.
 conch_device_span conch_chain_output(conch_chain *chain, conch_tracking_output output,
                                      const conch_chain_list *list);
 

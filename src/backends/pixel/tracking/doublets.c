@@ -57,10 +57,6 @@ void conch_chain_find_doublets(conch_chain *chain) {
                            .item_bytes = 16});
 }
 
-static unsigned bits_for(size_t count) {
-  return highest_bit((uint32_t)count | 1) + 1;
-}
-
 // Users get them by pair, inner hit and outer hit, which the chain itself has no need for.
 static void give_doublets(conch_chain *chain) {
   conch_device_queue *queue = chain->queue;
@@ -71,9 +67,10 @@ static void give_doublets(conch_chain *chain) {
   conch_device_span keys = conch_chain_words(chain, 2 * count);
   CONCH_LAUNCH(queue, copy_doublets, conch_chain_grid(chain->hits.count), chain->doublets.firsts,
                chain->doublet.outer, inner, outer);
-  conch_enqueue_sort(queue, outer, inner, count, bits_for(chain->hits.count));
+  conch_enqueue_sort(queue, outer, inner, count, conch_chain_key_bits(chain->hits.count));
   CONCH_LAUNCH(queue, key_doublets, grid, chain->cuts, chain->regions, inner, outer, keys);
-  conch_enqueue_sort(queue, keys, outer, count, 32 + bits_for(chain->events * CONCH_LAYER_PAIRS));
+  conch_enqueue_sort(queue, keys, outer, count,
+                     32 + conch_chain_key_bits(chain->events * CONCH_LAYER_PAIRS));
   conch_device_span hits = conch_chain_output(chain, CONCH_DOUBLET_HITS, &chain->doublets);
   conch_device_span pairs = conch_chain_output(chain, CONCH_DOUBLET_PAIR, &chain->doublets);
   CONCH_LAUNCH(queue, give_doublets, grid, keys, outer, chain->hits.event_starts, hits, pairs);

@@ -79,16 +79,11 @@ bool conch_chain_wants(const conch_chain *chain, conch_tracking_output output) {
   return chain->tracking->wanted[output];
 }
 
-void conch_chain_give(conch_chain *chain, conch_tracking_output output,
-                      const conch_chain_list *list, conch_device_span values) {
-  chain->tracking->products[output] = (conch_pixel_product){values, list->offsets};
-}
-
 conch_device_span conch_chain_output(conch_chain *chain, conch_tracking_output output,
                                      const conch_chain_list *list) {
   const conch_event_tensor *tensor = &conch_tracking_outputs[output];
   size_t row_size = conch_dtype_size(tensor->type) * (size_t)CONCH_MAX(tensor->width, 1);
   conch_device_span values = conch_device_queue_scratch(chain->queue, list->count * row_size);
-  conch_chain_give(chain, output, list, values);
+  chain->tracking->products[output] = (conch_pixel_product){values, list->offsets};
   return values;
 }

@@ -71,7 +71,6 @@ const conch_option conch_tracking_options[] = {
     LIMIT(max_tracks, "30000"),
 };
 const size_t conch_tracking_option_count = CONCH_COUNT_OF(conch_tracking_options);
-const size_t conch_tracking_settings_size = sizeof(conch_tracking_settings);
 
 // The inner and the outer layer of each pair. Layers rise along every pair, so a chain cannot loop.
 static const uint8_t pair_layers[CONCH_LAYER_PAIRS][2] = {

@@ -88,7 +88,7 @@ static conch_status begin_chain(conch_tracking *tracking) {
   chain->hits.event_starts =
       conch_enqueue_upload(part->queue, hits->offsets, (part->events + 1) * sizeof(uint32_t));
   chain->flags = conch_chain_filled(chain, part->events, 0);
-  tracking->state = chain;
+  tracking->chain = chain;
   return CONCH_OK;
 }
 
@@ -102,8 +102,8 @@ static bool has_next_step(const conch_chain *chain) {
 }
 
 conch_status conch_tracking_step(conch_tracking *tracking, bool *out_done) {
-  CONCH_TRY(tracking->state ? conch_chain_receive_counts(tracking->state) : begin_chain(tracking));
-  conch_chain *chain = tracking->state;
+  CONCH_TRY(tracking->chain ? conch_chain_receive_counts(tracking->chain) : begin_chain(tracking));
+  conch_chain *chain = tracking->chain;
   while (!chain->counted && has_next_step(chain)) steps[chain->next_step++].run(chain);
   *out_done = !chain->counted;
   return CONCH_OK;

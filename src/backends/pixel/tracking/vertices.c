@@ -9,7 +9,7 @@ static conch_device_span find_roots(conch_chain *chain) {
   conch_device_span keys = conch_chain_words(chain, 2 * (size_t)count);
   conch_device_span order = conch_chain_words(chain, count);
   CONCH_LAUNCH(queue, key_tracks_by_z, grid, chain->vertex_tracks, keys, order);
-  conch_enqueue_sort(queue, keys, order, count, 33 + highest_bit((uint32_t)chain->events));
+  conch_enqueue_sort(queue, keys, order, count, 32 + conch_chain_key_bits(chain->events));
 
   conch_device_span sorted = conch_device_queue_scratch(queue, chain->vertex_tracks.size);
   conch_device_span densities = conch_chain_words(chain, count);
@@ -28,7 +28,7 @@ void conch_chain_find_vertices(conch_chain *chain) {
   conch_grid grid = conch_chain_grid(count);
   conch_device_span roots = find_roots(chain), members = conch_chain_words(chain, count);
   CONCH_LAUNCH(chain->queue, number_tracks, grid, members);
-  conch_enqueue_sort(chain->queue, roots, members, count, highest_bit(count | 1) + 1);
+  conch_enqueue_sort(chain->queue, roots, members, count, conch_chain_key_bits(count));
 
   conch_device_span sizes = conch_chain_filled(chain, count, 0);
   chain->slot_of_track = conch_chain_filled(chain, count, 0xff);
