@@ -315,11 +315,6 @@ TEST(many_threads_keep_many_batches_in_flight) {
   }
 }
 
-typedef struct blocker {
-  conch_fence_waiter waiter;
-  sem_t may_return, returned;
-} blocker;
-
 TEST(ever_wider_launches_of_one_kernel_may_overlap) {
   enum { BATCHES = 300, WIDENING = 512 };
   static words sums[BATCHES];
@@ -340,6 +335,11 @@ TEST(ever_wider_launches_of_one_kernel_may_overlap) {
     }
   }
 }
+
+typedef struct blocker {
+  conch_fence_waiter waiter;
+  sem_t may_return, returned;
+} blocker;
 
 static void block(conch_fence_waiter *waiter, conch_status status) {
   blocker *self = CONCH_CONTAINER_OF(waiter, blocker, waiter);

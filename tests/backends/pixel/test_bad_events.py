@@ -6,12 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from backends.pixel.telescope import MODULES, telescope
 from numpy.testing import assert_equal
-from support.events import (
-    join_events,
-    table_text,
-    write_event_model,
-)
+from support.events import join_events
 from support.paths import CONCH
 from support.pixel_events import (
     IDEAL_MODEL,
@@ -215,13 +212,9 @@ def test_a_cluster_charge_saturates():
 
 @pytest.mark.parametrize("curvature", [0.004, 0])
 def test_the_longest_chain_is_one_tuple(tmp_path, min_hits, curvature):
-    """Modules are moved onto a track through six layers. A straight one has no circle to fit."""
-    modules, r = [0, 96, 320, 1184, 1296, 1408], np.array([3, 7, 10, 12, 14, 16])
-    places = {"module": modules, "px": r, "py": curvature * r**2 / 2, "pz": 2.5 * r}
-    axes = {f"r{i + 1}{j + 1}": [int(j == (i + 1) % 3)] * 6 for i in range(3) for j in range(3)}
-    table = table_text(places | axes | {"width_x": [0] * 6})
-    model = write_event_model(tmp_path, "pixel", {"modules": table})
-    event = encode(np.array(modules)[:, None], [79, 80, 79, 80], [207, 207, 208, 208], 100)
+    """A straight track has no circle to fit."""
+    model = telescope(tmp_path, curvature=curvature)
+    event = encode(MODULES[:, None], [79, 80, 79, 80], [207, 207, 208, 208], 100)
     (found,) = run_pixel(model, [event], min_hits=min_hits, doublet_size_cuts="false")
     assert [*range(6)] in found["Tuple_hits"].tolist()
     if curvature:

@@ -3,17 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from support.events import (
-    write_event_model,
-)
-from support.pixel_events import (
-    IDEAL_MODEL,
-    cms_model,
-    encode,
-    read_table,
-    run_pixel,
-    shuffled,
-)
+from support.events import write_event_model
+from support.pixel_events import IDEAL_MODEL, cms_model, encode, read_table, run_pixel, shuffled
 
 NO_MODULE = 9999
 

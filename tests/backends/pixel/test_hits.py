@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.spatial.transform import Rotation
-from support.events import (
-    table_text,
-    write_event_model,
-)
+from support.events import table_text, write_event_model
 from support.pixel_events import (
     IDEAL_MODEL,
     encode,

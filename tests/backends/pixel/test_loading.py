@@ -3,11 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support.events import (
-    refusal,
-    run_events,
-    write_event_model,
-)
+from support.events import refusal, run_events, write_event_model
 from support.pixel_events import IDEAL_MODEL, as_inputs, encode, run_pixel
 
 EVENT = encode([0, 1], 5, 5, 100)

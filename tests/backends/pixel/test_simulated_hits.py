@@ -2,10 +2,7 @@
 
 import numpy as np
 import pytest
-from support.events import (
-    simulate,
-    split_events,
-)
+from support.events import simulate, split_events
 from support.pixel_events import IDEAL_MODEL, LAYER_STARTS, SIMULATION, run_pixel
 
 FIELD = 0.0114256972711507  # GeV per cm of radius

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from backends.pixel.telescope import MODULES, RADII, telescope
 from numpy.testing import assert_array_equal, assert_equal
 from support.devices import ACCELERATORS
-from support.events import table_text, write_event_model
 from support.pixel_events import IDEAL_MODEL, encode, run_pixel, simulated_events
 
 DOUBLETS, CONNECTIONS, TUPLES, TRACKS = 4, 8, 16, 32
@@ -62,8 +62,6 @@ def test_a_limit_on_the_work(raw, whole, device, limit, stage, flag):
     check_flagged(found, whole, flag, stage)
 
 
-# A telescope: one module of each of six layers, on the path of one track.
-MODULES = np.array([0, 96, 320, 1184, 1296, 1408])
 CONNECT_ALL = {
     "doublet_size_cuts": "false",
     "doublet_max_dphi": 4000,
@@ -76,17 +74,9 @@ CONNECT_ALL = {
 }
 
 
-def telescope(folder, modules, r):
-    places = {"module": modules, "px": r, "py": 0.002 * r**2, "pz": 2.5 * r, "width_x": 0 * r}
-    axes = {f"r{i + 1}{j + 1}": 0 * r + (j == (i + 1) % 3) for i in range(3) for j in range(3)}
-    return write_event_model(folder, "pixel", {"modules": table_text(places | axes)})
-
-
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return telescope(
-        tmp_path_factory.mktemp("telescope"), MODULES, np.array([3, 7, 10, 12, 14, 16])
-    )
+    return telescope(tmp_path_factory.mktemp("telescope"))
 
 
 def bundle(*counts):
@@ -134,7 +124,7 @@ def test_a_limit_for_each_hit(model, device, counts, limit, flag):
 
 def test_of_two_equal_bones_the_later_dies(tmp_path, device):
     modules = np.r_[MODULES, 1]
-    model = telescope(tmp_path, modules, np.array([3, 7, 10, 12, 14, 16, 3]))
+    model = telescope(tmp_path, modules, np.r_[RADII, RADII[0]])
     (found,) = run_bundles(model, device, encode(modules, 80, 200, 200))
     assert found["Tuple_hits"].tolist() == [[0, *range(2, 7)]]
 
