@@ -1,5 +1,6 @@
 // The life of one version of a model: load, open its instances, serve, retire.
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/float_mode.h"
 #include "engine/agents.h"
 #include "engine/backend_choice.h"
@@ -194,6 +195,20 @@ static conch_status open_for_requests(conch_model *model) {
   return conch_warm_up(model);
 }
 
+static conch_status hash_files(conch_model *model, const conch_model_files *files,
+                               const conch_version_files *version) {
+  size_t others = version->file ? model->traits.other_file_count : 0, count = 0;
+  const char **paths = CONCH_ARENA_NEW(&model->arena, const char *, others + 2);
+  if (!paths) return conch_out_of_memory();
+  paths[count++] = version->file ? version->file : version->folder;
+  for (size_t i = 0; i < others; i++) {
+    const char *other = model->traits.other_files[i];
+    if (conch_path_exists(other)) paths[count++] = other;  // else the load did without it
+  }
+  if (files->config_path && !files->overridden) paths[count++] = files->config_path;
+  return conch_hash_paths(paths, count, &model->hash);
+}
+
 static conch_status load(conch_model *model, const conch_model_files *files,
                          const conch_version_files *version) {
   conch_runtime *runtime = model->runtime;
@@ -216,9 +231,7 @@ static conch_status load(conch_model *model, const conch_model_files *files,
   CONCH_TRY(complete_config(model));
   CONCH_TRY(conch_status_wrap(read_labels(model, files), "label_filename"));
 
-  const char *paths[] = {version->file ? version->file : version->folder, files->config_path};
-  size_t path_count = files->config_path && !files->overridden ? 2 : 1;
-  if (!remote) CONCH_TRY(conch_hash_paths(paths, path_count, &model->hash));
+  if (!remote) CONCH_TRY(hash_files(model, files, version));
   model->origin = (conch_origin){model->config->name, version->number, model->hash.hex};
   return open_for_requests(model);
 }

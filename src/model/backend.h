@@ -70,6 +70,9 @@ typedef struct conch_model_traits {
   uint32_t native_types;
   // What decimal text should be read as, to get the trainer's result; 0 for the configured type.
   conch_dtype text_type;
+  // The paths of what a bare file refers to. They count in the model's hash.
+  const char *const *other_files;
+  size_t other_file_count;
   // Works that one instance may hold unfinished; 0 means 1.
   size_t works_in_flight;
   // An instance keeps something between requests, so a failed batch is not run again.

@@ -59,7 +59,8 @@ void fuzz_forest(conch_text input) {
 void fuzz_onnx(conch_text input) {
   conch_arena arena = {0};
   conch_ort_options options = {0};
-  if (accepted(conch_onnx_check_external_data(as_file(input), &arena, &options)))
+  conch_onnx_external_data data;
+  if (accepted(conch_onnx_find_external_data(as_file(input), &arena, &options, &data)))
     CHECK(!options.data_files || options.data_files[0][0] != '/');
   conch_arena_clear(&arena);
 }

@@ -20,6 +20,7 @@ typedef struct onnx_model {
   const conch_ort *ort;
   const conch_model_config *config;
   conch_onnx_file file;
+  conch_onnx_external_data external;
   conch_onnx_settings settings;
   device_session *sessions;
   conch_onnx_signature signature;
@@ -104,8 +105,8 @@ static conch_status prepare(const conch_model_source *source, const conch_host *
   CONCH_TRY(conch_onnx_find_file(source, &model->file));
   CONCH_TRY(conch_onnx_read_settings(source, host, model->file.bytes, &model->settings));
   CONCH_TRY(conch_ort_open(host, &model->ort));
-  CONCH_TRY(
-      conch_onnx_check_external_data(model->file.path, &model->arena, &model->settings.session));
+  CONCH_TRY(conch_onnx_find_external_data(model->file.path, &model->arena, &model->settings.session,
+                                          &model->external));
   conch_device device = first_device(config);
   conch_ort_session *session = NULL;
   CONCH_TRY(get_session(model, &device, &session));
@@ -125,16 +126,17 @@ static void unload(void *context) {
 
 static conch_status load(const conch_model_source *source, const conch_host *host,
                          conch_model_traits *out_traits, void **out_model) {
-  (void)out_traits;
   onnx_model *model = conch_arena_create_owner(sizeof(*model));
   if (!model) return conch_out_of_memory();
   conch_status status = prepare(source, host, model);
   if (status) {
     unload(model);
-  } else {
-    *out_model = model;
+    return status;
   }
-  return status;
+  out_traits->other_files = model->external.paths;
+  out_traits->other_file_count = model->external.count;
+  *out_model = model;
+  return CONCH_OK;
 }
 
 static void describe(const void *context, conch_bytes *out_facts) {

@@ -95,19 +95,20 @@ static bool lies_beside(const char *real, const char *other) {
 }
 
 // ONNX Runtime follows a link only within the model's folder, or that of the model's own target.
-static conch_status find_distant_link(const char *path, const locations *found, bool *out_distant) {
-  int length = (int)(conch_path_name(path).data - path);
+static bool has_distant_link(const char *path, const char *here,
+                             const conch_onnx_external_data *data) {
   char model[PATH_MAX], folder[PATH_MAX + 2], real[PATH_MAX];
-  const char *here = conch_arena_printf(found->arena, "%.*s.", length, path);
-  if (!here) return conch_out_of_memory();
-  if (!realpath(path, model) || !realpath(here, folder)) return CONCH_OK;
+  if (!realpath(path, model) || !realpath(here, folder)) return false;
   memcpy(folder + strlen(folder), "/x", 3);
-  for (size_t i = 0; i < found->count && !*out_distant; i++) {
-    const char *file = conch_arena_printf(found->arena, "%.*s%s", length, path, found->names[i]);
-    if (!file) return conch_out_of_memory();
-    *out_distant = realpath(file, real) && !lies_beside(real, folder) && !lies_beside(real, model);
+  for (size_t i = 0; i < data->count; i++) {
+    if (realpath(data->paths[i], real) && !lies_beside(real, folder) && !lies_beside(real, model))
+      return true;
   }
-  return CONCH_OK;
+  return false;
+}
+
+static const char *path_beside(const char *path, const char *name, conch_arena *arena) {
+  return conch_arena_printf(arena, "%.*s%s", (int)(conch_path_name(path).data - path), path, name);
 }
 
 // As ONNX Runtime decides it.
@@ -119,8 +120,10 @@ static bool is_in_runtimes_format(const char *path, const conch_ort_pairs *entri
   return conch_text_ends_with(conch_text_of(path), ".ort");
 }
 
-conch_status conch_onnx_check_external_data(const char *path, conch_arena *arena,
-                                            conch_ort_options *options) {
+conch_status conch_onnx_find_external_data(const char *path, conch_arena *arena,
+                                           conch_ort_options *options,
+                                           conch_onnx_external_data *out_data) {
+  *out_data = (conch_onnx_external_data){0};
   if (is_in_runtimes_format(path, &options->entries)) return CONCH_OK;  // it names no other files
   conch_text model;
   CONCH_TRY(conch_file_read(path, INT32_MAX, &model));
@@ -129,9 +132,15 @@ conch_status conch_onnx_check_external_data(const char *path, conch_arena *arena
   conch_file_free(model);
   if (status || !found.count) return conch_status_wrap(status, "%s", path);
   drop_repeats(&found);
-  bool distant = false;
-  CONCH_TRY(find_distant_link(path, &found, &distant));
+  const char *here = path_beside(path, ".", arena);
+  const char **paths = CONCH_ARENA_NEW(arena, const char *, found.count);
+  if (!here || !paths) return conch_out_of_memory();
+  for (size_t i = 0; i < found.count; i++) {
+    paths[i] = path_beside(path, found.names[i], arena);
+    if (!paths[i]) return conch_out_of_memory();
+  }
+  *out_data = (conch_onnx_external_data){paths, found.count};
   options->data_files = found.names;
-  options->data_file_count = distant ? found.count : 0;
+  options->data_file_count = has_distant_link(path, here, out_data) ? found.count : 0;
   return CONCH_OK;
 }

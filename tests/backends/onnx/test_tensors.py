@@ -1,5 +1,8 @@
 """Types and shapes on their way into a graph and out of it."""
 
+import json
+import subprocess
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -7,6 +10,7 @@ import pytest
 import tritonclient.grpc as grpc
 from support.onnx_cases import assert_same, open_session, run_session
 from support.onnx_graphs import IDENTITY, ask, model, parse, tensor
+from support.paths import CONCH
 from support.server import Server
 
 TYPES = {
@@ -171,6 +175,10 @@ def test_a_config_may_give_the_shapes_that_a_graph_lacks(server):
     assert_same(ask(server, "shapeless", {"x": x}), {"y": -x})
 
 
+def hash_of(model):
+    return json.loads(subprocess.check_output([CONCH, "inspect", "--json", model]))["model"]["hash"]
+
+
 @pytest.mark.parametrize("place", ["1/model.onnx", "1/model.onnx/model.onnx", "1/Other.ONNX"])
 def test_external_data(run, place):
     weights = np.random.default_rng(0).standard_normal((64, 32), np.float32)
@@ -183,6 +191,9 @@ def test_external_data(run, place):
     for path in folder, file:
         assert_same(run(path, {"x": x}), {"y": weights})
     data = file.with_name("weights.bin")
+    before = [hash_of(folder), hash_of(file)]
+    data.write_bytes((2 * weights).tobytes())
+    assert hash_of(folder) not in before and hash_of(file) not in before
     data.write_bytes(data.read_bytes()[:100])
     assert f"{file}: onnx runtime error" in run.refusal(folder)
     data.unlink()
