@@ -9,6 +9,7 @@ static const struct {
   fuzz_target *run;
 } targets[] = {{"http", fuzz_http},
                {"grpc", fuzz_grpc},
+               {"control", fuzz_control},
                {"json", fuzz_json},
                {"protobuf", fuzz_protobuf},
                {"config", fuzz_config},

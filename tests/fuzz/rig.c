@@ -7,6 +7,7 @@
 #include "backends/objects/backend.h"
 #include "backends/pixel/backend.h"
 #include "backends/trigger/backend.h"
+#include "codec/json_reader.h"
 #include "fuzz/targets.h"
 
 bool accepted(conch_status status) {
@@ -14,6 +15,15 @@ bool accepted(conch_status status) {
   CHECK(conch_status_code(status) != CONCH_CODE_OK && conch_status_message(status)[0]);
   conch_status_free(status);
   return false;
+}
+
+bool is_json(conch_text text) {
+  conch_arena arena = {0};
+  conch_json_reader json = conch_json_read(text, &arena);
+  conch_json_skip(&json);
+  bool whole = accepted(conch_json_finish(&json));
+  conch_arena_clear(&arena);
+  return whole;
 }
 
 conch_text take_until(conch_text *text, const char *mark) {
@@ -50,7 +60,7 @@ const char *as_file(conch_text content) {
   return path;
 }
 
-conch_engine *create_engine(void) {
+conch_engine *create_engine_with(conch_engine_options options) {
   static const conch_backend *const backends[] = {&conch_forest_backend,
                                                   &conch_ecal_backend,
                                                   &conch_hcal_backend,
@@ -58,9 +68,15 @@ conch_engine *create_engine(void) {
                                                   &conch_jets_backend,
                                                   &conch_trigger_backend,
                                                   NULL};
-  conch_engine_options options = {backends, .threads = 1, .device_chosen = true,
-                                  .device = CONCH_DEVICE_CPU};
+  options.backends = backends;
+  options.threads = 1;
+  options.device_chosen = true;
+  options.device = CONCH_DEVICE_CPU;
   conch_engine *engine;
   CHECK(accepted(conch_engine_create(&options, &engine)));
   return engine;
+}
+
+conch_engine *create_engine(void) {
+  return create_engine_with((conch_engine_options){0});
 }

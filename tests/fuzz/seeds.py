@@ -1,5 +1,6 @@
 """Sound inputs for each fuzz target to start from. Each function gets a folder to work in."""
 
+import base64
 import gzip
 import io
 import json
@@ -66,7 +67,46 @@ def grpc(_):
         ).SerializeToString(),
     ]
     framed = [struct.pack(">BI", 0, len(message)) + message for message in messages]
-    return [*messages, *framed, b"/inference.GRPCInferenceService/ModelInfer", b"250m"]
+    preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\1\1\0\0\0\0\1x"
+    return [*messages, *framed, preface, b"/inference.GRPCInferenceService/ModelInfer", b"250m"]
+
+
+def control(_):
+    config = json.dumps({"max_batch_size": 4, "dynamic_batching": {"priority_levels": 2}})
+    stump = xgboost.XGBRegressor(n_estimators=1, max_depth=1, n_jobs=1).fit([[0], [1]], [0, 1])
+    file = bytes(stump.get_booster().save_raw("json"))
+    upload = {"config": "{}", "file:1/xgboost.json": base64.b64encode(file).decode()}
+    region = {"offset": 0, "byte_size": 16}
+    bodies = {
+        "repository/index": {"ready": True},
+        "repository/models/iris/load": {"parameters": {"config": config}},
+        "repository/models/new/load": {"parameters": upload},
+        "repository/models/iris/unload": {"parameters": {"unload_dependents": True}},
+        "systemsharedmemory/region/r/register": region | {"key": "/k"},
+        "cudasharedmemory/region/r/register": region | {"raw_handle": {"b64": "AA=="}},
+        "logging": {"log_info": False, "log_verbose_level": 1, "log_format": "ISO8601"},
+        "models/iris/trace/setting": {"trace_level": ["TIMESTAMPS"], "trace_rate": None},
+    }
+    messages = {
+        "RepositoryModelLoad": {
+            "model_name": "new",
+            "parameters": {"config": {"string_param": "{}"}, "file:1/m": {"bytes_param": file}},
+        },
+        "RepositoryIndex": {"ready": True},
+        "ModelStatistics": {"name": "iris", "version": "1"},
+        "SystemSharedMemoryRegister": region | {"name": "r", "key": "/k"},
+        "LogSettings": {"settings": {"log_verbose_level": {"uint32_param": 1}}},
+        "TraceSetting": {"settings": {"trace_count": {"value": ["3"]}}, "model_name": "iris"},
+    }
+    return [
+        *(f"/v2/{path}\n{json.dumps(body)}" for path, body in bodies.items()),
+        *(f"/v2/models/iris/versions/1{end}" for end in ("", "/config", "/stats", "/ready")),
+        *(
+            f"/inference.GRPCInferenceService/{name}\n".encode()
+            + getattr(service_pb2, f"{name}Request")(**fields).SerializeToString()
+            for name, fields in messages.items()
+        ),
+    ]
 
 
 def json_bodies(_):
@@ -220,7 +260,20 @@ def language_model(folder):
 SEEDS = {"json": json_bodies, "onnx": graphs} | {
     make.__name__: make
     for make in [
-        *(http, grpc, protobuf, config, numpy, csv, table, forest, conditions, menu, pixel),
+        *(
+            http,
+            grpc,
+            control,
+            protobuf,
+            config,
+            numpy,
+            csv,
+            table,
+            forest,
+            conditions,
+            menu,
+            pixel,
+        ),
         *(treelite, onnx_trees, catboost, tmva, tokenizer, template, language_model),
     ]
 }

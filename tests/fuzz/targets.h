@@ -18,12 +18,13 @@
 
 typedef void fuzz_target(conch_text input);
 
-fuzz_target fuzz_http, fuzz_grpc, fuzz_json, fuzz_protobuf, fuzz_config, fuzz_batches, fuzz_table,
-    fuzz_forest, fuzz_onnx, fuzz_conditions, fuzz_menu, fuzz_pixel, fuzz_tokenizer, fuzz_template,
-    fuzz_language_model;
+fuzz_target fuzz_http, fuzz_grpc, fuzz_control, fuzz_json, fuzz_protobuf, fuzz_config, fuzz_batches,
+    fuzz_table, fuzz_forest, fuzz_onnx, fuzz_conditions, fuzz_menu, fuzz_pixel, fuzz_tokenizer,
+    fuzz_template, fuzz_language_model;
 
 // Takes the status. An error must say something.
 bool accepted(conch_status status);
+bool is_json(conch_text text);
 
 // Removes and returns what comes before the first `mark`, or all of the text.
 conch_text take_until(conch_text *text, const char *mark);
@@ -37,3 +38,4 @@ const char *as_file(conch_text content);
 
 // Without the back end that calls servers, so no input can make a target open a connection.
 conch_engine *create_engine(void);
+conch_engine *create_engine_with(conch_engine_options options);

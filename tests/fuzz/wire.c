@@ -1,11 +1,11 @@
 // What arrives on a socket, at a server or at a client. A request that parses goes on to a model.
-#include "codec/json_reader.h"
 #include "fuzz/targets.h"
 #include "protocol/client_control.h"
 #include "protocol/client_http.h"
 #include "protocol/client_infer.h"
 #include "protocol/generate.h"
 #include "protocol/grpc.h"
+#include "protocol/http2_frames.h"
 #include "protocol/infer.h"
 #include "protocol/openai.h"
 
@@ -19,15 +19,6 @@ static conch_model *iris(void) {
     CHECK(accepted(conch_engine_load_path(engine, "examples/models/iris", &model)));
   }
   return model;
-}
-
-static bool is_json(conch_text text) {
-  conch_arena arena = {0};
-  conch_json_reader json = conch_json_read(text, &arena);
-  conch_json_skip(&json);
-  bool whole = accepted(conch_json_finish(&json));
-  conch_arena_clear(&arena);
-  return whole;
 }
 
 // Our own client must be able to read whatever the server answers.
@@ -77,7 +68,7 @@ static void read_replies(conch_text reply, int64_t json_size, bool grpc) {
                 : conch_client_read_http(reply, json_size, &arena, &outputs));
   for (size_t i = 0; i < CONCH_COUNT_OF(methods); i++) {
     conch_control_answer answer;
-    accepted(conch_control_read(methods[i], reply, grpc, &arena, &answer));
+    accepted(conch_client_read_control(methods[i], reply, grpc, &arena, &answer));
   }
   conch_arena_clear(&arena);
 }
@@ -142,7 +133,19 @@ void fuzz_http(conch_text input) {
   }
 }
 
+// Where the reads end must not matter.
+static void follow_frames(conch_text input) {
+  conch_http2_frames whole = {0}, pieces = {0};
+  bool midway = conch_http2_frames_follow(&pieces, (conch_text){input.data, 0});
+  for (size_t at = 0, step = 1 + input.size % 11; at < input.size; at += step) {
+    conch_text piece = {input.data + at, CONCH_MIN(step, input.size - at)};
+    midway = conch_http2_frames_follow(&pieces, piece);
+  }
+  CHECK(midway == conch_http2_frames_follow(&whole, input));
+}
+
 void fuzz_grpc(conch_text input) {
+  follow_frames(input);
   int64_t deadline;
   conch_method method;
   accepted(conch_grpc_read_timeout(input, 1, &deadline));
