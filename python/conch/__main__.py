@@ -16,7 +16,8 @@ def main() -> None:
         sys.exit(run_command(words))
     for number in signal.SIGPIPE, signal.SIGXFSZ:  # Python ignores them, which would be inherited
         signal.signal(number, signal.SIG_DFL)
-    os.execv(PROGRAM, ["conch", *words])
+    is_triton = os.path.basename(sys.argv[0]) == "tritonserver"  # through a link to this script
+    os.execv(PROGRAM, ["tritonserver" if is_triton else "conch", *words])
 
 
 if __name__ == "__main__":

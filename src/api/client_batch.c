@@ -153,9 +153,8 @@ conch_error *conch_batch_input_strings(conch_batch *batch, const char *name, siz
   char *values = conch_store_take(&batch->given, batch->client, total), *end = values;
   if (!values) return conch_out_of_memory();
   for (size_t i = 0; i < input.count; i++) {
-    uint32_t size = (uint32_t)(sizes ? sizes[i] : strlen(strings[i]));
-    end = mempcpy(end, &size, sizeof(size));
-    if (size) end = mempcpy(end, strings[i], size);
+    conch_text string = {strings[i], sizes ? sizes[i] : strlen(strings[i])};
+    end = conch_bytes_element_put(string, end);
   }
   return conch_batch_put(batch, input.index, item, input.shape, (conch_text){values, total});
 }

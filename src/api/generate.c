@@ -7,6 +7,7 @@
 #include "backends/llm/slots.h"
 #include "base/float_mode.h"
 #include "base/memory.h"
+#include "codec/option_value.h"
 
 struct conch_reply {
   conch_llm_slot slot;
@@ -54,7 +55,7 @@ static conch_status read_options(const char *const *options, conch_arena *arena,
     }
     int64_t threads;
     CONCH_TRY(conch_status_wrap(
-        conch_llm_parse_integer(settings[i].value, 1, CONCH_MOST_THREADS, &threads), "THREADS"));
+        conch_parse_in_range(settings[i].value, 1, CONCH_MOST_THREADS, &threads), "THREADS"));
     setup->threads = (size_t)threads;
   }
   return CONCH_OK;

@@ -1,14 +1,10 @@
 #include "api/load_options.h"
 
-#include "codec/number.h"
+#include "codec/option_value.h"
 
 static conch_status set_threads(conch_engine_options *engine, conch_text value) {
-  int64_t threads;
-  if (!conch_parse_int64(conch_text_trim(value), &threads) || threads < 1 ||
-      threads > CONCH_MOST_THREADS) {
-    return conch_invalid("'%.*s' is not a whole number from 1 to %d", CONCH_SHOW(value),
-                         CONCH_MOST_THREADS);
-  }
+  int64_t threads = 0;
+  CONCH_TRY(conch_parse_in_range(value, 1, CONCH_MOST_THREADS, &threads));
   engine->threads = (size_t)threads;
   return CONCH_OK;
 }

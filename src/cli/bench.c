@@ -240,7 +240,8 @@ static conch_status parse_and_bench(benchmark *bench, int argc, char **argv) {
       .summary =
           "Measures a model's throughput and latency through the engine, as one caller sees "
           "them. MODEL and FILE are as for `conch run`.",
-      .tables = (const conch_flag *const[]){flags, target->common.flags, target->flags, NULL},
+      .tables = (const conch_flag *const[]){flags, target->common.flags, target->flags,
+                                            target->server_flags, NULL},
       .operands = (const char *const[]){"MODEL", NULL}};
   CONCH_TRY(conch_flags_parse(&line, argc, argv, &target->arena));
   if (line.help_shown) return CONCH_OK;

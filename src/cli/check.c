@@ -193,6 +193,7 @@ static conch_status check_path(checker *self, const char *path) {
   }
   if (!self->running && !self->failing && !self->configs_only)
     return conch_invalid("%s: holds no model", path);
+  if (!self->failing && !self->configs_only) CONCH_TRY(conch_engine_check_modifiers(self->engine));
   printf("\n%zu will run, %zu will not", self->running, self->failing);
   if (self->configs_only) printf(", %zu may", self->configs_only);
   puts(".");

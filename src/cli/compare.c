@@ -1,9 +1,9 @@
 // conch compare A B, and conch compare {--devices ONE,OTHER | --modifier NAME} MODEL INPUT
 #include <math.h>
-#include <signal.h>
 
 #include "cli/cli.h"
 #include "cli/compare_sides.h"
+#include "cli/interruption.h"
 #include "cli/overwrite.h"
 #include "codec/number.h"
 #include "compare/render.h"
@@ -114,9 +114,7 @@ static conch_status vary_device(request *self, int side, const char **out_name) 
   if (!first.size || !second.size || memchr(second.data, ',', second.size)) {
     return conch_invalid("--devices: '%s' is not two devices, as in cpu,opencl", self->devices);
   }
-  if (engine->device_chosen || self->target.servers.count) {
-    return conch_invalid("--devices goes with neither --device nor --server");
-  }
+  if (engine->device_chosen) return conch_invalid("--devices does not go with --device");
   conch_text device = conch_text_trim(side == CONCH_A ? first : second);
   engine->device_chosen = true;
   CONCH_TRY(conch_status_wrap(conch_device_kind_parse(device, &engine->device), "--devices"));
@@ -167,8 +165,8 @@ static conch_status open_sides(request requests[CONCH_SIDES], conch_compare_side
   const conch_engine_options *engine = &target->common.engine;
   if (requests->devices || engine->modifier_count) return run_sides(requests, sides);
   if (engine->device_chosen || engine->setting_count || engine->backend_setting_count ||
-      target->repositories.count || target->servers.count || target->output_list ||
-      target->choice.most || target->choice.event_count) {
+      target->repositories.count || target->output_list || target->choice.most ||
+      target->choice.event_count) {
     return conch_invalid("flags that choose or run a model need --devices or --modifier");
   }
   return conch_compare_sides_open(sides, requests->operands);
@@ -243,12 +241,14 @@ static conch_status parse_and_compare(request requests[CONCH_SIDES], int argc, c
     CONCH_TRY(conch_target_load(target, requests->operands[0]));
     return conch_cli_show_config(target->config);
   }
-  signal(SIGXFSZ, SIG_IGN);  // it comes back from `write` as an error instead
+  conch_interruption_handle();
   conch_compare_sides sides = {0};
   conch_sink *report = NULL;
   conch_status status = open_report(requests, &report);
+  conch_interruption_watch_report(report);
   if (!status) status = open_sides(requests, &sides);
   if (!status) status = compare(requests, &sides, report, out_different);
+  conch_interruption_watch_report(NULL);
   conch_sink_close(report);
   conch_compare_sides_close(&sides);
   return status;
@@ -262,6 +262,6 @@ int conch_cli_compare(int argc, char **argv, const conch_backend *const *backend
   }
   conch_status status = parse_and_compare(requests, argc, argv, &different);
   for (int side = 0; side < CONCH_SIDES; side++) conch_target_close(&requests[side].target);
-  if (status) return conch_cli_report(status);
+  if (status) return conch_interruption_report(status);
   return different ? EXIT_DIFFERENT : 0;
 }

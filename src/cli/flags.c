@@ -1,33 +1,10 @@
 #include "cli/flags.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
-#include "codec/number.h"
+#include "codec/option_value.h"
 
 enum { HELP_WIDTH = 100, HELP_INDENT = 32 };
-
-static bool parse_boolean(conch_text word, bool *out_value) {
-  static const char *const spellings[] = {"false", "true", "off", "on", "0", "1"};
-  for (size_t i = 0; i < CONCH_COUNT_OF(spellings); i++) {
-    if (!conch_text_is_caseless(word, spellings[i])) continue;
-    *out_value = i % 2;
-    return true;
-  }
-  return false;
-}
-
-conch_status conch_flags_parse_integer(const char *word, int64_t least, int64_t most,
-                                       int64_t *out_value) {
-  int64_t number;
-  if (!conch_parse_int64(conch_text_trim(conch_text_of(word)), &number) || number < least ||
-      number > most) {
-    return conch_invalid("'%s' is not a whole number from %" PRId64 " to %" PRId64, word, least,
-                         most);
-  }
-  *out_value = number;
-  return CONCH_OK;
-}
 
 const char *conch_flags_suggest(conch_text word, const char *const *names, size_t count) {
   const char *best = NULL;
@@ -109,12 +86,12 @@ static conch_status set_choice(const conch_flag *flag, const char *value, conch_
 
 static conch_status set_flag(const conch_flag *flag, const char *value, conch_arena *arena) {
   if (flag->given) *flag->given = true;
-  if (flag->boolean && !parse_boolean(conch_text_of(value), flag->boolean)) {
+  if (flag->boolean && !conch_parse_switch(conch_text_of(value), flag->boolean)) {
     return conch_invalid("'%s' is not true or false", value);
   }
   if (flag->text) *flag->text = value;
   if (flag->integer) {
-    return conch_flags_parse_integer(value, flag->least, flag->most, flag->integer);
+    return conch_parse_in_range(conch_text_of(value), flag->least, flag->most, flag->integer);
   }
   if (flag->words) return add_word(flag->words, value, arena);
   if (flag->choice) return set_choice(flag, value, arena);
@@ -161,7 +138,7 @@ static conch_status take_flag(const conch_command_line *line, int argc, char **a
   if (!flag) return refuse_unknown(line, argv[*index], arena);
   const char *next = *index + 1 < argc ? argv[*index + 1] : NULL;
   bool ignored;
-  if (!value && flag->boolean && !parse_boolean(conch_text_of(next), &ignored)) {
+  if (!value && flag->boolean && !conch_parse_switch(conch_text_of(next), &ignored)) {
     value = "true";
   } else if (!value) {
     if (!next || !strncmp(next, "--", 2)) return conch_invalid("--%s needs a value", flag->name);

@@ -56,9 +56,5 @@ typedef struct conch_command_line {
 // Skips `argv[0]`. The arena holds the lists of repeatable flags.
 conch_status conch_flags_parse(conch_command_line *line, int argc, char **argv, conch_arena *arena);
 
-// For `parse` functions.
-conch_status conch_flags_parse_integer(const char *word, int64_t least, int64_t most,
-                                       int64_t *out_value);
-
 // The one of `count` names that `word` most likely misspells, or NULL.
 const char *conch_flags_suggest(conch_text word, const char *const *names, size_t count);

@@ -4,15 +4,15 @@
 #include <unistd.h>
 
 #include "cli/options.h"
-#include "files/sink.h"
 
 // All that the signal handler needs.
 static conch_progress progress;
-static _Atomic(const char *) partial_path;
+static _Atomic(const char *) partial_output, partial_report;
 
 static void die_of(int signal_number) {
-  const char *path = atomic_load(&partial_path);
-  if (path) unlink(path);
+  const char *output = atomic_load(&partial_output), *report = atomic_load(&partial_report);
+  if (output) unlink(output);
+  if (report) unlink(report);
   conch_progress_erase(&progress);
   signal(signal_number, SIG_DFL);
   raise(signal_number);
@@ -31,10 +31,14 @@ void conch_interruption_handle(void) {
 }
 
 conch_progress *conch_interruption_watch(const conch_writer *writer, bool show_progress) {
-  atomic_store(&partial_path, writer ? conch_writer_partial_path(writer) : NULL);
+  atomic_store(&partial_output, writer ? conch_writer_partial_path(writer) : NULL);
   conch_progress_erase(&progress);
   progress = conch_progress_start(show_progress);
   return &progress;
+}
+
+void conch_interruption_watch_report(const conch_sink *report) {
+  atomic_store(&partial_report, report ? conch_sink_partial_path(report) : NULL);
 }
 
 int conch_interruption_report(conch_status status) {

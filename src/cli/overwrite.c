@@ -1,5 +1,7 @@
 #include "cli/overwrite.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,4 +53,19 @@ bool conch_would_overwrite(const char *output, const char *model, const conch_wo
   }
   conch_arena_clear(&arena);
   return found;
+}
+
+static bool stat_folder_of(const char *path, struct stat *out_folder) {
+  char folder[PATH_MAX];
+  int length = (int)(conch_path_name(path).data - path);
+  return snprintf(folder, sizeof(folder), "%.*s.", length, path) < (int)sizeof(folder) &&
+         !stat(folder, out_folder);
+}
+
+bool conch_outputs_collide(const char *a, const char *b) {
+  struct stat first, second;
+  if (!stat(a, &first) && !stat(b, &second) && is_same_file(&first, &second)) return true;
+  return conch_text_equal(conch_path_name(a), conch_path_name(b)) && stat_folder_of(a, &first) &&
+         stat_folder_of(b, &second) && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
 }

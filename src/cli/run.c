@@ -148,7 +148,7 @@ static conch_status parse_and_run(conch_target *target, int argc, char **argv) {
           "standard input. The layout of a CSV file is found from its content, so its flags are "
           "seldom needed.",
       .tables = (const conch_flag *const[]){flags, target->choice.flags, target->common.flags,
-                                            target->flags, NULL},
+                                            target->flags, target->server_flags, NULL},
       .operands = (const char *const[]){"MODEL", "INPUT", NULL},
       .excuses_last = &target->common.show_config};
   CONCH_TRY(conch_flags_parse(&line, argc, argv, &target->arena));

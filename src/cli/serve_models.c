@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/serve_table.h"
+#include "codec/option_value.h"
 #include "engine/control.h"
 
 #define LARGEST_CACHE (INT64_C(1) << 46)
@@ -10,7 +11,7 @@ static conch_status parse_cache_config(void *context, const char *value) {
   static const char local[] = "local,size=";
   if (!conch_text_starts_with(conch_text_of(value), local))  // it may hold a password
     return conch_invalid("conch's one cache is in its own memory: give local,size=BYTES");
-  return conch_flags_parse_integer(value + strlen(local), 0, LARGEST_CACHE, context);
+  return conch_parse_in_range(conch_text_of(value + strlen(local)), 0, LARGEST_CACHE, context);
 }
 
 void conch_serve_models_init(conch_serve_models *self, conch_engine_options *engine) {

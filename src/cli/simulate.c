@@ -1,6 +1,7 @@
 // conch simulate --events N --pileup P --seed S -o FILE
 #include <unistd.h>
 
+#include "api/load_options.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
@@ -8,13 +9,14 @@
 #include "cli/interruption.h"
 #include "cli/meta.h"
 #include "cli/options.h"
+#include "cli/overwrite.h"
 #include "codec/json_writer.h"
 #include "codec/number.h"
 #include "detector/simulate/ecal_dead.h"
 #include "detector/simulate/simulation.h"
 #include "files/sink.h"
 
-enum { MOST_THREADS = 4096, EVENTS_PER_ROUND = 4096 };
+enum { EVENTS_PER_ROUND = 4096 };
 #define MOST_EVENTS INT64_C(4000000000)  // their times must fit
 #define REDRAW_INTERVAL (100 * CONCH_MILLISECOND)
 
@@ -154,7 +156,7 @@ static conch_status write_status_table(const command *wanted) {
 static conch_status check_outputs(const command *wanted) {
   const char *output = wanted->output;
   if (!output) return wanted->status_table ? CONCH_OK : conch_invalid("give -o FILE.npz");
-  if (wanted->status_table && !strcmp(wanted->status_table, output))
+  if (wanted->status_table && conch_outputs_collide(wanted->status_table, output))
     return conch_invalid("%s: the events and the channel status need a file each", output);
   if (!strcmp(output, "-") && isatty(STDOUT_FILENO))
     return conch_invalid("binary output is not for a terminal; give -o FILE.npz");
@@ -231,7 +233,7 @@ static conch_status parse(int argc, char **argv, conch_arena *arena, command *wa
       {"first-event", "N", "The first event's number. By default 1.",
        .integer = &wanted->first_event, .least = 1, .most = MOST_EVENTS},
       {"threads", "N", "Threads to use. By default, as many as the process has cores.",
-       .integer = &wanted->threads, .least = 1, .most = MOST_THREADS},
+       .integer = &wanted->threads, .least = 1, .most = CONCH_MOST_THREADS},
       {0}};
   conch_command_line line = {
       .usage = "conch simulate --events N --pileup P --seed S -o FILE",

@@ -29,9 +29,28 @@ static conch_status parse_decimal(void *context, const char *value) {
 void conch_target_init(conch_target *target, const conch_backend *const *backends) {
   conch_csv_options *csv = &target->reading.csv;
   *target = (conch_target){
-      .flags = {
-          {"model-repository", "DIR", "Take MODEL as the name of a model in DIR. Repeatable.",
-           .words = &target->repositories},
+      .flags =
+          {
+              {"model-repository", "DIR", "Take MODEL as the name of a model in DIR. Repeatable.",
+               .words = &target->repositories},
+              {"outputs", "LIST",
+               "The outputs to compute, such as 'Track_*,Vertex_z'; '*' is all. By default, the "
+               "model's choice.",
+               .text = &target->output_list},
+              {"separator", "CHARACTER", "A CSV file's separator, or tab, or space.",
+               .parse = parse_separator, .context = csv},
+              {"decimal", "MARK",
+               "A CSV file's decimal mark, '.' or ','; the other groups thousands.",
+               .parse = parse_decimal, .context = csv},
+              {"header", NULL, "A CSV file has a header; --header=false says that it has none.",
+               .boolean = &csv->has_header, .given = &csv->header_known},
+              {"skip-lines", "N", "Ignore the first N lines of a CSV file.",
+               .integer = &csv->skip_lines, .most = INT32_MAX},
+              {"by-position", NULL,
+               "Take a CSV file's columns in order, whatever its header calls them.",
+               .boolean = &csv->by_position},
+          },
+      .server_flags = {
           {"server", "URL",
            "Run MODEL on grpc://HOST:PORT or http://HOST:PORT, or with TLS on grpcs:// or "
            "https://. Repeatable; --model-repository is then the fallback.",
@@ -44,21 +63,6 @@ void conch_target_init(conch_target *target, const conch_backend *const *backend
           {"client-cert", "FILE", "A certificate for servers that want one.",
            .text = &target->tls.certificate},
           {"client-key", "FILE", "Its key.", .text = &target->tls.key},
-          {"outputs", "LIST",
-           "The outputs to compute, such as 'Track_*,Vertex_z'; '*' is all. By default, the "
-           "model's choice.",
-           .text = &target->output_list},
-          {"separator", "CHARACTER", "A CSV file's separator, or tab, or space.",
-           .parse = parse_separator, .context = csv},
-          {"decimal", "MARK", "A CSV file's decimal mark, '.' or ','; the other groups thousands.",
-           .parse = parse_decimal, .context = csv},
-          {"header", NULL, "A CSV file has a header; --header=false says that it has none.",
-           .boolean = &csv->has_header, .given = &csv->header_known},
-          {"skip-lines", "N", "Ignore the first N lines of a CSV file.",
-           .integer = &csv->skip_lines, .most = INT32_MAX},
-          {"by-position", NULL,
-           "Take a CSV file's columns in order, whatever its header calls them.",
-           .boolean = &csv->by_position},
       }};
   conch_common_options_init(&target->common, backends, &target->arena);
   conch_event_choice_init(&target->choice, &target->arena);

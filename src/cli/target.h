@@ -20,7 +20,8 @@ typedef struct conch_target {
   conch_words repositories, servers, server_headers;
   conch_tls_files tls;
   const char *output_list;
-  conch_flag flags[13];  // --model-repository, those of servers, --outputs, and how to read CSV
+  conch_flag flags[8];  // --model-repository, --outputs, and how to read CSV
+  conch_flag server_flags[6];
 
   // Set by the load.
   conch_engine *engine;

@@ -47,7 +47,7 @@ static conch_status make_trip(conch_remote *self, conch_trip *trip,
                               const conch_region_facts *region, conch_arena *arena,
                               conch_control_answer *out_answer) {
   bool grpc = self->address->grpc;
-  CONCH_TRY(conch_control_write(&trip->call, region, grpc, &trip->message.bytes));
+  CONCH_TRY(conch_client_write_control(&trip->call, region, grpc, &trip->message.bytes));
   conch_list trips = {0};
   conch_list_append(&trips, &trip->link);
   int64_t patience = CONCH_MIN(self->settings->timeout, PATIENCE_FOR_CONTROL);
@@ -55,8 +55,9 @@ static conch_status make_trip(conch_remote *self, conch_trip *trip,
   if (trip->status) return conch_status_copy(trip->status);
   conch_text reply = conch_arena_copy_text(arena, trip->reply);
   if (!reply.data) return conch_out_of_memory();
-  return conch_status_wrap(conch_control_read(trip->call.method, reply, grpc, arena, out_answer),
-                           "the reply cannot be read");
+  return conch_status_wrap(
+      conch_client_read_control(trip->call.method, reply, grpc, arena, out_answer),
+      "the reply cannot be read");
 }
 
 conch_status conch_remote_ask(conch_remote *self, conch_call call, conch_arena *arena,

@@ -66,6 +66,26 @@ void conch_utf8_append_repaired(conch_bytes *out, conch_text text) {
   }
 }
 
+// The C0 and C1 controls, and U+202A to U+202E and U+2066 to U+2069.
+static bool steers(const uint8_t *character, size_t length) {
+  if (length == 1) return character[0] < ' ' || character[0] == 0x7f;
+  if (length == 2) return character[0] == 0xc2 && character[1] < 0xa0;
+  uint32_t bytes = (uint32_t)character[0] << 16 | character[1] << 8 | character[2];
+  return (bytes >= 0xe280aa && bytes <= 0xe280ae) || (bytes >= 0xe281a6 && bytes <= 0xe281a9);
+}
+
+void conch_utf8_append_visible(conch_bytes *out, conch_text text) {
+  for (size_t at = 0, length; at < text.size; at += length) {
+    length = conch_utf8_length(text.data + at, text.data + text.size);
+    if (length && !steers((const uint8_t *)text.data + at, length)) {
+      conch_bytes_append(out, text.data + at, length);
+    } else {
+      conch_bytes_printf(out, "\\x%02x", (uint8_t)text.data[at]);
+      length = 1;
+    }
+  }
+}
+
 conch_status conch_status_locate(conch_status status, const char *start, const char *at) {
   size_t line = 1, column = 1;
   for (const char *next = start; next < at; next++) {

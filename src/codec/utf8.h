@@ -27,6 +27,8 @@ char *conch_utf8_put(char *room, uint32_t code_point);
 void conch_utf8_append(conch_bytes *out, uint32_t code_point);
 // Appends `text`, with U+FFFD for each byte that is not part of a character.
 void conch_utf8_append_repaired(conch_bytes *out, conch_text text);
+// Escapes, as \x1b, the bytes of what is not UTF-8 or could steer a terminal or reverse text.
+void conch_utf8_append_visible(conch_bytes *out, conch_text text);
 
 // The character that two UTF-16 units stand for, or 0 if they are not a surrogate pair.
 static inline uint32_t conch_join_surrogates(uint32_t high, uint32_t low) {

@@ -1,3 +1,4 @@
+#include "codec/utf8.h"
 #include "compare/chart.h"
 #include "compare/render.h"
 #include "compare/summary.h"
@@ -78,7 +79,7 @@ static void append_escaped(conch_bytes *out, conch_text text) {
 
 static void append_users_text(conch_bytes *out, conch_text text) {
   conch_bytes visible = {0};
-  conch_append_visible(&visible, text);
+  conch_utf8_append_visible(&visible, text);
   append_escaped(out, conch_bytes_text(&visible));
   out->failed |= visible.failed;
   conch_bytes_clear(&visible);

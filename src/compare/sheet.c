@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "codec/utf8.h"
 #include "compare/words.h"
 
 void conch_sheet_add_row(conch_sheet *sheet, conch_verdict verdict) {
@@ -24,7 +25,7 @@ void conch_sheet_end_cell(conch_sheet *sheet) {
 }
 
 void conch_sheet_text(conch_sheet *sheet, conch_text text) {
-  conch_append_visible(&sheet->cell, text);
+  conch_utf8_append_visible(&sheet->cell, text);
   conch_sheet_end_cell(sheet);
 }
 

@@ -7,7 +7,7 @@
 enum { CONCH_MOST_SHEET_COLUMNS = 10 };
 
 typedef struct conch_sheet_row {
-  conch_text cells[CONCH_MOST_SHEET_COLUMNS];  // as conch_append_visible leaves them
+  conch_text cells[CONCH_MOST_SHEET_COLUMNS];  // as conch_utf8_append_visible leaves them
   conch_verdict verdict;
   const struct conch_plot *plot;          // which shows what the row sums up
   double bars[CONCH_MOST_SHEET_COLUMNS];  // from 0 to 1, where a number has a bar behind it

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "codec/utf8.h"
 #include "compare/summary.h"
 #include "compare/trigger.h"
 #include "compare/words.h"
@@ -47,9 +48,9 @@ static void add_decision(const conch_decision *decision, conch_sheet *sheet) {
   conch_bytes_append_string(&sheet->cell, decision->state);
   if (decision->module) {
     conch_bytes_append_string(&sheet->cell, " at ");
-    conch_append_visible(&sheet->cell, decision->module->label);
+    conch_utf8_append_visible(&sheet->cell, decision->module->label);
     conch_bytes_append_string(&sheet->cell, " (");
-    conch_append_visible(&sheet->cell, decision->module->type);
+    conch_utf8_append_visible(&sheet->cell, decision->module->type);
     conch_sheet_printf(sheet, ", module %" PRIu64 ")", decision->index);
   } else {
     conch_sheet_printf(sheet, " (module %" PRIu64 ")", decision->index);

@@ -40,26 +40,6 @@ conch_number_text conch_largest_show(const conch_tensor_findings *tensor) {
                : conch_rounded_show(tensor->largest_absolute, 3);
 }
 
-// The C0 and C1 controls, and U+202A to U+202E and U+2066 to U+2069.
-static bool steers(const uint8_t *character, size_t length) {
-  if (length == 1) return character[0] < ' ' || character[0] == 0x7f;
-  if (length == 2) return character[0] == 0xc2 && character[1] < 0xa0;
-  uint32_t bytes = (uint32_t)character[0] << 16 | character[1] << 8 | character[2];
-  return (bytes >= 0xe280aa && bytes <= 0xe280ae) || (bytes >= 0xe281a6 && bytes <= 0xe281a9);
-}
-
-void conch_append_visible(conch_bytes *out, conch_text text) {
-  for (size_t at = 0, length; at < text.size; at += length) {
-    length = conch_utf8_length(text.data + at, text.data + text.size);
-    if (length && !steers((const uint8_t *)text.data + at, length)) {
-      conch_bytes_append(out, text.data + at, length);
-    } else {
-      conch_bytes_printf(out, "\\x%02x", (uint8_t)text.data[at]);
-      length = 1;
-    }
-  }
-}
-
 void conch_append_place(conch_bytes *out, const conch_result_place *place) {
   if (place->event) {
     conch_bytes_printf(out, "event %s", place->event);
@@ -99,7 +79,7 @@ static bool begin_reason(conch_bytes *out, int *count) {
 
 static void add_matches(conch_bytes *out, const conch_matches *matches, int *reasons) {
   if (conch_matches_verdict(matches) != CONCH_DIFFERENT || !begin_reason(out, reasons)) return;
-  conch_append_visible(out, conch_matches_label(matches));
+  conch_utf8_append_visible(out, conch_matches_label(matches));
   const char *joint = " (";
   for (int side = 0; side < CONCH_SIDES; side++) {
     if (!matches->unmatched[side]) continue;

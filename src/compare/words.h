@@ -12,8 +12,6 @@ conch_number_text conch_rounded_show(double value, int digits);
 // A tensor's largest absolute difference: all digits for integers, else three.
 conch_number_text conch_largest_show(const conch_tensor_findings *tensor);
 
-// Escapes, as \x1b, the bytes of what is not UTF-8 or could steer a terminal or reverse text.
-void conch_append_visible(conch_bytes *out, conch_text text);
 // "event 1:2:345, id 838861313", "entry 7, at [2,0]"
 void conch_append_place(conch_bytes *out, const conch_result_place *place);
 // One sentence with the verdict and its reasons.

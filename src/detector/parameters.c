@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "codec/number.h"
+#include "codec/option_value.h"
 #include "model/output_choice.h"
 
 static bool is_between_items(char c) {
@@ -25,8 +26,9 @@ static bool has_limits(const conch_option *option) {
 }
 
 static bool parse_bool(conch_text text, int32_t *out_value) {
-  *out_value = conch_text_is_caseless(text, "true") || conch_text_is(text, "1");
-  return *out_value || conch_text_is_caseless(text, "false") || conch_text_is(text, "0");
+  bool on = false, known = conch_parse_switch(text, &on);
+  *out_value = on;
+  return known;
 }
 
 static bool parse_scalar(const conch_option *option, conch_text text, void *out_value) {

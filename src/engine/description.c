@@ -4,6 +4,7 @@
 
 #include "base/cpu.h"
 #include "codec/json_writer.h"
+#include "codec/utf8.h"
 #include "engine/loaded_model.h"
 #include "model/trigger_terms.h"
 #include "tensor/shape.h"
@@ -20,21 +21,10 @@ typedef struct describer {
   conch_bytes facts;  // the back end's
 } describer;
 
-static void append_escaped(conch_bytes *out, conch_text text) {
-  for (size_t i = 0; i < text.size; i++) {
-    unsigned char c = (unsigned char)text.data[i];
-    if (c < ' ' || c == 0x7f) {
-      conch_bytes_printf(out, "\\x%02x", c);
-    } else {
-      conch_bytes_append_char(out, (char)c);
-    }
-  }
-}
-
 static void append_cell(conch_bytes *out, conch_text name) {
   enum { WIDTH = 30 };
   conch_bytes_append_string(out, "  ");
-  append_escaped(out, name);
+  conch_utf8_append_visible(out, name);
   conch_bytes_printf(out, "%*s", 2 + (name.size < WIDTH ? WIDTH - (int)name.size : 0), "");
 }
 
@@ -54,7 +44,7 @@ static void end_part(describer *self, bool is_list) {
 static void put_text(describer *self, conch_text name, conch_text value) {
   if (self->text) {
     append_cell(self->text, name);
-    append_escaped(self->text, value);
+    conch_utf8_append_visible(self->text, value);
     conch_bytes_append_char(self->text, '\n');
   } else {
     conch_json_key_text(&self->json, name);
@@ -129,7 +119,7 @@ static void put_feature_names(describer *self) {
   for (size_t i = 0; i < traits->feature_name_count; i++) {
     if (self->text) {
       conch_bytes_printf(self->text, "  %-6zu", i);
-      append_escaped(self->text, traits->feature_names[i]);
+      conch_utf8_append_visible(self->text, traits->feature_names[i]);
       conch_bytes_append_char(self->text, '\n');
     } else {
       conch_json_write_text(&self->json, traits->feature_names[i]);

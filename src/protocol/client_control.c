@@ -28,8 +28,8 @@ static void write_registration(const conch_region_facts *region, bool grpc, conc
   }
 }
 
-conch_status conch_control_write(const conch_call *call, const conch_region_facts *region,
-                                 bool grpc, conch_bytes *out_bytes) {
+conch_status conch_client_write_control(const conch_call *call, const conch_region_facts *region,
+                                        bool grpc, conch_bytes *out_bytes) {
   if (region) {
     write_registration(region, grpc, out_bytes);
   } else if (call->method == CONCH_REPOSITORY_INDEX) {
@@ -48,8 +48,8 @@ conch_status conch_control_write(const conch_call *call, const conch_region_fact
   return conch_bytes_status(out_bytes);
 }
 
-conch_status conch_control_read(conch_method method, conch_text reply, bool grpc,
-                                conch_arena *arena, conch_control_answer *out_answer) {
+conch_status conch_client_read_control(conch_method method, conch_text reply, bool grpc,
+                                       conch_arena *arena, conch_control_answer *out_answer) {
   memset(out_answer, 0, sizeof(*out_answer));
   const conch_proto_message *message;
   switch (method) {

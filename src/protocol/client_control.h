@@ -16,9 +16,9 @@ typedef union conch_control_answer {
 } conch_control_answer;
 
 // Appends the body, or the message without its frame. `region` is NULL but for a registration.
-conch_status conch_control_write(const conch_call *call, const conch_region_facts *region,
-                                 bool grpc, conch_bytes *out_bytes);
+conch_status conch_client_write_control(const conch_call *call, const conch_region_facts *region,
+                                        bool grpc, conch_bytes *out_bytes);
 
 // The answer points into `reply` and `arena`.
-conch_status conch_control_read(conch_method method, conch_text reply, bool grpc,
-                                conch_arena *arena, conch_control_answer *out_answer);
+conch_status conch_client_read_control(conch_method method, conch_text reply, bool grpc,
+                                       conch_arena *arena, conch_control_answer *out_answer);

@@ -50,11 +50,3 @@ static inline bool conch_store_signed(int64_t value, size_t size, char *destinat
 static inline bool conch_dtype_is_signed_integer(conch_dtype type) {
   return type >= CONCH_TYPE_INT8 && type <= CONCH_TYPE_INT64;
 }
-
-// Writes an element of a BYTES tensor, and returns its end.
-static inline char *conch_store_bytes_element(conch_text element, char *destination) {
-  uint32_t length = (uint32_t)element.size;
-  memcpy(destination, &length, sizeof(length));
-  if (length) memcpy(destination + sizeof(length), element.data, length);
-  return destination + sizeof(length) + length;
-}

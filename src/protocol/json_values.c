@@ -69,7 +69,7 @@ static inline char *read_value(conch_json_reader *json, conch_dtype type, char *
     break;
   case CONCH_TYPE_BYTES:
     conch_json_read_string(json, &string);
-    return conch_store_bytes_element(string, destination);
+    return conch_bytes_element_put(string, destination);
   default: read_integer(json, type, destination);
   }
   return destination + conch_dtype_size(type);
@@ -119,7 +119,7 @@ conch_status conch_column_hold_string(conch_column *column, conch_text string, c
   column->size = sizeof(uint32_t) + string.size;
   column->data = conch_arena_alloc(arena, column->size);
   if (!column->data) return conch_out_of_memory();
-  conch_store_bytes_element(string, column->data);
+  conch_bytes_element_put(string, column->data);
   return CONCH_OK;
 }
 

@@ -107,7 +107,7 @@ static conch_status store_runs(conch_text tensor, conch_dtype type, char *destin
   run_reader reader = read_runs(tensor);
   for (conch_wire_field run; next_run(&reader, &run);) {
     if (type == CONCH_TYPE_BYTES) {
-      destination = conch_store_bytes_element(run.bytes, destination);
+      destination = conch_bytes_element_put(run.bytes, destination);
     } else if (type == CONCH_TYPE_FP32 || type == CONCH_TYPE_FP64) {
       destination = mempcpy(destination, run.bytes.data, run.bytes.size);
     } else {

@@ -2,14 +2,10 @@
 
 #include "base/text.h"
 #include "codec/number.h"
+#include "codec/option_value.h"
 
 static conch_status read_switch(conch_text key, conch_text word, bool *out_value) {
-  static const char *const words[] = {"false", "true", "off", "on", "0", "1"};
-  for (size_t i = 0; i < CONCH_COUNT_OF(words); i++) {
-    if (!conch_text_is_caseless(word, words[i])) continue;
-    *out_value = i % 2;
-    return CONCH_OK;
-  }
+  if (conch_parse_switch(word, out_value)) return CONCH_OK;
   return conch_invalid("%.*s must be true or false, not '%.*s'", CONCH_SHOW(key), CONCH_SHOW(word));
 }
 

@@ -71,3 +71,11 @@ conch_status conch_column_join(const conch_column *const *parts, size_t count, c
 
 // Takes the next element from the values of a BYTES column. False if they are cut short.
 bool conch_bytes_element_next(conch_text *values, conch_text *out_element);
+
+// Writes an element of a BYTES tensor, and returns its end.
+static inline char *conch_bytes_element_put(conch_text element, char *destination) {
+  uint32_t length = (uint32_t)element.size;
+  memcpy(destination, &length, sizeof(length));
+  if (length) memcpy(destination + sizeof(length), element.data, length);
+  return destination + sizeof(length) + length;
+}

@@ -54,6 +54,11 @@ def test_one_model_or_one_config(repository, path, status):
     assert check(repository / path).returncode == status
 
 
+def test_a_modifier_that_no_model_takes_is_an_error(repository):
+    result = check(repository / "good", "--modifier=gpu")
+    assert result.returncode == 2 and "modifier 'gpu' changes nothing" in result.stderr
+
+
 def test_a_name_cannot_forge_a_line(tmp_path):
     write_repository(tmp_path, {"a\nb  runs": 'backend: "python"'})
     assert "\nb  runs" not in check(tmp_path).stdout

@@ -120,8 +120,11 @@ def test_a_late_error_keeps_the_old_file(conch, results, environment):
     ],
     indirect=["environment"],
 )
-def test_a_signal_keeps_the_old_file(conch, results, environment, name):
+@pytest.mark.parametrize("command", ["run", "compare"])
+def test_a_signal_keeps_the_old_file(conch, results, environment, name, command):
     words = ["run", conch.table(2), "-", "-o", "results/old"]
+    if command == "compare":
+        words = ["compare", "-", "other.csv", "--report", "results/old"]
     number = signal.Signals[name]
 
     def restore():

@@ -70,6 +70,7 @@ def test_an_event_depends_on_its_number_and_not_on_what_else_is_made(tmp_path):
         ("-o e.npz --detectors=", "--detectors"),
         ("-o e.npz --dead-channels 51", "--dead-channels"),
         ("-o e.npz --channel-status e.npz", "a file each"),
+        ("-o e.npz --channel-status ./e.npz", "a file each"),
         ("--channel-status absent/c.tsv", "absent/c.tsv: cannot write"),
     ],
 )

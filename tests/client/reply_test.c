@@ -91,7 +91,7 @@ static void write_config(const conch_model_config *config, conch_bytes *out) {
 
 static conch_status read_config(conch_text bytes, conch_arena *arena) {
   conch_control_answer answer;
-  CONCH_TRY(conch_control_read(CONCH_MODEL_CONFIG, bytes, false, arena, &answer));
+  CONCH_TRY(conch_client_read_control(CONCH_MODEL_CONFIG, bytes, false, arena, &answer));
   conch_bytes again = {0};
   write_config(answer.model.config, &again);
   bool same = conch_text_equal(conch_bytes_text(&again), bytes);

@@ -145,7 +145,7 @@ def test_one_step_on_one_device_warns(compare):
         ("--devices cpu", "is not two devices"),
         ("--devices cpu,cpu,cpu", "is not two devices"),
         ("--devices cpu,tpu", "tpu"),
-        ("--devices cpu,cpu --device cpu", "neither --device nor --server"),
+        ("--devices cpu,cpu --device cpu", "does not go with --device"),
         ("--report b", "would overwrite an input"),
         ("--report -", "needs a file"),
         ("--report absent/report.html", "absent/report.html: cannot write"),

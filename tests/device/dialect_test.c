@@ -12,12 +12,6 @@ enum { MOST = 1013, POISON = 0xa5 };
 // Around the edges of vectors and of groups.
 static const uint32_t counts[] = {1, 3, 8, 15, 17, 128, 129, MOST};
 
-static conch_device_queue *begin(const conch_device *device) {
-  conch_device_queue *queue;
-  assert_ok(conch_device_queue_begin(device, &queue));
-  return queue;
-}
-
 // A result with poison after it, which check_poison looks for.
 static conch_device_span guarded(conch_device_queue *queue, void *destination, size_t size) {
   conch_device_span span = conch_device_queue_result(queue, destination, size + 64);
@@ -63,7 +57,7 @@ static double operand(uint64_t *seed, bool narrow) {
     for (size_t i = 0; i < count; i++)                                                      \
       x[i] = (T)operand(&seed, sizeof(T) == 4), y[i] = (T)operand(&seed, sizeof(T) == 4);   \
     size_t size = count * sizeof(T);                                                        \
-    conch_device_queue *queue = begin(&each->device);                                       \
+    conch_device_queue *queue = test_begin(&each->device);                                  \
     conch_device_span xs = conch_enqueue_upload(queue, x, size);                            \
     conch_device_span ys = conch_enqueue_upload(queue, y, size);                            \
     conch_device_span out = guarded(queue, rows, ARITHMETIC_ROWS * size);                   \
@@ -137,7 +131,7 @@ static void check_integers(const test_device *each, uint32_t count) {
   const uint32_t *x = random_words();
   const uint8_t *bytes = (const uint8_t *)x + 1;
   memcpy(halves, x, sizeof(halves));
-  conch_device_queue *queue = begin(&each->device);
+  conch_device_queue *queue = test_begin(&each->device);
   conch_device_span xs = conch_enqueue_upload(queue, x, count * sizeof(*x));
   conch_device_span half_span = conch_enqueue_upload(queue, halves, count * sizeof(*halves));
   conch_device_span byte_span = conch_enqueue_upload(queue, bytes, count);
@@ -174,7 +168,7 @@ TEST(rows_are_gathered_into_lanes) {
   for (size_t i = 0; i < TABLE_SIZE; i++) table[i] = (float)(i * i % 97);
   for (size_t i = 0; i < COUNT; i++) starts[i] = TABLE_SIZE - 6 - i * 13 % (TABLE_SIZE - 5);
   EACH_DEVICE(each) {
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_device_span table_span = conch_enqueue_upload(queue, table, sizeof(table));
     conch_device_span start_span = conch_enqueue_upload(queue, starts, sizeof(starts));
     conch_device_span out = conch_device_queue_result(queue, sums, sizeof(sums));
@@ -193,7 +187,7 @@ TEST(values_of_every_kind_arrive) {
   mixed_values mixed = {7, 1e300, -300, 1.5f, UINT64_C(1) << 50, 99};
   EACH_DEVICE(each) {
     double seen[CONCH_COUNT_OF(expected)] = {0};
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_device_span out = conch_device_queue_result(queue, seen, sizeof(seen));
     CONCH_LAUNCH(queue, test_values, conch_items(CONCH_COUNT_OF(seen), 0), (uint8_t)200, 0.1, mixed,
                  0.25f, ((conch_device_span){0}), -(INT64_C(1) << 40), out);
@@ -221,7 +215,7 @@ TEST(atomics_lose_nothing) {
     conch_device device = each->device;
     device.pool = pool;
     uint32_t tallies[TALLIES];
-    conch_device_queue *queue = begin(&device);
+    conch_device_queue *queue = test_begin(&device);
     conch_device_span xs = conch_enqueue_upload(queue, x, count * sizeof(*x));
     conch_device_span out = conch_device_queue_result(queue, tallies, sizeof(tallies));
     conch_enqueue_write(queue, out, (uint32_t[TALLIES]){[TALLY_MIN] = UINT32_MAX});
@@ -238,7 +232,7 @@ static void check_groups(const conch_device *device, uint32_t items, uint32_t le
   static double reversed[8 * MOST];
   const uint32_t *x = random_words();
   size_t count = (size_t)items * length;
-  conch_device_queue *queue = begin(device);
+  conch_device_queue *queue = test_begin(device);
   conch_device_span xs = conch_enqueue_upload(queue, x, count * sizeof(*x));
   conch_device_span tally_span =
       conch_device_queue_result(queue, tallies, sizeof(*tallies) * items * TALLIES);
@@ -272,7 +266,7 @@ TEST(a_barrier_orders_writes_to_spans) {
   enum { ITEMS = 3, LENGTH = 300 };
   EACH_DEVICE(each) {
     uint32_t rotated[ITEMS * LENGTH];
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_device_span x = conch_device_queue_scratch(queue, sizeof(rotated));
     conch_device_span out = conch_device_queue_result(queue, rotated, sizeof(rotated));
     CONCH_LAUNCH(queue, test_barrier, conch_groups(ITEMS, 0, 0), x, (uint32_t)LENGTH, out);

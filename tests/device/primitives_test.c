@@ -13,10 +13,8 @@ static size_t large_count(const test_device *each) {
 }
 
 static conch_device_queue *begin(const test_device *each) {
-  conch_device_queue *queue;
   assert_ok(conch_primitives_prepare(&each->device));
-  assert_ok(conch_device_queue_begin(&each->device, &queue));
-  return queue;
+  return test_begin(&each->device);
 }
 
 static void check_offsets(const test_device *each, size_t count, uint32_t largest) {

@@ -12,12 +12,6 @@ typedef struct words {
   uint32_t at[COUNT];
 } words;
 
-static conch_device_queue *begin(const conch_device *device) {
-  conch_device_queue *queue;
-  assert_ok(conch_device_queue_begin(device, &queue));
-  return queue;
-}
-
 static void add(conch_device_queue *queue, conch_device_span x, uint32_t step) {
   CONCH_LAUNCH(queue, test_add, conch_items(x.size / sizeof(uint32_t), 0), x, step);
 }
@@ -60,7 +54,7 @@ TEST(commands_run_in_order) {
   EACH_DEVICE(each) {
     uint8_t model[SIZE] = {0}, data[HALF];
     uint64_t seed = 3;
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_device_span whole = zeros(queue, SIZE);
     for (size_t c = 0; c < COMMANDS; c++) {
       size_t start = test_random(&seed) % HALF, size = test_random(&seed) % (HALF - start);
@@ -89,7 +83,7 @@ TEST(commands_run_in_order) {
 TEST(a_kernel_sees_only_its_part_of_a_span) {
   EACH_DEVICE(each) {
     uint32_t seen[5];
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_device_span whole = zeros(queue, sizeof(seen));
     add(queue, conch_device_span_part(whole, 4, 12), 10);
     conch_enqueue_download(queue, whole, seen);
@@ -106,7 +100,7 @@ TEST(large_copies_arrive_whole) {
   EACH_DEVICE(each) {
     if (test_is_simulated(each)) continue;
     memset(data + size, 0, size);
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_enqueue_download(queue, conch_enqueue_upload(queue, data, size), data + size);
     assert_ok(test_finish(queue));
     assert_int_equal(memcmp(data, data + size, size), 0);
@@ -118,7 +112,7 @@ TEST(a_queue_goes_on_after_a_fence) {
   EACH_DEVICE(each) {
     words first, second, third;
     conch_fence *one, *two, *idle;
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_device_span x = zeros(queue, sizeof(words));
     add(queue, x, 1);
     conch_enqueue_download(queue, x, &first);
@@ -146,7 +140,7 @@ TEST(a_queue_goes_on_after_a_fence) {
 TEST(nothing_to_do_launches_nothing) {
   EACH_DEVICE(each) {
     uint64_t before = conch_device_launches(&each->device);
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_device_span empty = conch_enqueue_upload(queue, NULL, 0);
     add(queue, empty, 1);
     conch_enqueue_copy(queue, empty, conch_device_queue_result(queue, NULL, 0));
@@ -165,7 +159,7 @@ TEST(a_buffer_outlasts_its_queues_and_its_owner) {
     conch_buffer *buffer;
     assert_ok(conch_device_store(&each->device, &(words){0}, sizeof(words), &buffer));
     for (uint32_t turn = 1; turn <= 3; turn++) {
-      conch_device_queue *queue = begin(&each->device);
+      conch_device_queue *queue = test_begin(&each->device);
       conch_device_span x = conch_device_queue_use(queue, buffer);
       if (turn == 3) conch_buffer_release(buffer);
       zeros(queue, sizeof(words) - 64);  // would take its place, were it free
@@ -198,7 +192,7 @@ TEST(device_buffers_are_read_and_written_through_their_ops) {
 TEST(the_first_failure_is_kept_and_the_rest_skipped) {
   EACH_DEVICE(each) {
     words seen = {{7}};
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_device_span x = zeros(queue, sizeof(words));
     CONCH_LAUNCH(queue, test_add, conch_items(COUNT, 0), x, 1.0f);
     CONCH_LAUNCH(queue, test_add, conch_items(COUNT, 0), x);
@@ -206,7 +200,7 @@ TEST(the_first_failure_is_kept_and_the_rest_skipped) {
     assert_fails(test_finish(queue), CONCH_INTERNAL, "kernel 'test_add': the argument for 'step'");
     assert_int_equal(seen.at[0], 7);
 
-    queue = begin(&each->device);
+    queue = test_begin(&each->device);
     CONCH_LAUNCH(queue, test_add, conch_items((size_t)1 << 31, 0), (conch_device_span){0}, 1u);
     assert_fails(test_finish(queue), CONCH_RESOURCE_EXHAUSTED, "items are more than");
   }
@@ -219,7 +213,7 @@ TEST(memory_of_another_kind_is_refused) {
     for (int owner = 0; owner < 2; owner++) {
       conch_buffer *buffer;
       assert_ok(conch_device_allocate(pair[owner], 8, &buffer));
-      conch_device_queue *queue = begin(pair[!owner]);
+      conch_device_queue *queue = test_begin(pair[!owner]);
       add(queue, conch_device_queue_use(queue, buffer), 1);
       conch_buffer_release(buffer);
       assert_fails(test_finish(queue), CONCH_INTERNAL, "memory was given to another device");
@@ -230,7 +224,7 @@ TEST(memory_of_another_kind_is_refused) {
 TEST(too_much_memory_is_an_error_that_passes) {
   EACH_DEVICE(each) {
     if (!each->device.accelerator || test_is_simulated(each)) continue;
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     zeros(queue, (size_t)1 << 44);
     assert_fails(test_finish(queue), CONCH_RESOURCE_EXHAUSTED, "out of device memory");
     words seen;
@@ -243,12 +237,12 @@ TEST(an_abandoned_queue_delivers_nothing) {
   EACH_DEVICE(each) {
     if (!each->device.accelerator) continue;
     words untouched = {{7}};
-    conch_device_queue *queue = begin(&each->device);
+    conch_device_queue *queue = test_begin(&each->device);
     conch_enqueue_download(queue, zeros(queue, sizeof(words)), &untouched);
     conch_device_queue_abandon(queue);
     // Enough to follow it on whichever stream it had.
     conch_device_queue *others[32];
-    for (size_t i = 0; i < CONCH_COUNT_OF(others); i++) others[i] = begin(&each->device);
+    for (size_t i = 0; i < CONCH_COUNT_OF(others); i++) others[i] = test_begin(&each->device);
     for (size_t i = 0; i < CONCH_COUNT_OF(others); i++) {
       zeros(others[i], 4);
       assert_ok(test_finish(others[i]));
@@ -322,7 +316,7 @@ TEST(ever_wider_launches_of_one_kernel_may_overlap) {
     if (test_is_simulated(each)) continue;
     conch_fence *fences[BATCHES];
     for (uint32_t i = 0; i < BATCHES; i++) {
-      conch_device_queue *queue = begin(&each->device);
+      conch_device_queue *queue = test_begin(&each->device);
       conch_device_span x = zeros(queue, sizeof(uint32_t) * WIDENING * (i + 1));
       add(queue, x, i);
       conch_device_span sum = conch_device_queue_result(queue, &sums[i], sizeof(words));
@@ -355,7 +349,7 @@ TEST(a_batch_overtakes_one_that_is_held_up) {
   sem_init(&held.returned, 0, 0);
   EACH_DEVICE(each) {
     if (!each->device.accelerator) continue;
-    conch_device_queue *slow = begin(&each->device);
+    conch_device_queue *slow = test_begin(&each->device);
     conch_fence *fence = NULL;
     conch_status status;
     do {

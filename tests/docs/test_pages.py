@@ -81,7 +81,10 @@ def belongings(tmp_path_factory):
         ]
         subprocess.run(run, cwd=folder, check=True)
     (folder / "bin").mkdir()
-    (folder / "bin/conch").write_text(f'#!/bin/sh\nexec {sys.executable} -m conch "$@"\n')
+    (folder / "bin/conch").write_text(  # as pip makes it
+        f"#!{sys.executable}\nfrom conch.__main__ import main\n"
+        "if __name__ == '__main__':\n    main()\n"
+    )
     (folder / "bin/conch").chmod(0o755)
     return folder
 

@@ -51,6 +51,14 @@ const test_device *test_devices(void) {
   return devices;
 }
 
+conch_device_queue *test_begin(const conch_device *device) {
+  conch_device_queue *queue;
+  conch_status status = conch_device_queue_begin(device, &queue);
+  if (!status) return queue;
+  fprintf(stderr, "no queue: %s\n", conch_status_message(status));
+  exit(2);
+}
+
 conch_status test_await(conch_fence *fence) {
   conch_status status = conch_fence_wait(fence);
   conch_fence_release(fence);

@@ -21,6 +21,8 @@ conch_cpu_level test_highest_level(void);
 // Whether it is Oclgrind, which is thousands of times slower and not thread-safe.
 bool test_is_simulated(const test_device *each);
 
+// A queue. A failure ends the program.
+conch_device_queue *test_begin(const conch_device *device);
 // Blocks until the fence, which may be NULL, has passed. Releases it, and returns its status.
 conch_status test_await(conch_fence *fence);
 // Ends the queue, and blocks until its results are on the host.

@@ -55,7 +55,7 @@ class Reader(contextlib.AbstractContextManager):
             return
         for written, typed in CHANGES.items():
             command = command.replace(written, typed)
-        if command.startswith("conch serve"):
+        if command.startswith(("conch serve", "./tritonserver")):
             self._serve(command.partition("#")[0])
         else:
             self._run(["bash", "-ec", self._with_ports(command.replace("curl ", "curl -f "))])

@@ -25,9 +25,7 @@ conch_status conch_forest_give_labels(const conch_forest *forest, const uint32_t
   char *next = column->data;
   for (size_t row = 0; row < row_count; row++) {
     if (texts) {
-      conch_text label = texts[classes[row]];
-      next = mempcpy(next, &(uint32_t){(uint32_t)label.size}, sizeof(uint32_t));
-      next = mempcpy(next, label.data, label.size);
+      next = conch_bytes_element_put(texts[classes[row]], next);
     } else {
       next = mempcpy(next, &forest->graph->label_numbers[classes[row]], sizeof(int64_t));
     }

@@ -5,6 +5,7 @@
 
 #include "codec/json_reader.h"
 #include "codec/number.h"
+#include "codec/option_value.h"
 #include "codec/utf8.h"
 
 typedef enum field_kind {
@@ -133,7 +134,7 @@ static conch_status parse_ids(conch_text text, conch_arena *arena, conch_llm_ids
   size_t count = 0;
   for (int64_t id; rest.size; ids[count++] = (int32_t)id) {
     if (count == CONCH_LLM_MOST_STOPS) return conch_invalid("more than %zu ids", count);
-    CONCH_TRY(conch_llm_parse_integer(conch_text_cut(&rest, ','), 0, INT32_MAX, &id));
+    CONCH_TRY(conch_parse_in_range(conch_text_cut(&rest, ','), 0, INT32_MAX, &id));
     ids = conch_arena_extend(arena, ids, count, sizeof(*ids));
     if (!ids) return conch_out_of_memory();
   }
@@ -201,7 +202,7 @@ static conch_status parse_field(const field *which, given value, conch_arena *ar
   switch (which->kind) {
   case BOOLEAN: return conch_llm_parse_boolean(value.text, place);
   case INTEGER:
-    return conch_llm_parse_integer(value.text, (int64_t)which->least, (int64_t)which->most, place);
+    return conch_parse_in_range(value.text, (int64_t)which->least, (int64_t)which->most, place);
   case REAL: return parse_real(which, value.text, place);
   case SEED: return parse_seed(value.text, place);
   case IDS: return parse_ids(value.text, arena, place);

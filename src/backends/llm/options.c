@@ -3,6 +3,7 @@
 #include "backends/llm/generation_config.h"
 #include "backends/llm/values.h"
 #include "codec/json_reader.h"
+#include "codec/option_value.h"
 
 // OpenVINO's plug-in spells many of the options with this in front.
 #define PLUGIN_PREFIX "NPUW_LLM_"
@@ -185,24 +186,23 @@ static conch_status parse_own(option meaning, conch_text value, conch_arena *are
     options->weights = second ? CONCH_LLM_WEIGHTS_Q4_0 : CONCH_LLM_WEIGHTS_Q8_0;
     return CONCH_OK;
   case SLOTS:
-    CONCH_TRY(conch_llm_parse_integer(value, 1, CONCH_LLM_MOST_SLOTS, &number));
+    CONCH_TRY(conch_parse_in_range(value, 1, CONCH_LLM_MOST_SLOTS, &number));
     options->slots = (size_t)number;
     return CONCH_OK;
   case OPTIMIZE_V_TENSORS:
     CONCH_TRY(conch_llm_parse_boolean(value, &second));
     options->optimize_v_tensors = second;
     return CONCH_OK;
-  case MAX_PROMPT_LEN: return conch_llm_parse_integer(value, 1, LONGEST, &options->max_prompt_len);
-  case MIN_RESPONSE_LEN:
-    return conch_llm_parse_integer(value, 0, LONGEST, &options->min_response_len);
-  case CHUNK_SIZE: return conch_llm_parse_integer(value, 0, LONGEST, &options->chunk_size);
+  case MAX_PROMPT_LEN: return conch_parse_in_range(value, 1, LONGEST, &options->max_prompt_len);
+  case MIN_RESPONSE_LEN: return conch_parse_in_range(value, 0, LONGEST, &options->min_response_len);
+  case CHUNK_SIZE: return conch_parse_in_range(value, 0, LONGEST, &options->chunk_size);
   case PREFILL_HINT:
     return conch_llm_parse_either(value, "DYNAMIC", "STATIC", &options->static_prefill);
   case GENERATE_HINT:
     return conch_llm_parse_either(value, "FAST_COMPILE", "BEST_PERF", &options->best_perf);
-  case PAD_TOKEN_ID: return conch_llm_parse_integer(value, 0, INT32_MAX, &options->pad_token_id);
-  case BATCH_DIM: return conch_llm_parse_integer(value, 0, HIGHEST_AXIS, &options->batch_dim);
-  case SEQ_LEN_DIM: return conch_llm_parse_integer(value, 0, HIGHEST_AXIS, &options->seq_len_dim);
+  case PAD_TOKEN_ID: return conch_parse_in_range(value, 0, INT32_MAX, &options->pad_token_id);
+  case BATCH_DIM: return conch_parse_in_range(value, 0, HIGHEST_AXIS, &options->batch_dim);
+  case SEQ_LEN_DIM: return conch_parse_in_range(value, 0, HIGHEST_AXIS, &options->seq_len_dim);
   case USE_BLOBS: return conch_llm_parse_boolean(value, &options->use_blobs);
   case EXPORT_BLOB: return conch_llm_parse_boolean(value, &options->export_blob);
   case BLOB_PATH: return parse_path(value, arena, &options->blob_path);

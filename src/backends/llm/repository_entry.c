@@ -32,8 +32,7 @@ conch_status conch_llm_entry_options(const conch_model_config *config, const cha
   for (size_t i = 0; i < config->parameters_count; i++) {
     const conch_config_parameter *each = &config->parameters[i];
     if (conch_text_is(each->key, CONCH_DEFAULT_OUTPUTS)) continue;
-    settings[count++] =
-        (conch_setting){each->key, each->value ? each->value->string_value : CONCH_TEXT("")};
+    settings[count++] = (conch_setting){each->key, each->value->string_value};
   }
   CONCH_TRY(conch_llm_options_parse(settings, count, arena, options));
   const char **paths[] = {&options->blob_path, &options->prefill.blob_path,

@@ -1,28 +1,12 @@
 #include "backends/llm/values.h"
 
-#include <inttypes.h>
-
-#include "codec/number.h"
+#include "codec/option_value.h"
 
 conch_status conch_llm_parse_boolean(conch_text value, bool *out_value) {
-  static const char *const spellings[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
-  for (size_t i = 0; i < CONCH_COUNT_OF(spellings); i++) {
-    if (!conch_text_is_caseless(conch_text_trim(value), spellings[i])) continue;
-    *out_value = i % 2;
-    return CONCH_OK;
-  }
+  if (conch_parse_switch(value, out_value)) return CONCH_OK;
+  *out_value = conch_text_is_caseless(conch_text_trim(value), "yes");
+  if (*out_value || conch_text_is_caseless(conch_text_trim(value), "no")) return CONCH_OK;
   return conch_invalid("'%.*s' is not YES, NO, true or false", CONCH_SHOW(value));
-}
-
-conch_status conch_llm_parse_integer(conch_text value, int64_t least, int64_t most,
-                                     int64_t *out_value) {
-  int64_t number;
-  if (!conch_parse_int64(conch_text_trim(value), &number) || number < least || number > most) {
-    return conch_invalid("'%.*s' is not a whole number from %" PRId64 " to %" PRId64,
-                         CONCH_SHOW(value), least, most);
-  }
-  *out_value = number;
-  return CONCH_OK;
 }
 
 conch_status conch_llm_parse_either(conch_text value, const char *first, const char *second,

@@ -3,15 +3,12 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 
 #include "base/status.h"
 #include "base/text.h"
 
 // YES, NO, true, false, on, off, 1 or 0, in any case.
 conch_status conch_llm_parse_boolean(conch_text value, bool *out_value);
-conch_status conch_llm_parse_integer(conch_text value, int64_t least, int64_t most,
-                                     int64_t *out_value);
 // Whether `value` is the `second` word rather than the `first`, in any case.
 conch_status conch_llm_parse_either(conch_text value, const char *first, const char *second,
                                     bool *out_is_second);

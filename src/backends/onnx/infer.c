@@ -153,18 +153,11 @@ static conch_status hand_over(inference *self, size_t index, OrtValue **value) {
   return status;
 }
 
-static bool is_abandoned(const conch_work *work) {
-  for (size_t i = 0; i < work->item_count; i++) {
-    if (conch_work_flow(work, i) != CONCH_FLOW_CANCELLED) return false;
-  }
-  return true;
-}
-
 static conch_status run(inference *self) {
   conch_ort_runner_set_interrupted(self->runner, false);
-  if (is_abandoned(self->work)) return conch_cancelled();
+  if (!conch_work_is_wanted(self->work)) return conch_cancelled();
   conch_status status = conch_ort_run(self->runner, self->inputs, self->outputs);
-  if (!status || !is_abandoned(self->work)) return status;
+  if (!status || conch_work_is_wanted(self->work)) return status;
   conch_status_free(status);
   return conch_cancelled();
 }

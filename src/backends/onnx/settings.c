@@ -1,6 +1,7 @@
 #include "backends/onnx/settings.h"
 
 #include "codec/number.h"
+#include "codec/option_value.h"
 
 enum {
   MOST_THREADS = 1024,
@@ -32,13 +33,7 @@ static conch_status parse_count(const parser *in, int most, int *out_count) {
 }
 
 static conch_status parse_switch(const parser *in, bool *out_on) {
-  static const char *const words[] = {"0", "1", "false", "true", "off", "on"};
-  for (size_t i = 0; i < CONCH_COUNT_OF(words); i++) {
-    if (!conch_text_is_caseless(conch_text_trim(in->value), words[i])) continue;
-    *out_on = i % 2;
-    return CONCH_OK;
-  }
-  return refuse(in, "0 or 1");
+  return conch_parse_switch(in->value, out_on) ? CONCH_OK : refuse(in, "0 or 1");
 }
 
 static conch_status parse_memory_limit(const parser *in) {

@@ -69,7 +69,6 @@ GATHER_(gather_u16, vu32, u16)
 GATHER_(gather_u8, vu32, u8)
 #if defined(LANES_OF_DOUBLES)
 GATHER_(gather_vf64, vf64, f64)
-GATHER_(gather_vu64, vu64, u64)
 FUNCTION bool any_64(mask64 mask) { return lane_bits_64(mask) != 0; }
 #endif
 

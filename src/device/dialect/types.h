@@ -1,6 +1,6 @@
 // The kernel dialect's scalar types and qualifiers. The dialect is the part of C that is also
 // OpenCL C 1.2 and CUDA, so it has no system headers, no recursion and no function pointers.
-// Host code may include every header here but kernel.h, and gets the same bits.
+// Host code may include every header here but kernel.h and group.h, and gets the same bits.
 //
 // The build defines KERNEL_FOR_OPENCL or KERNEL_FOR_CUDA, or neither for the CPU.
 #pragma once
@@ -106,7 +106,6 @@ FUNCTION f32 sqrt_f32(f32 x) { return SQRT_F32_(x); }
 FUNCTION f64 sqrt_f64(f64 x) { return SQRT_F64_(x); }
 FUNCTION f32 abs_f32(f32 x) { return from_bits_f32(bits_of_f32(x) << 1 >> 1); }
 FUNCTION f64 abs_f64(f64 x) { return from_bits_f64(bits_of_f64(x) << 1 >> 1); }
-FUNCTION i32 abs_i32(i32 x) { return x < 0 ? -x : x; }
 
 FUNCTION u32 count_bits(u32 x) { return (u32)COUNT_BITS_(x); }
 // The place of the lowest and of the highest bit that is set. `x` is not 0.

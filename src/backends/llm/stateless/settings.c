@@ -2,6 +2,7 @@
 
 #include "backends/llm/files/files.h"
 #include "backends/llm/values.h"
+#include "codec/option_value.h"
 
 enum { MOST_THREADS = 1024 };
 #define PROVIDERS_KEY "EXECUTION_PROVIDER"
@@ -46,7 +47,7 @@ static conch_status parse_level(conch_text value, conch_ort_level *out_level) {
 }
 
 static conch_status parse_count(conch_setting setting, int64_t *out_count) {
-  return conch_status_wrap(conch_llm_parse_integer(setting.value, 1, INT64_MAX, out_count), "%.*s",
+  return conch_status_wrap(conch_parse_in_range(setting.value, 1, INT64_MAX, out_count), "%.*s",
                            CONCH_SHOW(setting.key));
 }
 
