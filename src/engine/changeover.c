@@ -237,11 +237,11 @@ static void warn_unchanged(const changeover *self) {
 
 conch_status conch_changeover_load(conch_engine *engine, conch_listing *listing,
                                    conch_definition *definition, conch_status reading,
-                                   bool quietly) {
+                                   conch_changeover_manner manner) {
   bool serves = conch_listing_serves(listing);
   bool overrides = (!reading || definition) && definition->overrides;  // a failure may leave none
-  changeover self = {engine, listing, definition, .quiet = quietly,
-                     .all_or_nothing = serves || overrides};
+  changeover self = {engine, listing, definition, .quiet = manner.quiet,
+                     .all_or_nothing = manner.all_or_nothing || serves || overrides};
   if (!reading) reading = begin(&self);
   conch_status status = reading ? CONCH_OK : build_versions(&self);
   if (!reading && !status && serves) reading = conch_definition_check_unchanged(definition);
@@ -254,7 +254,7 @@ conch_status conch_changeover_load(conch_engine *engine, conch_listing *listing,
   }
   if (reading) {
     abandon(&self);
-    self = (changeover){engine, listing, .quiet = quietly};
+    self = (changeover){engine, listing, .quiet = manner.quiet};
   }
   if (publish(&self, reading, false)) return status;
   abandon(&self);
@@ -303,6 +303,7 @@ conch_definition *conch_changeover_unload(conch_engine *engine, conch_listing *l
     pthread_rwlock_unlock(&engine->lock);
     see_off(engine, slot);
   }
+  listing->tentative = false;
   pthread_mutex_unlock(&engine->mutex);
   if (open) conch_status_free(old.failure);
   return open ? old.definition : NULL;

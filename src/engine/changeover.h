@@ -4,12 +4,17 @@
 
 #include "engine/register.h"
 
+typedef struct conch_changeover_manner {
+  bool all_or_nothing;  // any failure leaves all as it was
+  bool quiet;           // it leaves the log alone
+} conch_changeover_manner;
+
 // Takes `definition` and `reading`, the outcome of reading it. What fails is published as
-// unavailable, unless the model already serves or the definition is a client's: then any failure
-// leaves all as it was. `quietly` leaves the log alone.
+// unavailable, unless it is all or nothing, as it always is for a model that serves and for a
+// client's definition.
 conch_status conch_changeover_load(conch_engine *engine, conch_listing *listing,
                                    conch_definition *definition, conch_status reading,
-                                   bool quietly);
+                                   conch_changeover_manner manner);
 // Builds a model that is behind anew, from the definition that it has.
 void conch_changeover_catch_up(conch_engine *engine, conch_listing *listing);
 // Gives the definition that it had, if any, to be freed.

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "engine/changeover.h"
+#include "engine/tentative.h"
 
 enum { DEEPEST_ENSEMBLE = 16 };
 
@@ -10,6 +11,7 @@ typedef struct errand {
   conch_engine *engine;
   conch_occasion occasion;
   uint64_t began_at;
+  bool overrides;      // so it must leave no trace if it fails
   const char *beside;  // where to look for steps that are in no repository; or NULL
 } errand;
 
@@ -32,7 +34,6 @@ static errand begin_errand(conch_engine *engine, conch_occasion occasion) {
 static bool is_wanted(const errand *self, const lineage *model, conch_status *out_outcome) {
   pthread_mutex_lock(&self->engine->mutex);
   conch_listing *listing = conch_register_find(self->engine, model->name);
-  if (listing && listing->brought_by != self->began_at) listing->brought_by = 0;
   bool wanted = self->occasion != CONCH_ON_POLL;
   if (listing && self->occasion == CONCH_ON_POLL) {
     wanted = listing->due;
@@ -109,13 +110,17 @@ static conch_status try_load(const errand *self, const lineage *model, conch_lis
                              conch_definition *definition, conch_status reading) {
   conch_engine *engine = self->engine;
   conch_stamp stamp = definition ? definition->stamp : CONCH_STAMP_OF_TWINS;
-  bool overrides = definition && definition->overrides, had_slots = listing->slot_count;
-  conch_status status = conch_changeover_load(engine, listing, definition, reading, false);
+  bool overrides = definition && definition->overrides,
+       is_for_override = self->overrides && model->ensemble;
   pthread_mutex_lock(&engine->mutex);
-  if (model->ensemble && !listing->tried_at) {
-    listing->brought_by = self->began_at;
-    listing->had_slots = had_slots;
+  if (is_for_override && !listing->tried_at) {
+    listing->tentative = true;
+    listing->had_slots = listing->slot_count;
   }
+  conch_changeover_manner manner = {.all_or_nothing = is_for_override && listing->tried_at};
+  pthread_mutex_unlock(&engine->mutex);
+  conch_status status = conch_changeover_load(engine, listing, definition, reading, manner);
+  pthread_mutex_lock(&engine->mutex);
   if (!(status && overrides)) {
     listing->tried_at = ++engine->clock;
     listing->asked_for |= !model->ensemble;
@@ -165,12 +170,23 @@ static conch_status load_model(const errand *self, const lineage *model,
   return status;
 }
 
-// Of an ensemble that is loading, or was loaded no earlier than `since`. With the mutex held.
-static bool is_a_step(const conch_engine *engine, conch_text name, uint64_t since) {
+conch_status conch_load_by_name(conch_engine *engine, conch_occasion occasion, conch_text name,
+                                const conch_override *override) {
+  errand self = begin_errand(engine, occasion);
+  if (!override) override = &no_override;
+  self.overrides = override->config.size;
+  if (occasion == CONCH_ON_REQUEST) conch_tentative_begin_load(engine);
+  conch_status status = load_model(&self, &(lineage){name}, override);
+  if (occasion == CONCH_ON_REQUEST)
+    conch_tentative_end_load(engine, name, !(status && self.overrides));
+  return status;
+}
+
+// With the mutex held.
+static bool is_a_step(const conch_engine *engine, conch_text name) {
   for (size_t i = 0; i < engine->listing_count; i++) {
-    const conch_listing *user = engine->listings[i];
-    const conch_definition *users[] = {user->tried_at >= since ? user->definition : NULL,
-                                       user->incoming};
+    const conch_definition *users[] = {engine->listings[i]->definition,
+                                       engine->listings[i]->incoming};
     for (size_t k = 0; k < CONCH_COUNT_OF(users); k++) {
       for (size_t step = 0; step < conch_definition_step_count(users[k]); step++) {
         if (conch_text_equal(conch_definition_step(users[k], step), name)) return true;
@@ -180,49 +196,11 @@ static bool is_a_step(const conch_engine *engine, conch_text name, uint64_t sinc
   return false;
 }
 
-// Ensembles that are older than the errand did without these steps before, so they keep none.
-static conch_listing *claim_brought_step(const errand *self) {
-  conch_engine *engine = self->engine;
-  conch_listing *found = NULL;
-  pthread_mutex_lock(&engine->mutex);
-  for (size_t i = 0; i < engine->listing_count && !found && !engine->stopped; i++) {
-    conch_listing *listing = engine->listings[i];
-    if (listing->brought_by == self->began_at && !listing->claimed &&
-        !is_a_step(engine, listing->name, self->began_at)) {
-      found = listing;
-    }
-  }
-  if (found) {
-    found->claimed = true;
-    found->brought_by = found->tried_at = 0;  // whoever wants it from now on loads it anew
-  }
-  pthread_mutex_unlock(&engine->mutex);
-  return found;
-}
-
-// It needs no memory, since a lack of that may be why the load failed.
-static void take_back_steps(const errand *self) {
-  for (conch_listing *listing; (listing = claim_brought_step(self));) {
-    conch_definition_free(conch_changeover_unload(self->engine, listing));
-    if (!listing->had_slots) conch_changeover_forget(self->engine, listing);
-    conch_register_release(self->engine, listing);
-  }
-}
-
-conch_status conch_load_by_name(conch_engine *engine, conch_occasion occasion, conch_text name,
-                                const conch_override *override) {
-  errand self = begin_errand(engine, occasion);
-  if (!override) override = &no_override;
-  conch_status status = load_model(&self, &(lineage){name}, override);
-  if (status && override->config.size) take_back_steps(&self);
-  return status;
-}
-
 static conch_status unload(conch_engine *engine, conch_text name, bool with_steps, bool as_step) {
   conch_listing *listing;
   CONCH_TRY(conch_register_claim(engine, name, &listing));
   pthread_mutex_lock(&engine->mutex);
-  bool stays = as_step && (listing->asked_for || is_a_step(engine, name, 0));
+  bool stays = as_step && (listing->asked_for || is_a_step(engine, name));
   pthread_mutex_unlock(&engine->mutex);
   conch_definition *definition = stays ? NULL : conch_changeover_unload(engine, listing);
   conch_register_release(engine, listing);
@@ -279,7 +257,8 @@ static conch_status load_or_recall(conch_engine *engine, conch_listing *listing,
                                    conch_definition *definition, conch_model **out_model) {
   conch_status status = CONCH_OK;
   if (!listing->definition) {
-    status = conch_changeover_load(engine, listing, definition, CONCH_OK, true);
+    status = conch_changeover_load(engine, listing, definition, CONCH_OK,
+                                   (conch_changeover_manner){.quiet = true});
     pthread_mutex_lock(&engine->mutex);
     listing->tried_at = ++engine->clock;
     pthread_mutex_unlock(&engine->mutex);

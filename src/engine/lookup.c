@@ -115,7 +115,7 @@ bool conch_engine_all_ready(conch_engine *engine) {
   pthread_rwlock_rdlock(&engine->lock);
   for (size_t i = 0; i < engine->listing_count; i++) {
     const conch_listing *listing = engine->listings[i];
-    if (listing->lacks_step) continue;
+    if (listing->lacks_step || listing->tentative) continue;
     ready &= !listing->failure;
     for (size_t k = 0; k < listing->slot_count; k++) ready &= !listing->slots[k].failure;
   }

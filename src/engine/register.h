@@ -25,19 +25,18 @@ typedef struct conch_listing {
   conch_status failure;              // of a load that did not get as far as versions
   const conch_definition *incoming;  // while it loads
   bool lacks_step;                   // it failed only because a step went away
+  atomic_bool tentative;             // see tentative.h; written under the mutex alone
 
   // Requests do not look at the rest.
   conch_definition *definition;  // of the slots, unless they were unloaded
   bool claimed, in_repository;
   bool asked_for;                 // by name, and not just as a step
   uint64_t tried_at, changed_at;  // on the engine's clock; 0 if it is not meant to be loaded
-  uint64_t visited_at;            // by a search for cycles
+  uint64_t visited_at;            // by a walk over steps
   conch_stamp steps_stamp;        // of an ensemble's steps, when it was last built
   conch_needs needs;
   uint64_t built_at;  // when its last build began
-  // For a step that an ensemble's load brought in: when that load began, until another wants it.
-  uint64_t brought_by;
-  bool had_slots;  // before that
+  bool had_slots;     // before it became tentative
   // For polling: its folder when it was last loaded, and at the last look.
   conch_stamp tried_stamp, seen_stamp;
   bool due, failed;
@@ -54,6 +53,7 @@ struct conch_engine {
   bool stopped;            // no model comes or goes any more
   uint64_t clock;          // counts events
   uint64_t changed_at;     // the latest of the listings'
+  size_t requested_loads;  // under way
   char **repositories;
   size_t repository_count, repository_capacity;
 

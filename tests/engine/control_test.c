@@ -254,6 +254,32 @@ TEST(an_ensembles_override_that_fails_takes_its_steps_back) {
   assert_fails(override_with_step(h, "e", "m"), CONCH_INVALID_ARGUMENT, "max_batch_size");
   assert_string_equal(settled_index(h), "bad e:1-failed m:1-unloaded outer");
   assert_true(conch_engine_all_ready(h->engine));
+  assert_fails(override_with_step(h, "outer", "e"), CONCH_INVALID_ARGUMENT, "max_batch_size");
+  assert_string_equal(settled_index(h), "bad e:1-failed m:1-unloaded outer");
+  harness_add(h, "m", BROKEN);
+  assert_fails(override_with_step(h, "outer", "e"), CONCH_UNAVAILABLE, "(model 'e')");
+  assert_string_equal(settled_index(h), "bad e:1-failed m:1-unloaded outer");
+  assert_true(conch_engine_all_ready(h->engine));
+}
+
+static void *override_with_bad_step(void *context) {
+  harness *h = context;
+  assert_fails(override_with_step(h, "other", "bad"), CONCH_UNAVAILABLE, "(model 'bad')");
+  assert_true(conch_engine_all_ready(h->engine));
+  return NULL;
+}
+
+TEST(overrides_that_fail_together_take_back_the_step_that_they_share) {
+  harness_add(*state, "bad", BROKEN);
+  harness_add(*state, "other", ROWS_CONFIG);
+  harness *h = start(state, CONCH_CONTROL_EXPLICIT);
+  for (int round = 0; round < 100; round++) {
+    pthread_t threads[3];
+    for (size_t i = 0; i < CONCH_COUNT_OF(threads); i++)
+      assert_ok(conch_thread_start("overrider", override_with_bad_step, h, &threads[i]));
+    for (size_t i = 0; i < CONCH_COUNT_OF(threads); i++) pthread_join(threads[i], NULL);
+    assert_string_equal(index_text(h), "bad other");
+  }
 }
 
 static void *override_in_vain(void *context) {
@@ -478,6 +504,7 @@ int main(void) {
       ENGINE_TEST(polling_waits_for_files_to_come_to_rest),
       ENGINE_TEST(an_ensemble_follows_its_steps),
       ENGINE_TEST(an_ensembles_override_that_fails_takes_its_steps_back),
+      ENGINE_TEST(overrides_that_fail_together_take_back_the_step_that_they_share),
       ENGINE_TEST(an_override_that_fails_takes_no_step_from_a_load_beside_it),
       ENGINE_TEST(ensembles_in_a_cycle_fail_at_the_start_and_one_finds_its_steps_beside_it),
       ENGINE_TEST(a_model_with_a_copy_of_another_follows_its_reloads),
