@@ -127,22 +127,29 @@ def _allows_none(array: Any) -> bool:
 
 def flatten_table(columns: Mapping[str, Any]) -> tuple[list[Array], dict[str, Array]]:
     """A row for each member of the innermost lists; a value of the event goes to all of them."""
-    # Broadcasting would spread a None to the other columns, and match regular axes from the right.
-    filled = []
-    for name, column in columns.items():
-        array = ak.from_regular(ak.Array(column), axis=None)
-        has_none = _allows_none(array) and ak.any(ak.is_none(peel(array, f"column {name!r}")[1]))
-        filled.append(ak.fill_none(array, np.nan) if has_none else array)
-    try:
-        arrays = ak.broadcast_arrays(*filled)
-    except ValueError as error:
-        raise InvalidError(f"the lists in {', '.join(columns)} differ in length") from error
+    # Awkward's broadcasting would spread a None to the other columns, and match regular axes from
+    # the right.
+    peeled = {name: peel(ak.Array(each), f"column {name!r}") for name, each in columns.items()}
+    deepest = max((levels for levels, _ in peeled.values()), key=len)
     flat = {}
-    levels: list[Array] = []
-    for name, array in zip(columns, arrays, strict=True):
-        levels, leaves = peel(array, f"column {name!r}")
-        flat[name] = to_numpy(leaves, f"column {name!r}")
-    return levels, flat
+    for name, (levels, leaves) in peeled.items():
+        rows = len(deepest[len(levels)]) if len(levels) < len(deepest) else len(leaves)
+        if len(leaves) != rows or not all(map(np.array_equal, levels, deepest)):
+            raise InvalidError(f"the lists in {', '.join(columns)} differ in length")
+        flat[name] = _to_table_column(leaves, f"column {name!r}")
+        for lengths in deepest[len(levels) :]:
+            flat[name] = flat[name].repeat(lengths)
+    return deepest, flat
+
+
+def _to_table_column(leaves: Any, what: str) -> Array:
+    """Awkward can mask numbers, but not words."""
+    if not _allows_none(leaves):
+        return to_numpy(leaves, what)
+    missing, present = np.asarray(ak.is_none(leaves)), to_numpy(ak.drop_none(leaves), what)
+    values = np.zeros(len(leaves), present.dtype)
+    values[~missing] = present
+    return np.ma.MaskedArray(values, missing)
 
 
 def dims_of(array: Any) -> list[int]:

@@ -28,9 +28,13 @@ def recode(signature: Signature, columns: Mapping[Any, Any]) -> dict[Any, Array]
         stored = dict(zip(labels, lists, strict=True))
     else:
         lists = next(iter(signature.categories.values()), [])
-        stored = {label: each for label, each in zip(columns, lists, strict=False) if each}
+        stored = dict(zip(columns, lists, strict=False))
     strict = "by_feature" in signature.categories
-    return {label: _codes(label, columns[label], each, strict) for label, each in stored.items()}
+    return {
+        label: _codes(label, columns[label], each, strict)
+        for label, each in stored.items()
+        if each is not None and (each or not strict)  # XGBoost's list for a number is empty
+    }
 
 
 def _distinct(column: Any) -> tuple[list[Any], Array]:
@@ -38,13 +42,29 @@ def _distinct(column: Any) -> tuple[list[Any], Array]:
     if hasattr(column, "isna"):
         categorical = column.astype("category").cat
         return list(categorical.categories), np.asarray(categorical.codes)
-    present = ~np.ma.getmaskarray(column) & np.ma.filled(column == column, False)
-    if column.dtype == object:
-        present &= np.not_equal(np.asarray(column), np.array(None))
-    values, places = np.unique(np.asarray(column)[present], return_inverse=True)
-    all_places = np.full(column.shape, -1)
-    all_places[present] = places
-    return values.tolist(), all_places
+    present = ~np.ma.getmaskarray(column)
+    array, all_places = np.asarray(column), np.full(column.shape, -1)
+    if array.dtype != object:
+        present &= array == array
+        values, all_places[present] = np.unique(array[present], return_inverse=True)
+        return values.tolist(), all_places
+    places: dict[Any, int] = {}
+    for row in np.flatnonzero(present):
+        if not _is_missing(array[row]):
+            all_places[row] = places.setdefault(array[row], len(places))
+    return list(places), all_places
+
+
+def _is_missing(value: object) -> bool:
+    same = value == value  # of pandas' NA, even that is NA
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def _find_none(column: Any) -> Array:
+    """What Arrow and Awkward call None, which is masked here, and Python's own."""
+    if isinstance(column, np.ma.MaskedArray):
+        return np.asarray(np.ma.getmaskarray(column) | _find_none(column.data))
+    return np.array([each is None for each in np.asarray(column, object)], bool)
 
 
 def _codes(label: object, column: Any, stored: list[Any], strict: bool) -> Array:
@@ -57,6 +77,8 @@ def _codes(label: object, column: Any, stored: list[Any], strict: bool) -> Array
     values, places = _distinct(column)
     known = {name: code for code, name in enumerate(stored)}
     codes = np.array([*(known.get(value, -1) for value in values), -1], np.int32)[places]
+    if None in known:
+        codes[_find_none(column)] = known[None]
     if strict and (unknown := places[(codes < 0) & (places >= 0)]).size:
         raise InvalidError(
             f"column {label!r} has the category {values[unknown[0]]!r}, which the model lacks"

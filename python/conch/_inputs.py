@@ -32,7 +32,7 @@ def gather(signature: Signature, data: Any) -> Inputs:
     ):
         data = data.to_frame().T  # a frame's row
     elif hasattr(type(data), "schema") and hasattr(data, "to_pandas"):  # of Arrow or Polars
-        data = data.to_pandas()
+        data = _tables.frame_of(data)
     if _is(data, "pandas", "DataFrame"):
         if signature.table:
             return Inputs({signature.table.name: _tables.from_frame(signature, data)})
@@ -89,7 +89,7 @@ def _array_of(value: Any, what: str) -> Array:
 
 def _from_list(signature: Signature, tensor: Tensor, value: Any, what: str) -> Column:
     """Python's numbers have no width, so they are rounded as text in a file is."""
-    if tensor.dtype == object:
+    if tensor.dtype == object or signature.recodes_arrays:  # whose rows may mix words and numbers
         return np.array(value, object)
     rounds = tensor.dtype.kind == "f" and not signature.also_takes
 
@@ -119,7 +119,9 @@ def _column_of(signature: Signature, tensor: Tensor, value: Any) -> Column:
     elif isinstance(value, list | tuple | float | str | bytes):
         value = _from_list(signature, tensor, value, what)
     if isinstance(value, Ragged):
-        return value
+        if not (signature.is_forest and len(value) and (value.shapes == value.shapes[0]).all()):
+            return value
+        value = value.values.reshape(len(value), *value.shapes[0])
     array = _tables.unmask(_array_of(value, what), signature.is_forest, what)
     if array.ndim == len(tensor.shape) - 1:
         if tensor.shape[-1] == 1:
@@ -129,4 +131,7 @@ def _column_of(signature: Signature, tensor: Tensor, value: Any) -> Column:
     pairs = zip(array.shape, tensor.shape, strict=False)
     if array.ndim != len(tensor.shape) or any(wanted not in (-1, has) for has, wanted in pairs):
         raise InvalidError(f"{what} has the shape {array.shape}; the model takes {tensor.shape}")
-    return _tables.stack(signature, dict(enumerate(array.T))) if signature.recodes_arrays else array
+    if signature.recodes_arrays:
+        return _tables.from_array(signature, array)
+    is_rounded = signature.rounds_arrays and array.dtype.kind in "iuf" and array.dtype != np.float64
+    return array.astype(np.float32) if is_rounded else array

@@ -22,7 +22,7 @@ class Export(NamedTuple):
     missing: float | None = None  # a value that counts as NaN
     has_many_labels: bool = False  # each output is a decision of its own
     outlier_above: float | None = None  # an isolation forest's limit on its score
-    categories: list[list[Any]] | None = None  # of each feature
+    categories: list[list[Any] | None] | None = None  # of each feature that has them
 
 
 class Estimator(Model):

@@ -10,7 +10,6 @@ import numpy as np
 
 from . import _dtypes
 from ._errors import InvalidError, NotFoundError
-from ._inputs import Inputs
 from ._library import c, c_list, c_string, check, pass_on_warnings, text_of
 from ._predictor import Predictor
 from ._waiting import interruptibly
@@ -48,6 +47,8 @@ class Model(Predictor):
             check(c.predictor_open(c_string(path), c_list(self._options), ctypes.byref(handle)))
             self._take(handle.value or 0)
             self._description = json.loads(text_of(c.predictor_description(handle)))
+            written_by = self._description["details"].get("format", "")
+            self._signature.rounds_arrays = written_by.startswith("LightGBM")
             return bytes(c.predictor_warnings(handle))
 
         pass_on_warnings(interruptibly(open_it))
@@ -60,13 +61,6 @@ class Model(Predictor):
     @property
     def _total_hash(self) -> str:
         return str(self._description["model"]["total_hash"])
-
-    def _gather(self, data: Any) -> Inputs:
-        # LightGBM rounds an array of integers, though not a frame's columns.
-        is_integers = isinstance(data, np.ndarray) and data.dtype.kind in "iu"
-        if is_integers and self._description["details"].get("format", "").startswith("LightGBM"):
-            data = data.astype(np.float32)
-        return super()._gather(data)
 
     def _takes_arrays_as_they_are(self) -> bool:
         signature = self._signature

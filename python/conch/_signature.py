@@ -28,8 +28,9 @@ class Signature:
         self.outputs = [self._tensor(described[name]) for name in outputs]
         self.takes_ragged = any(each.get("allow_ragged_batch") for each in config["input"])
         self.is_forest = config.get("backend") == "fil"
+        self.rounds_arrays = False  # to float32, but for those of float64 and a table's columns
         self.feature_names: list[str] | None = self.json_parameter("conch_feature_names")
-        self.categories: dict[str, list[list[Any]]] = (
+        self.categories: dict[str, list[list[Any] | None]] = (
             self.json_parameter("conch_category_names") or {}
         )
 

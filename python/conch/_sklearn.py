@@ -68,16 +68,17 @@ def _as_forest(single: Any) -> Any:
     return forest
 
 
-def _take_out_categories(live: Any) -> tuple[Any, list[list[Any]]]:
+def _take_out_categories(live: Any) -> tuple[Any, list[list[Any] | None]]:
     """A copy that takes codes, and each feature's categories. Treelite knows only integers, and
     would not treat a new category as missing."""
     coded = copy.copy(live)
     coded._preprocessor = copy.deepcopy(live._preprocessor)
     encoder = coded._preprocessor.named_transformers_["encoder"]
-    categories: list[list[Any]] = [[] for _ in live.is_categorical_]
+    categories: list[list[Any] | None] = [None] * len(live.is_categorical_)
     for place, feature in enumerate(np.flatnonzero(live.is_categorical_)):
-        categories[feature] = [each for each in encoder.categories_[place].tolist() if each == each]
-        encoder.categories_[place] = np.arange(len(categories[feature]))
+        # To scikit-learn NaN is missing, and None a category like any other.
+        known = [each for each in encoder.categories_[place].tolist() if each == each]
+        categories[feature], encoder.categories_[place] = known, np.arange(len(known))
     return coded, categories
 
 

@@ -66,6 +66,28 @@ def unmask(array: Array, takes_nan: bool, what: str) -> Array:
     return np.where(np.ma.getmaskarray(array), values.dtype.type("nan"), values)
 
 
+def from_array(signature: Signature, array: Array) -> Array:
+    """For a model that recodes one. In an array of objects, each column has a type of its own."""
+    columns = dict(enumerate(array.T))
+    if array.dtype == object:
+        for place, categories in enumerate(signature.categories["by_value"]):
+            if categories is None:
+                numbers = [np.nan if each is None else each for each in columns[place]]
+                columns[place] = np.array(numbers)
+    return stack(signature, columns)
+
+
+def frame_of(table: Any) -> Any:
+    """Of Arrow or Polars. A null among words stays None, which a category may be."""
+    frame = table.to_pandas()
+    if not frame.columns.is_unique:
+        return frame
+    for label, series in frame.items():
+        if series.dtype == "str" and series.hasnans:
+            frame[label] = series.astype(object).where(series.notna(), None)
+    return frame
+
+
 def from_frame(signature: Signature, frame: Any) -> Array:
     if signature.feature_names:
         labels = choose(signature, frame.columns)

@@ -183,6 +183,27 @@ def test_histogram_boosting_takes_its_categories(target):
     live = kind(max_iter=7, categorical_features=[1, 3]).fit(rows, TARGETS[target])
     rows[::3, 3], rows[::5, 1] = 1, 77
     check(live, rows)
+    ragged = conch.Ragged(rows, np.full((len(rows), 1), rows.shape[1]))
+    assert np.array_equal(conch.load(live)(ragged), conch.load(live)(rows))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["a", None, "b"], ["a", None, np.nan], [True, None, False], [np.nan] * 3, [2, 0.5, np.nan]],
+    ids=str,
+)
+def test_what_is_missing_among_categories_is_as_in_scikit_learn(values, tmp_path):
+    column = pd.Series(np.array(values, object)[TARGETS["three"]], dtype=object)
+    table = pd.DataFrame({"x": X[:, 3], "c": column})
+    live = ensemble.HistGradientBoostingRegressor(max_iter=3, categorical_features=["c"])
+    model, expected = conch.load(live.fit(table, SCORE + X[:, 3])), live.predict(table)
+    for each in table, table.to_numpy(), table.to_numpy().tolist():
+        np.testing.assert_allclose(model(each), expected, rtol=1e-6)
+    if None in values and np.nan not in values:  # Parquet has one way to say both
+        np.testing.assert_allclose(model(pyarrow.table(table)), expected, rtol=1e-6)
+        table.to_parquet(tmp_path / "in.parquet")
+        conch.run_file(model, tmp_path / "in.parquet", tmp_path / "out.npz")
+        np.testing.assert_allclose(np.load(tmp_path / "out.npz")["output__0"], expected, rtol=1e-6)
 
 
 def test_large_integers_are_rounded_where_lightgbm_rounds_them():
@@ -191,6 +212,8 @@ def test_large_integers_are_rounded_where_lightgbm_rounds_them():
     assert (live.predict(rows) != live.predict(pd.DataFrame(rows))).any()
     for each in rows, pd.DataFrame(rows, columns=live.feature_name_):
         assert np.array_equal(conch.load(live)(each), live.predict(each))
+    for each in rows.tolist(), list(rows), {"input__0": rows}, ak.Array(rows):
+        assert np.array_equal(conch.load(live)(each), live.predict(rows))
 
 
 def test_a_pickle_of_version_1_opens():
@@ -218,11 +241,12 @@ def test_without_names_columns_go_by_position():
 
 
 def test_categories_are_recoded_or_refused_in_every_kind_of_table(tmp_path):
-    table = frame().dropna(subset="city")
+    table = frame()
     live, other = (train().fit(frame(), SCORE) for train in TRAINERS.values())
     model, expected = conch.load(live), live.predict(table)
-    plain = {name: np.array(list(column)) for name, column in table.items()}
-    for each in dict(table), plain, ak.Array(plain), pyarrow.Table.from_pandas(table.iloc[:, ::-1]):
+    plain = {name: np.asarray(column) for name, column in table.items()}
+    arrow = pyarrow.Table.from_pandas(table.iloc[:, ::-1])
+    for each in dict(table), plain, ak.Array(arrow.to_pydict()), arrow:
         assert np.array_equal(model(each), expected)
     assert model(table.iloc[5, ::-1]) == expected[5]
     table.to_parquet(tmp_path / "in.parquet")
