@@ -1,6 +1,7 @@
 """The files in deploy/: HAProxy's is run as it is, and the others are checked as far as can be."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.error
 import urllib.request
 from collections import Counter
 
@@ -130,12 +132,28 @@ def test_no_call_is_lost_when_a_replica_is_killed_and_another_restarted():
     assert not failures
 
 
+def refuses_shared_memory(server):
+    route = f"http://{server.http}/v2/systemsharedmemory/region/r/register"
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        urllib.request.urlopen(route, b'{"key": "/conch-test-absent", "byte_size": 8}')
+    return b"not allowed" in refusal.value.read()
+
+
+def test_the_images_command_serves_and_not_as_root():
+    text = (DEPLOY / "Containerfile").read_text()
+    program, _, *flags = json.loads(re.search(r"^CMD (.*)", text, re.MULTILINE)[1])
+    assert f"/opt/tritonserver/bin/{program}" in text
+    assert int(re.findall(r"^USER (\d+)", text, re.MULTILINE)[-1]) > 0
+    with Server(MODELS, *flags) as server:
+        assert refuses_shared_memory(server)
+
+
 def test_the_unit_is_valid_and_its_command_serves(tmp_path):
     text = (DEPLOY / "conch@.service").read_text().replace("/usr/local/bin/conch", str(CONCH))
     words = re.search(r"ExecStart=(.*)", text.replace("\\\n", " "))[1].split()
     flags = [word for word in words[2:] if "$" not in word and "%" not in word]
     with Server(MODELS, *flags) as server:
-        assert successes(server) == 0
+        assert successes(server) == 0 and refuses_shared_memory(server)
     if not shutil.which("systemd-analyze"):
         pytest.skip("this machine has no systemd")
     (tmp_path / "conch@.service").write_text(text)
@@ -150,6 +168,7 @@ def test_the_manifests_name_flags_routes_and_metrics_that_exist():
     [rule] = yaml.safe_load((DEPLOY / "prometheus-adapter.yaml").read_text())["rules"]["custom"]
     assert scaler["spec"]["metrics"][0]["pods"]["metric"]["name"] == rule["name"]["as"]
     with Server(MODELS, *container["args"][2:]) as server:
+        assert refuses_shared_memory(server)
         for probe in "startupProbe", "readinessProbe", "livenessProbe":
             path = container[probe]["httpGet"]["path"]
             with urllib.request.urlopen(f"http://{server.http}{path}") as reply:

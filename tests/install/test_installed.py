@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+import tempfile
 import venv
 import zipfile
 from pathlib import Path
@@ -53,6 +54,24 @@ def runs_a_graph(program, folder):
 
 def test_the_program_finds_its_onnx_runtime(prefix, tmp_path):
     assert runs_a_graph(prefix / "bin/conch", tmp_path)
+
+
+def test_it_runs_from_a_read_only_folder_without_root_a_home_or_a_network(prefix):
+    with tempfile.TemporaryDirectory(prefix="conch-test-") as name:
+        folder = Path(name)
+        shutil.copytree(prefix, folder / "conch", symlinks=True)
+        shutil.copytree(IRIS, folder / "iris")
+        (folder / "graph.onnx").write_bytes(parse(IDENTITY).SerializeToString())
+        (folder / "graph.json").write_text("[[1.5, 2]]")
+        (folder / "flower.json").write_text("[[5.1, 3.5, 1.4, 0.2]]")
+        run("chmod", "-R", "a+rX,a-w", folder)
+        confined = ["env", "-i", "conch/bin/conch", "run"]
+        if os.geteuid() == 0:
+            confined[:0] = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        if not subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode:
+            confined[:0] = ["unshare", "--net"]
+        assert "1.5,2" in run(*confined, "graph.onnx", "graph.json", cwd=folder)
+        assert "0.9505" in run(*confined, "iris", "flower.json", cwd=folder)
 
 
 @pytest.mark.parametrize("compiler", ["cc -std=c99", "c++ -std=c++11 -x c++"])
@@ -117,6 +136,14 @@ def test_what_is_distributed_needs_only_glibc_2_28(tmp_path):
         if "onnxruntime" in program.name:
             system += r"|libstdc\+\+|libgcc_s"
         assert all(re.match(system, name) for name in outside), (program, outside)
+
+
+@pytest.mark.full
+def test_onnx_runtime_is_an_extra_of_the_wheel():
+    with zipfile.ZipFile(made_by_dist("*.whl")) as wheel:
+        [facts] = (wheel.read(name) for name in wheel.namelist() if name.endswith("/METADATA"))
+        assert not [name for name in wheel.namelist() if "onnxruntime" in name]
+    assert re.search(rb"Requires-Dist: onnxruntime.*extra == .onnx.", facts)
 
 
 @pytest.mark.full
