@@ -184,7 +184,7 @@ static uint64_t type_of_scores(const conch_ensemble_graph *graph) {
 static conch_status read_node(conch_ensemble_graph *graph, conch_text node, results *names) {
   conch_text op = find(node, NODE_OPERATOR, 0).bytes, input = find(node, NODE_INPUT, 0).bytes;
   int place = place_among("TreeEnsembleRegressor TreeEnsembleClassifier TreeEnsemble", op);
-  if (place >= 0 && !names->found) {
+  if (place >= CONCH_TREE_REGRESSOR && place <= CONCH_TREE_ENSEMBLE && !names->found) {
     graph->op = (conch_ensemble_operator)place;
     return read_operator(graph, node, names);
   }
