@@ -209,11 +209,12 @@ def test_a_connection_that_hoards_replies_is_refused_and_then_loses_them():
         patient = modest.open("ModelStreamInfer")
         modest.send(patient, large, end=True)
         id = hog.open("ModelStreamInfer")
-        hog.send(id, large * 8)
+        hog.send(id, large * 3)
         eventually(lambda: "unread" in hog.call(frame(b"")).headers["grpc-message"])
-        assert metric(server, "nv_inference_request_success", model="echo") < 8
+        hog.send(id, large * 5)  # only now, since a reply counts once it is made
         assert ask(server, json_request("echo", [1])).values == [1]
         assert hog.finish(id).reset_code is not None
+        assert metric(server, "nv_inference_request_success", model="echo") <= 1 + 3 + 1
         modest.resume_reading()
         assert (modest.finish(patient).status, len(modest.calls[patient].frames)) == (0, 1)
         wait_until_nothing_in_flight(server)
