@@ -32,7 +32,7 @@ def gather(signature: Signature, data: Any) -> Inputs:
     ):
         data = data.to_frame().T  # a frame's row
     elif hasattr(type(data), "schema") and hasattr(data, "to_pandas"):  # of Arrow or Polars
-        data = _tables.frame_of(data)
+        data = _tables.frame_with_none(data) if signature.recodes_arrays else data.to_pandas()
     if _is(data, "pandas", "DataFrame"):
         if signature.table:
             return Inputs({signature.table.name: _tables.from_frame(signature, data)})

@@ -77,8 +77,8 @@ def from_array(signature: Signature, array: Array) -> Array:
     return stack(signature, columns)
 
 
-def frame_of(table: Any) -> Any:
-    """Of Arrow or Polars. A null among words stays None, which a category may be."""
+def frame_with_none(table: Any) -> Any:
+    """Of Arrow or Polars. A null among words stays None, which scikit-learn may know."""
     frame = table.to_pandas()
     if not frame.columns.is_unique:
         return frame
