@@ -72,6 +72,10 @@ conch_text conch_path_name(const char *path) {
   return (conch_text){path + start, end - start};
 }
 
+const char *conch_path_beside(const char *path, const char *name, conch_arena *arena) {
+  return conch_arena_printf(arena, "%.*s%s", (int)(conch_path_name(path).data - path), path, name);
+}
+
 static int compare_names(const void *a, const void *b) {
   return conch_text_compare(*(const conch_text *)a, *(const conch_text *)b);
 }

@@ -20,6 +20,8 @@ bool conch_path_is_named(const char *path);
 
 // The last part of `path`, without trailing slashes.
 conch_text conch_path_name(const char *path);
+// `name` in place of that part. NULL without memory.
+const char *conch_path_beside(const char *path, const char *name, conch_arena *arena);
 
 // The names in a folder, sorted by byte, without those that start with a dot.
 conch_status conch_folder_list(const char *path, conch_arena *arena, conch_text **out_names,

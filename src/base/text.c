@@ -10,13 +10,9 @@ int conch_text_compare(conch_text a, conch_text b) {
   return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
-static int to_lower(char c) {
-  return c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c;
-}
-
 bool conch_text_is_caseless(conch_text text, const char *string) {
   for (size_t i = 0; i < text.size; i++) {
-    if (!string[i] || to_lower(text.data[i]) != to_lower(string[i])) return false;
+    if (!string[i] || conch_ascii_lower(text.data[i]) != conch_ascii_lower(string[i])) return false;
   }
   return !string[text.size];
 }

@@ -39,3 +39,8 @@ conch_text conch_text_cut(conch_text *rest, char separator);
 // The insertions, deletions, replacements and swaps of neighbours between two names; SIZE_MAX if
 // either is long.
 size_t conch_text_distance(conch_text a, conch_text b);
+
+// Whatever the locale.
+static inline char conch_ascii_lower(char c) {
+  return c >= 'A' && c <= 'Z' ? (char)(c - 'A' + 'a') : c;
+}

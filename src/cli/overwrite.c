@@ -1,7 +1,5 @@
 #include "cli/overwrite.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -56,10 +54,11 @@ bool conch_would_overwrite(const char *output, const char *model, const conch_wo
 }
 
 static bool stat_folder_of(const char *path, struct stat *out_folder) {
-  char folder[PATH_MAX];
-  int length = (int)(conch_path_name(path).data - path);
-  return snprintf(folder, sizeof(folder), "%.*s.", length, path) < (int)sizeof(folder) &&
-         !stat(folder, out_folder);
+  conch_arena arena = {0};
+  const char *folder = conch_path_beside(path, ".", &arena);
+  bool found = folder && !stat(folder, out_folder);
+  conch_arena_clear(&arena);
+  return found;
 }
 
 bool conch_outputs_collide(const char *a, const char *b) {

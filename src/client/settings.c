@@ -157,7 +157,7 @@ conch_status conch_settings_add_header(conch_settings *settings, const char *nam
   conch_header *headers =
       conch_arena_extend(arena, settings->headers, settings->header_count, sizeof(*headers));
   if (!lower.data || !text.data || !headers) return conch_out_of_memory();
-  for (char *c = (char *)lower.data; *c; c++) *c |= *c >= 'A' && *c <= 'Z' ? 0x20 : 0;
+  for (char *c = (char *)lower.data; *c; c++) *c = conch_ascii_lower(*c);
   conch_status status = check_header(lower, text);
   if (status) return conch_status_wrap(status, "header '%.*s'", CONCH_SHOW(lower));
   headers[settings->header_count++] = (conch_header){lower.data, text.data};

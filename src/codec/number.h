@@ -46,6 +46,8 @@ typedef struct conch_number_text {
 
 // For messages: conch_double_show(value).text
 conch_number_text conch_double_show(double value);
+// The same, without the ".0" of a whole number.
+conch_number_text conch_double_show_briefly(double value);
 
 // The value of a hexadecimal digit, or -1.
 static inline int conch_hex_digit(char c) {

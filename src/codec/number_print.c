@@ -168,3 +168,10 @@ conch_number_text conch_double_show(double value) {
   *conch_print_double(shown.text, value) = '\0';
   return shown;
 }
+
+conch_number_text conch_double_show_briefly(double value) {
+  conch_number_text shown = conch_double_show(value);
+  conch_text text = conch_text_of(shown.text);
+  if (conch_text_ends_with(text, ".0")) shown.text[text.size - 2] = '\0';
+  return shown;
+}

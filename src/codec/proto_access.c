@@ -108,10 +108,7 @@ void *conch_proto_place(const conch_proto_message *message, const conch_proto_fi
 const char *conch_proto_nearest_name(const conch_proto_message *message, conch_text typed) {
   char lowered[64];  // no name is longer, and none has capitals
   if (typed.size > sizeof lowered) return NULL;
-  for (size_t i = 0; i < typed.size; i++) {
-    char c = typed.data[i];
-    lowered[i] = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-  }
+  for (size_t i = 0; i < typed.size; i++) lowered[i] = conch_ascii_lower(typed.data[i]);
   typed.data = lowered;
   const char *nearest = NULL;
   size_t least = typed.size / 3 + 2;

@@ -27,10 +27,7 @@ conch_number_text conch_rounded_show(double value, int digits) {
   if (*mark != 'e') *mark = '.';  // whatever the locale's is
   double rounded;
   if (!conch_parse_double(conch_text_of(text), &rounded)) rounded = value;
-  conch_number_text shown = conch_double_show(rounded);
-  conch_text whole = conch_text_of(shown.text);
-  if (conch_text_ends_with(whole, ".0")) shown.text[whole.size - 2] = '\0';
-  return shown;
+  return conch_double_show_briefly(rounded);
 }
 
 conch_number_text conch_largest_show(const conch_tensor_findings *tensor) {

@@ -281,14 +281,6 @@ static double limit_as(conch_dtype type, double limit) {
   return type == CONCH_TYPE_FP32 && fabs(limit) <= FLT_MAX ? (float)limit : limit;
 }
 
-// Without the ".0" of a whole number.
-static conch_number_text show_limit(double limit) {
-  conch_number_text shown = conch_double_show(limit);
-  conch_text text = conch_text_of(shown.text);
-  if (conch_text_ends_with(text, ".0")) shown.text[text.size - 2] = '\0';
-  return shown;
-}
-
 static conch_status check_limits(const parser *in, const column *at, conch_text cell,
                                  double number) {
   const conch_table_field *field = &in->table->fields[at->field];
@@ -298,8 +290,9 @@ static conch_status check_limits(const parser *in, const column *at, conch_text 
   if (field->most == DBL_MAX)
     return refuse_cell(in, at, cell, field->least > 0 ? "is not positive" : "is negative");
   char problem[3 * CONCH_NUMBER_ROOM];
-  snprintf(problem, sizeof(problem), "is not from %s to %s", show_limit(field->least).text,
-           show_limit(field->most).text);
+  snprintf(problem, sizeof(problem), "is not from %s to %s",
+           conch_double_show_briefly(field->least).text,
+           conch_double_show_briefly(field->most).text);
   return refuse_cell(in, at, cell, problem);
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 static int fold(char c) {
-  return c == ' ' ? '_' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : (unsigned char)c;
+  return c == ' ' ? '_' : (unsigned char)conch_ascii_lower(c);
 }
 
 static int compare_loosely(conch_text a, conch_text b) {

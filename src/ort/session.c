@@ -127,8 +127,7 @@ static conch_status add_weight(const conch_ort *ort, const conch_ort_weight *wei
 static conch_status add_data_file(const conch_ort *ort, const char *path, const char *name,
                                   conch_arena *arena, OrtSessionOptions *target,
                                   conch_text *out_content) {
-  const char *file =
-      conch_arena_printf(arena, "%.*s%s", (int)(conch_path_name(path).data - path), path, name);
+  const char *file = conch_path_beside(path, name, arena);
   if (!file) return conch_out_of_memory();
   CONCH_TRY(conch_file_read(file, PTRDIFF_MAX, out_content));
   char *data = (char *)out_content->data;

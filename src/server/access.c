@@ -53,7 +53,7 @@ static conch_status read_key(conch_text rest, bool grpc, conch_arena *arena, con
                                     (int)name.size, name.data);
   *out_key = (conch_key){header, conch_arena_copy_text(arena, rest)};
   if (!header || !out_key->secret.data) return conch_out_of_memory();
-  for (char *c = header; *c; c++) *c |= *c >= 'A' && *c <= 'Z' ? 0x20 : 0;
+  for (char *c = header; *c; c++) *c = conch_ascii_lower(*c);
   return CONCH_OK;
 }
 

@@ -145,9 +145,7 @@ static void end_with_real(double value, conch_bytes *out) {
 
 // Queries match a label as text, so 100 must not become 100.0.
 static conch_number_text show_in_label(double value) {
-  conch_number_text shown = conch_double_show(value);
-  if (conch_text_ends_with(conch_text_of(shown.text), ".0")) *strchr(shown.text, '.') = '\0';
-  return shown;
+  return conch_double_show_briefly(value);
 }
 
 static void write_totals(const series *lines, const conch_duration *totals, int64_t unit) {

@@ -107,10 +107,6 @@ static bool has_distant_link(const char *path, const char *here,
   return false;
 }
 
-static const char *path_beside(const char *path, const char *name, conch_arena *arena) {
-  return conch_arena_printf(arena, "%.*s%s", (int)(conch_path_name(path).data - path), path, name);
-}
-
 // As ONNX Runtime decides it.
 static bool is_in_runtimes_format(const char *path, const conch_ort_pairs *entries) {
   for (size_t i = 0; i < entries->count; i++) {
@@ -132,11 +128,11 @@ conch_status conch_onnx_find_external_data(const char *path, conch_arena *arena,
   conch_file_free(model);
   if (status || !found.count) return conch_status_wrap(status, "%s", path);
   drop_repeats(&found);
-  const char *here = path_beside(path, ".", arena);
+  const char *here = conch_path_beside(path, ".", arena);
   const char **paths = CONCH_ARENA_NEW(arena, const char *, found.count);
   if (!here || !paths) return conch_out_of_memory();
   for (size_t i = 0; i < found.count; i++) {
-    paths[i] = path_beside(path, found.names[i], arena);
+    paths[i] = conch_path_beside(path, found.names[i], arena);
     if (!paths[i]) return conch_out_of_memory();
   }
   *out_data = (conch_onnx_external_data){paths, found.count};
