@@ -32,11 +32,14 @@ static size_t count_steps(const char *offered, bool fits) {
 }
 
 TEST(a_key_takes_as_long_wherever_it_is_wrong) {
+  static const char *const wrong[] = {"X123456789abcdef", "0123456789abcdeX", "XXXXXXXXXXXXXXXX"};
   size_t right = count_steps(secret, true);
   assert_true(right > sizeof(secret));
-  assert_int_equal(count_steps("X123456789abcdef", false), right);
-  assert_int_equal(count_steps("0123456789abcdeX", false), right);
-  assert_int_equal(count_steps("XXXXXXXXXXXXXXXX", false), right);
+  for (size_t i = 0; i < CONCH_COUNT_OF(wrong); i++) {
+    size_t steps = count_steps(wrong[i], false);
+    // A sanitizer adds steps of its own, which depend on what it has seen before.
+    if (!SANITIZED) assert_int_equal(steps, right);
+  }
 }
 
 int main(void) {

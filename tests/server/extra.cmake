@@ -1,0 +1,5 @@
+if(CONCH_SANITIZE)
+  target_compile_definitions(server_access_test PRIVATE SANITIZED=true)
+else()
+  target_compile_definitions(server_access_test PRIVATE SANITIZED=false)
+endif()
