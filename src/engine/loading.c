@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "engine/changeover.h"
+#include "engine/reservation.h"
 #include "engine/tentative.h"
 
 enum { DEEPEST_ENSEMBLE = 16 };
@@ -13,6 +14,7 @@ typedef struct errand {
   uint64_t began_at;
   bool overrides;      // so it must leave no trace if it fails
   const char *beside;  // where to look for steps that are in no repository; or NULL
+  conch_reservation reservation;
 } errand;
 
 // A model, and the ensembles that it is being loaded for.
@@ -50,11 +52,10 @@ static bool is_wanted(const errand *self, const lineage *model, conch_status *ou
   return wanted;
 }
 
-static conch_status load_model(const errand *self, const lineage *model,
-                               const conch_override *override);
+static conch_status load_model(errand *self, const lineage *model, const conch_override *override);
 
 // A step that fails is left for the ensemble's own load to find and to name.
-static conch_status load_steps(const errand *self, const lineage *model,
+static conch_status load_steps(errand *self, const lineage *model,
                                const conch_definition *definition) {
   for (size_t i = 0; i < conch_definition_step_count(definition); i++) {
     lineage step = {conch_definition_step(definition, i), model};
@@ -66,6 +67,7 @@ static conch_status load_steps(const errand *self, const lineage *model,
       if (++depth > DEEPEST_ENSEMBLE)
         return conch_invalid("ensembles may include each other at most %d deep", DEEPEST_ENSEMBLE);
     }
+    CONCH_TRY(conch_reservation_add(self->engine, &self->reservation, step.name));
     conch_status status = load_model(self, &step, &no_override);
     if (conch_status_code(status) == CONCH_RESOURCE_EXHAUSTED) return status;
     conch_status_free(status);
@@ -132,8 +134,7 @@ static conch_status try_load(const errand *self, const lineage *model, conch_lis
   return status;
 }
 
-static conch_status load_model(const errand *self, const lineage *model,
-                               const conch_override *override) {
+static conch_status load_model(errand *self, const lineage *model, const conch_override *override) {
   conch_engine *engine = self->engine;
   conch_status status;
   if (!is_wanted(self, model, &status)) return status;
@@ -177,6 +178,7 @@ conch_status conch_load_by_name(conch_engine *engine, conch_occasion occasion, c
   self.overrides = override->config.size;
   if (occasion == CONCH_ON_REQUEST) conch_tentative_begin_load(engine);
   conch_status status = load_model(&self, &(lineage){name}, override);
+  conch_reservation_end(engine, &self.reservation);
   if (occasion == CONCH_ON_REQUEST)
     conch_tentative_end_load(engine, name, !(status && self.overrides));
   return status;
@@ -185,15 +187,12 @@ conch_status conch_load_by_name(conch_engine *engine, conch_occasion occasion, c
 // With the mutex held.
 static bool is_a_step(const conch_engine *engine, conch_text name) {
   for (size_t i = 0; i < engine->listing_count; i++) {
-    const conch_definition *users[] = {engine->listings[i]->definition,
-                                       engine->listings[i]->incoming};
-    for (size_t k = 0; k < CONCH_COUNT_OF(users); k++) {
-      for (size_t step = 0; step < conch_definition_step_count(users[k]); step++) {
-        if (conch_text_equal(conch_definition_step(users[k], step), name)) return true;
-      }
+    const conch_definition *user = engine->listings[i]->definition;
+    for (size_t step = 0; step < conch_definition_step_count(user); step++) {
+      if (conch_text_equal(conch_definition_step(user, step), name)) return true;
     }
   }
-  return false;
+  return conch_is_reserved(engine, name);
 }
 
 static conch_status unload(conch_engine *engine, conch_text name, bool with_steps, bool as_step) {
@@ -201,6 +200,7 @@ static conch_status unload(conch_engine *engine, conch_text name, bool with_step
   CONCH_TRY(conch_register_claim(engine, name, &listing));
   pthread_mutex_lock(&engine->mutex);
   bool stays = as_step && (listing->asked_for || is_a_step(engine, name));
+  if (!stays) listing->tried_at = 0;  // whoever wants it from now on loads it anew
   pthread_mutex_unlock(&engine->mutex);
   conch_definition *definition = stays ? NULL : conch_changeover_unload(engine, listing);
   conch_register_release(engine, listing);
@@ -239,17 +239,16 @@ void conch_settle_dependents(conch_engine *engine) {
 
 // A model outside the repositories.
 
-static conch_status load_steps_beside(conch_engine *engine, conch_definition *definition) {
+static conch_status load_steps_beside(errand *self, conch_definition *definition) {
   if (!conch_definition_step_count(definition)) return CONCH_OK;
   const char *folder = definition->files.folder;
   conch_text last = conch_path_name(folder);
-  errand self = begin_errand(engine, CONCH_AT_START);
-  self.beside =
+  self->beside =
       conch_text_starts_with(last, ".")
           ? conch_arena_printf(&definition->arena, "%s/../", folder)
           : conch_arena_printf(&definition->arena, "%.*s", (int)(last.data - folder), folder);
-  if (!self.beside) return conch_out_of_memory();
-  return load_steps(&self, &(lineage){definition->files.config->name}, definition);
+  if (!self->beside) return conch_out_of_memory();
+  return load_steps(self, &(lineage){definition->files.config->name}, definition);
 }
 
 // Takes `definition`.
@@ -282,14 +281,16 @@ conch_status conch_engine_load_path(conch_engine *engine, const char *path,
   *out_model = NULL;
   conch_definition *definition;
   conch_listing *listing = NULL;
+  errand self = begin_errand(engine, CONCH_AT_START);
   conch_status status = conch_definition_read_path(path, &engine->runtime.options, &definition);
-  if (!status) status = load_steps_beside(engine, definition);
+  if (!status) status = load_steps_beside(&self, definition);
   if (!status) status = conch_register_claim(engine, definition->files.config->name, &listing);
-  if (!listing) {
+  if (listing) {
+    status = load_or_recall(engine, listing, definition, out_model);
+    conch_register_release(engine, listing);
+  } else {
     conch_definition_free(definition);
-    return status;
   }
-  status = load_or_recall(engine, listing, definition, out_model);
-  conch_register_release(engine, listing);
+  conch_reservation_end(engine, &self.reservation);
   return status;
 }

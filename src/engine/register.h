@@ -54,6 +54,7 @@ struct conch_engine {
   uint64_t clock;          // counts events
   uint64_t changed_at;     // the latest of the listings'
   size_t requested_loads;  // under way
+  conch_list reservations;
   char **repositories;
   size_t repository_count, repository_capacity;
 

@@ -26,6 +26,19 @@ static harness *start(void **state, conch_control_mode mode) {
   return h;
 }
 
+typedef conch_status loader(const conch_model_source *, const conch_host *, conch_model_traits *,
+                            void **);
+
+// In explicit mode, with `load_model` in place of the probe's own.
+static harness *start_with_loader(void **state, loader *load_model) {
+  static conch_backend backend;
+  static const conch_backend *const backends[] = {&backend, NULL};
+  backend = conch_probe_backend;
+  backend.load = load_model;
+  ((harness *)*state)->options.backends = backends;
+  return start(state, CONCH_CONTROL_EXPLICIT);
+}
+
 static conch_status load(harness *h, const char *name) {
   return conch_engine_request_load(h->engine, conch_text_of(name), NULL);
 }
@@ -327,6 +340,59 @@ TEST(ensembles_in_a_cycle_fail_at_the_start_and_one_finds_its_steps_beside_it) {
   expect_answer(h, "e");
 }
 
+static harness *meddled_with;
+
+// "late" loads after its ensemble's first step, and before the ensemble itself.
+static conch_status load_and_meddle(const conch_model_source *source, const conch_host *host,
+                                    conch_model_traits *out_traits, void **out_model) {
+  if (conch_text_is(source->config->name, "late")) unload(meddled_with, "old", true);
+  return conch_probe_backend.load(source, host, out_traits, out_model);
+}
+
+TEST(unloading_with_steps_spares_those_of_a_load_under_way) {
+  harness_add(*state, "inner", ENSEMBLE_OF("m"));
+  harness_add(*state, "late", ROWS_CONFIG);
+  harness_add(*state, "m", ROWS_CONFIG);
+  harness_add(*state, "new", ENSEMBLE(STEP("inner", "IN", "X") STEP("late", "X", "OUT")));
+  harness_add(*state, "old", ENSEMBLE(STEP("inner", "IN", "X") STEP("own", "X", "OUT")));
+  harness_add(*state, "own", ROWS_CONFIG);
+  harness *h = meddled_with = start_with_loader(state, load_and_meddle);
+  assert_ok(load(h, "old"));
+  assert_ok(load(h, "new"));
+  assert_string_equal(settled_index(h), "inner:1 late:1 m:1 new:1 old:1-unloaded own:1-unloaded");
+  expect_answer(h, "new");
+  unload(h, "new", true);
+  assert_string_equal(settled_index(h),
+                      "inner:1-unloaded late:1-unloaded m:1-unloaded new:1-unloaded "
+                      "old:1-unloaded own:1-unloaded");
+}
+
+static void *keep_replacing(void *context) {
+  static atomic_uint threads;
+  const char *name = (const char *[]){"a", "b", "c"}[threads++ % 3];
+  for (int round = 0; round < 200; round++) {
+    assert_ok(load(context, name));
+    expect_answer(context, name);
+    unload(context, name, true);
+  }
+  return NULL;
+}
+
+TEST(ensembles_that_share_steps_come_and_go_side_by_side) {
+  harness_add(*state, "a", ENSEMBLE_OF("inner"));
+  harness_add(*state, "b", ENSEMBLE_OF("inner"));
+  harness_add(*state, "c", ENSEMBLE_OF("m"));
+  harness_add(*state, "inner", ENSEMBLE_OF("m"));
+  harness_add(*state, "m", ROWS_CONFIG);
+  harness *h = start(state, CONCH_CONTROL_EXPLICIT);
+  pthread_t threads[3];
+  for (size_t i = 0; i < CONCH_COUNT_OF(threads); i++)
+    assert_ok(conch_thread_start("replacer", keep_replacing, h, &threads[i]));
+  for (size_t i = 0; i < CONCH_COUNT_OF(threads); i++) pthread_join(threads[i], NULL);
+  assert_string_equal(settled_index(h),
+                      "a:1-unloaded b:1-unloaded c:1-unloaded inner:1-unloaded m:1-unloaded");
+}
+
 static int64_t copied_version;
 
 // As a trigger does, the model "director" loads a copy of "m".
@@ -342,14 +408,9 @@ static conch_status load_with_copy(const conch_model_source *source, const conch
 }
 
 TEST(a_model_with_a_copy_of_another_follows_its_reloads) {
-  static conch_backend directing;
-  static const conch_backend *const backends[] = {&directing, NULL};
-  directing = conch_probe_backend;
-  directing.load = load_with_copy;
-  ((harness *)*state)->options.backends = backends;
   harness_add(*state, "director", ROWS_CONFIG);
   harness_add(*state, "m", ROWS_CONFIG);
-  harness *h = start(state, CONCH_CONTROL_EXPLICIT);
+  harness *h = start_with_loader(state, load_with_copy);
   assert_ok(load(h, "director"));
   expect_answer(h, "director");
   assert_ok(load(h, "m"));
@@ -507,6 +568,8 @@ int main(void) {
       ENGINE_TEST(overrides_that_fail_together_take_back_the_step_that_they_share),
       ENGINE_TEST(an_override_that_fails_takes_no_step_from_a_load_beside_it),
       ENGINE_TEST(ensembles_in_a_cycle_fail_at_the_start_and_one_finds_its_steps_beside_it),
+      ENGINE_TEST(unloading_with_steps_spares_those_of_a_load_under_way),
+      ENGINE_TEST(ensembles_that_share_steps_come_and_go_side_by_side),
       ENGINE_TEST(a_model_with_a_copy_of_another_follows_its_reloads),
       ENGINE_TEST(every_allocation_may_fail_while_reloading),
       ENGINE_TEST(concurrent_changes_fail_no_request),
