@@ -35,12 +35,12 @@ def simulate(events: int = 100, **flags: object) -> Any:
         _run(words)
         return None
     need("awkward", "awkward")
-    from . import _awkward, _npz
+    from . import _awkward, _npz_reading
 
     with tempfile.TemporaryDirectory(prefix="conch-") as folder:
         path = os.path.join(folder, "events.npz")
         _run([*words, f"--output={path}"])
-        return _awkward.group(_npz.read(path))
+        return _awkward.group(_npz_reading.read_whole(path))
 
 
 class Comparison:

@@ -18,39 +18,63 @@ def as_files(results: Sequence[Any], folder: str) -> list[str]:
     if all(ready):
         return list(filter(None, ready))
     need("awkward", "awkward")
-    from . import _npz
+    from ._npz_reading import with_an_axis_of_one
 
     with_axis: set[str] = set()
     for path in filter(None, ready):
         if path.endswith(".npz") and os.path.isfile(path):
             with blaming(path):
-                with_axis |= _npz.with_an_axis_of_one(path)
+                with_axis |= with_an_axis_of_one(path)
     files = []
     for i, (result, path) in enumerate(zip(results, paths, strict=True)):
         files.append(
             ready[i] or os.path.join(folder, str(i), f"{os.path.basename(path or 'result')}.npz")
         )
-        if not ready[i]:
-            os.mkdir(os.path.dirname(files[i]))
-            arrays, meta = _read(path) if path else (_as_arrays(result), None)
-            _npz.write(files[i], _npz.add_axes(arrays, with_axis), meta)
+        if ready[i]:
+            continue
+        os.mkdir(os.path.dirname(files[i]))
+        if path:
+            _convert_file(path, files[i], with_axis)
+        else:
+            _save_result(result, files[i], with_axis)
     return files
 
 
-def _read(path: str) -> tuple[dict[str, Any], object]:
+def _convert_file(source: str, destination: str, with_axis: set[str]) -> None:
+    from . import _formats, _npz, _root
+    from ._npz_writing import Writer
+
+    with Writer(destination) as writer:
+        with blaming(source):
+            reader = _formats.for_reading(source)
+            counters = []
+            for step in reader.read(source, list, None):
+                counters.append(_find_counters(step) if isinstance(reader, _root.Root) else set())
+                writer.add(_npz.add_axes(step, with_axis))
+            meta = reader.read_meta(source)
+        writer.save(meta, without=set.intersection(*counters))
+
+
+def _find_counters(step: dict[str, Any]) -> set[str]:
+    """Branches that only count another's values, as nJet does for Jet_pt."""
     import awkward
 
-    from . import _formats, _root, _steps
+    return {
+        counter
+        for name, array in step.items()
+        if array.ndim > 1
+        for counter in (f"n{name}", f"n{name.partition('_')[0]}")
+        if counter in step and awkward.all(step[counter] == awkward.num(array))
+    }
 
-    with blaming(path):
-        reader = _formats.for_reading(path)
-        arrays, meta = _steps.join(reader.read(path, list, None)), reader.read_meta(path)
-    if isinstance(reader, _root.Root):
-        for name in [name for name, array in arrays.items() if array.ndim > 1]:
-            for counter in f"n{name}", f"n{name.partition('_')[0]}":  # as nJet is for Jet_pt
-                if counter in arrays and awkward.all(arrays[counter] == awkward.num(arrays[name])):
-                    del arrays[counter]
-    return arrays, meta
+
+def _save_result(result: Any, destination: str, with_axis: set[str]) -> None:
+    from ._npz import add_axes
+    from ._npz_writing import Writer
+
+    with Writer(destination) as writer:
+        writer.add(add_axes(_as_arrays(result), with_axis))
+        writer.save(None)
 
 
 def _as_arrays(result: Any) -> dict[str, Any]:

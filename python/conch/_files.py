@@ -78,12 +78,18 @@ class FileRun:
                 os.unlink(partial)
         return self._entries
 
-    def _answers(self, source: str) -> Iterator["Step"]:
-        from . import _formats
+    def _read(self, source: str) -> Iterable["Step"]:
+        from . import _formats, _npz, _npz_reading
 
+        reader = _formats.for_reading(source)
+        if isinstance(reader, _npz.Npz) and not self._model._signature.batched:
+            return [_npz_reading.read_whole(source, self._choose)]  # as `conch run` gives it
+        return reader.read(source, self._choose, self._tree)
+
+    def _answers(self, source: str) -> Iterator["Step"]:
         try:
             with blaming(source):
-                for step in _formats.for_reading(source).read(source, self._choose, self._tree):
+                for step in self._read(source):
                     yield self._answer(step)
         except Error as error:
             self._failure = error  # the source's, though it passes through the writer

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
-import awkward as ak
-
 from . import _awkward
 
 Step = dict[str, Any]
@@ -22,13 +20,6 @@ class Format(Protocol):
 
     def write(self, path: str, steps: Iterable[Step], meta: Callable[[], Any], tree: str) -> None:
         """`meta` is known only after the last step."""
-
-
-def join(steps: Iterable[Step]) -> Step:
-    first, *others = steps
-    if not others:
-        return first
-    return {name: ak.concatenate([step[name] for step in (first, *others)]) for name in first}
 
 
 def choose_fields(empty: Any, choose: Chooser) -> tuple[list[str], list[str]]:

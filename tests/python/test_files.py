@@ -49,6 +49,13 @@ def save(path, events, kind="tree"):
     if path.suffix == ".parquet":
         ak.to_parquet(events, path, row_group_size=1 << 16)
         return path
+    if path.suffix == ".npz":
+        arrays = {name: events[name] for name in events.fields if name != "Jet"}
+        for field in events.Jet.fields:
+            arrays[f"Jet_{field}"] = ak.flatten(events.Jet[field])
+            arrays[f"Jet_{field}.offsets"] = np.append(0, np.cumsum(ak.num(events.Jet)))
+        np.savez(path, **arrays)
+        return path
     with uproot.recreate(path) as file:
         fields = {name: events[name] for name in events.fields}
         if kind == "ntuple":
@@ -72,7 +79,7 @@ def read(path, name):
 
 @pytest.mark.parametrize("count", [0, 1, 3000])
 @pytest.mark.parametrize("into", ["root", "parquet"])
-@pytest.mark.parametrize("source", ["tree.root", "ntuple.root", "table.parquet"])
+@pytest.mark.parametrize("source", ["tree.root", "ntuple.root", "table.parquet", "arrays.npz"])
 def test_each_jet_gets_its_score(tmp_path, monkeypatch, live, source, into, count):
     monkeypatch.setattr(_steps, "STEP_BYTES", 40_000)
     events, out = jets(3000)[:count], tmp_path / f"out.{into}"
@@ -105,12 +112,13 @@ def test_columns_may_have_other_names(tmp_path, live):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("suffix", ["root", "parquet"])
+@pytest.mark.parametrize("suffix", ["root", "parquet", "npz"])
 def test_memory_does_not_grow_with_the_file(tmp_path, python, live, suffix):
     live.save_model(tmp_path / "model.json")
     script = f"""import conch, conch._steps, re
 conch._steps.STEP_BYTES = 4 << 20
 conch.run_file(conch.load("model.json"), "in.{suffix}", "out.{suffix}")
+assert conch.compare("in.{suffix}", "in.{suffix}")
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
     peaks = []
     for events in jets(400_000), jets(2_400_000):
@@ -119,7 +127,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
     assert peaks[1] - peaks[0] < events.nbytes / 3
 
 
-@pytest.mark.parametrize("suffix", ["root", "parquet"])
+@pytest.mark.parametrize("suffix", ["root", "parquet", "npz"])
 def test_a_bad_file_is_named_and_leaves_no_output(tmp_path, live, suffix):
     model, out = conch.load(live), tmp_path / "out" / f"out.{suffix}"
     out.parent.mkdir()
