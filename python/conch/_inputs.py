@@ -84,6 +84,10 @@ def _array_of(value: Any, what: str) -> Array:
         array: Array = np.ma.stack(value) if has_masks else np.asanyarray(value)
     except (ValueError, TypeError) as error:
         raise InvalidError(f"{what} is not an array: {error}") from None
+    if array.dtype == object and not array.ndim and array[()] is value:  # NumPy only wrapped it
+        is_sparse = hasattr(value, "toarray")
+        advice = "; make it dense, for XGBoost with NaN where it has no entry" * is_sparse
+        raise InvalidError(f"{what} must be an array, not {type(value).__name__}{advice}")
     return array
 
 

@@ -107,7 +107,7 @@ def _export_xgboost(live: Any) -> Export:
 
 
 def _export_lightgbm(live: Any) -> Export:
-    booster = getattr(live, "booster_", live)
+    booster = live.booster_ if hasattr(live, "get_params") else live  # which says if it is unfitted
     classes = getattr(live, "classes_", None)
     return Export("model.txt", booster.model_to_string().encode(), classes=classes)
 
@@ -116,7 +116,7 @@ def _export(live: Any) -> Export:
     libraries = {kind.__module__.partition(".")[0] for kind in type(live).__mro__}
     if "xgboost" in libraries and (hasattr(live, "get_booster") or hasattr(live, "save_raw")):
         return _export_xgboost(live)
-    if "lightgbm" in libraries and hasattr(live, "predict"):
+    if "lightgbm" in libraries and hasattr(type(live), "predict"):
         return _export_lightgbm(live)
     if "sklearn" in libraries:
         from ._sklearn import export
@@ -129,6 +129,8 @@ def _export(live: Any) -> Export:
 
 
 def load_live(live: Any, options: list[str]) -> Model:
+    while "best_estimator_" in getattr(live, "__dict__", ()):  # a search answers with its winner
+        live = live.best_estimator_
     export = _export(live)
     model = Model.__new__(Estimator if hasattr(live, "get_params") else Model)
     model._open(export.file_name, [*export.options, *options], export.content)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import _dtypes
-from ._errors import InvalidError, NotFoundError
+from ._errors import Error, InvalidError, NotFoundError
 from ._library import c, c_list, c_string, check, pass_on_warnings, text_of
 from ._predictor import Predictor
 from ._waiting import interruptibly
@@ -39,7 +39,10 @@ class Model(Predictor):
             path = os.path.join(folder, os.path.basename(source))
             with open(path, "wb") as file:
                 file.write(content)
-            self._open_path(path)
+            try:
+                self._open_path(path)
+            except Error as error:  # the folder would mean nothing to the reader
+                raise type(error)(str(error).replace(folder + os.sep, "")) from None
 
     def _open_path(self, path: str) -> None:
         def open_it() -> bytes:

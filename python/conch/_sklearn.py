@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._dtypes import Array
@@ -28,6 +29,11 @@ _SUPPORTED = (
 
 def export(live: Any) -> Export:
     kind = type(live).__name__
+    if isinstance(live, Pipeline):
+        raise TypeError(
+            "conch.load takes a pipeline's last step, pipeline[-1], whose rows are "
+            "pipeline[:-1].transform(rows)"
+        )
     if not isinstance(live, _SUPPORTED):
         raise TypeError(f"conch.load takes scikit-learn's trees and forests, and not {kind}")
     check_is_fitted(live)

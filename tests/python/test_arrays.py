@@ -133,7 +133,7 @@ def test_one_row_and_none(iris):
         (np.zeros((1, 4), "datetime64[s]"), "must hold numbers"),
         (np.full((1, 4), 2**53 + 1), "cannot hold 9007199254740993"),
         ([[1, 2, 3, 4], [1]], "input 'input__0' is not an array"),
-        (object(), "has the shape"),
+        (object(), "must be an array, not object"),
     ],
 )
 def test_bad_rows_are_named(iris, rows, message):

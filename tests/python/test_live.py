@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow
 import pytest
 import xgboost
-from sklearn import ensemble, linear_model, tree
+from scipy import sparse
+from sklearn import ensemble, exceptions, impute, linear_model, model_selection, pipeline, tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*categories", "ignore:.*feature names")
 RANDOM = np.random.default_rng(1)
@@ -121,6 +122,42 @@ def test_other_models_are_refused():
         conch.load(ensemble.RandomForestRegressor())
     with pytest.raises(ValueError, match="several outputs"):
         conch.load(ensemble.RandomForestClassifier(**FEW).fit(X, TARGETS["labels"]))
+    for unfitted in lightgbm.LGBMClassifier(), xgboost.XGBClassifier():
+        with pytest.raises(exceptions.NotFittedError):
+            conch.load(unfitted)
+    with pytest.raises(TypeError, match="not CVBooster"):
+        conch.load(lightgbm.CVBooster())
+    with pytest.raises(ValueError, match="^xgboost.ubj: is a linear XGBoost model"):
+        conch.load(xgboost.XGBRegressor(booster="gblinear").fit(X, SCORE))
+
+
+def test_a_pipelines_refusal_gives_a_way_that_works():
+    steps = pipeline.make_pipeline(impute.SimpleImputer(), tree.DecisionTreeRegressor())
+    with pytest.raises(TypeError, match=r"pipeline\[-1\].*pipeline\[:-1\].transform"):
+        conch.load(steps.fit(HOLES, SCORE))
+    found = conch.load(steps[-1]).predict(steps[:-1].transform(HOLES))
+    np.testing.assert_allclose(found, steps.predict(HOLES), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [xgboost.XGBClassifier, ensemble.RandomForestClassifier])
+def test_a_search_stands_for_its_best_estimator(kind):
+    search = model_selection.GridSearchCV(kind(**FEW), {"max_depth": [1, 4]}, cv=2)
+    model = conch.load(search.fit(HOLES, TARGETS["three"]))
+    np.testing.assert_allclose(model.predict_proba(HOLES), search.predict_proba(HOLES), atol=1e-6)
+    assert np.array_equal(model.predict(HOLES), search.predict(HOLES))
+
+
+def test_what_is_no_array_is_named_as_what_it_is():
+    model = conch.load(xgboost.XGBRegressor(**FEW).fit(X, SCORE))
+    for rows, message in (
+        (sparse.csr_array(X), "csr_array; make it dense"),
+        (xgboost.DMatrix(X), "DMatrix$"),
+        ((row for row in X), "generator$"),
+    ):
+        with pytest.raises(
+            conch.InvalidError, match=f"input 'input__0' must be an array, not {message}"
+        ):
+            model(rows)
 
 
 def frame(cities=("Bern", "Geneva", "Zug")):
