@@ -119,6 +119,7 @@ static conch_status try_load(const errand *self, const lineage *model, conch_lis
     listing->tentative = true;
     listing->had_slots = listing->slot_count;
   }
+  bool served_for_good = conch_listing_serves(listing) && !listing->tentative;
   conch_changeover_manner manner = {.all_or_nothing = is_for_override && listing->tried_at};
   pthread_mutex_unlock(&engine->mutex);
   conch_status status = conch_changeover_load(engine, listing, definition, reading, manner);
@@ -127,6 +128,8 @@ static conch_status try_load(const errand *self, const lineage *model, conch_lis
     listing->tried_at = ++engine->clock;
     listing->asked_for |= !model->ensemble;
   }
+  // Its reload is not taken back, so neither are the steps that it now has.
+  if (is_for_override && served_for_good) conch_tentative_confirm(engine, listing->name);
   listing->tried_stamp = may_pass(status) ? CONCH_NO_STAMP : stamp;
   listing->failed = status != NULL;
   listing->due = false;
@@ -184,22 +187,11 @@ conch_status conch_load_by_name(conch_engine *engine, conch_occasion occasion, c
   return status;
 }
 
-// With the mutex held.
-static bool is_a_step(const conch_engine *engine, conch_text name) {
-  for (size_t i = 0; i < engine->listing_count; i++) {
-    const conch_definition *user = engine->listings[i]->definition;
-    for (size_t step = 0; step < conch_definition_step_count(user); step++) {
-      if (conch_text_equal(conch_definition_step(user, step), name)) return true;
-    }
-  }
-  return conch_is_reserved(engine, name);
-}
-
 static conch_status unload(conch_engine *engine, conch_text name, bool with_steps, bool as_step) {
   conch_listing *listing;
   CONCH_TRY(conch_register_claim(engine, name, &listing));
   pthread_mutex_lock(&engine->mutex);
-  bool stays = as_step && (listing->asked_for || is_a_step(engine, name));
+  bool stays = as_step && conch_tentative_spare_step(engine, listing);
   if (!stays) listing->tried_at = 0;  // whoever wants it from now on loads it anew
   pthread_mutex_unlock(&engine->mutex);
   conch_definition *definition = stays ? NULL : conch_changeover_unload(engine, listing);

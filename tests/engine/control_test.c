@@ -275,6 +275,19 @@ TEST(an_ensembles_override_that_fails_takes_its_steps_back) {
   assert_true(conch_engine_all_ready(h->engine));
 }
 
+TEST(an_override_that_fails_leaves_a_reloaded_step_what_it_now_needs) {
+  harness_add(*state, "e", ENSEMBLE_OF("m"));
+  harness_add(*state, "m", ROWS_CONFIG);
+  harness_add(*state, "newer", ROWS_CONFIG);
+  harness_add(*state, "outer", ENSEMBLE_OF("e"));
+  harness *h = start(state, CONCH_CONTROL_EXPLICIT);
+  assert_ok(load(h, "e"));
+  harness_add(h, "e", ENSEMBLE_OF("newer"));
+  assert_fails(override_with_step(h, "outer", "e"), CONCH_INVALID_ARGUMENT, "max_batch_size");
+  assert_string_equal(settled_index(h), "e:1 m:1 newer:1 outer");
+  expect_answer(h, "e");
+}
+
 static void *override_with_bad_step(void *context) {
   harness *h = context;
   assert_fails(override_with_step(h, "other", "bad"), CONCH_UNAVAILABLE, "(model 'bad')");
@@ -365,6 +378,20 @@ TEST(unloading_with_steps_spares_those_of_a_load_under_way) {
   assert_string_equal(settled_index(h),
                       "inner:1-unloaded late:1-unloaded m:1-unloaded new:1-unloaded "
                       "old:1-unloaded own:1-unloaded");
+}
+
+TEST(steps_that_were_spared_for_an_override_go_if_it_fails) {
+  harness_add(*state, "inner", ENSEMBLE_OF("m"));
+  harness_add(*state, "late", ROWS_CONFIG);
+  harness_add(*state, "m", ROWS_CONFIG);
+  harness_add(*state, "new", ENSEMBLE(STEP("inner", "IN", "X") STEP("late", "X", "OUT")));
+  harness_add(*state, "old", ENSEMBLE(STEP("inner", "IN", "X") STEP("own", "X", "OUT")));
+  harness_add(*state, "own", ROWS_CONFIG);
+  harness *h = meddled_with = start_with_loader(state, load_and_meddle);
+  assert_ok(load(h, "old"));
+  assert_fails(override_with_step(h, "old", "new"), CONCH_INVALID_ARGUMENT, "max_batch_size");
+  assert_string_equal(settled_index(h),
+                      "inner:1-unloaded late m:1-unloaded new old:1-unloaded own:1-unloaded");
 }
 
 static void *keep_replacing(void *context) {
@@ -565,10 +592,12 @@ int main(void) {
       ENGINE_TEST(polling_waits_for_files_to_come_to_rest),
       ENGINE_TEST(an_ensemble_follows_its_steps),
       ENGINE_TEST(an_ensembles_override_that_fails_takes_its_steps_back),
+      ENGINE_TEST(an_override_that_fails_leaves_a_reloaded_step_what_it_now_needs),
       ENGINE_TEST(overrides_that_fail_together_take_back_the_step_that_they_share),
       ENGINE_TEST(an_override_that_fails_takes_no_step_from_a_load_beside_it),
       ENGINE_TEST(ensembles_in_a_cycle_fail_at_the_start_and_one_finds_its_steps_beside_it),
       ENGINE_TEST(unloading_with_steps_spares_those_of_a_load_under_way),
+      ENGINE_TEST(steps_that_were_spared_for_an_override_go_if_it_fails),
       ENGINE_TEST(ensembles_that_share_steps_come_and_go_side_by_side),
       ENGINE_TEST(a_model_with_a_copy_of_another_follows_its_reloads),
       ENGINE_TEST(every_allocation_may_fail_while_reloading),
