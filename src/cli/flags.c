@@ -47,6 +47,10 @@ static conch_status refuse_unknown(const conch_command_line *line, const char *w
   return conch_invalid("unknown flag '%.*s'; --help lists the flags", CONCH_SHOW(typed));
 }
 
+static bool begins(const char *name, conch_text start) {
+  return name && !strncmp(name, start.data, start.size);
+}
+
 // `out_value` is what is attached to the word, as in --flag=VALUE or -oVALUE; else NULL.
 static const conch_flag *find_flag(const conch_command_line *line, const char *word,
                                    const char **out_value) {
@@ -63,7 +67,7 @@ static const conch_flag *find_flag(const conch_command_line *line, const char *w
       if (word[1] != '-') continue;
       if (conch_text_is(name, flag->name) || (flag->alias && conch_text_is(name, flag->alias)))
         return flag;
-      if (strncmp(flag->name, name.data, name.size) != 0) continue;
+      if (!begins(flag->name, name) && !begins(flag->alias, name)) continue;
       begun = flag;
       begun_count++;
     }

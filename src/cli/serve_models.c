@@ -36,7 +36,8 @@ void conch_serve_models_init(conch_serve_models *self, conch_engine_options *eng
           {"model-config-name", "NAME", "Prefer a model's configs/NAME.pbtxt to its config.pbtxt.",
            .text = &engine->config_name},
           {"disable-auto-complete-config", NULL, "Fail a model that has no config file.",
-           .boolean = &engine->require_config, .alias = "strict-model-config"},
+           .boolean = &engine->require_config},
+          {"strict-model-config", .boolean = &self->strict_config},
           {"exit-on-error", NULL, "Exit if a model fails to load at the start. Default true.",
            .boolean = &self->exit_on_error},
           {"cache-config", "local,size=BYTES", "Keep responses of the models that enable it.",
@@ -58,6 +59,7 @@ conch_status conch_serve_models_apply(const conch_serve_models *self) {
   if (self->wanted.count > 1 && wants_all(self))
     return conch_invalid("--load-model=* cannot go with another --load-model");
   self->engine->control = (conch_control_mode)self->mode;
+  self->engine->require_config |= self->strict_config;  // as in Triton, false undoes nothing
   self->engine->load_threads = (size_t)self->load_threads;
   self->engine->cache_bytes = (size_t)self->cache_bytes;
   return CONCH_OK;

@@ -6,10 +6,10 @@
 typedef struct conch_serve_models {
   conch_engine_options *engine;
   conch_words repositories, wanted;
-  bool exit_on_error;
+  bool exit_on_error, strict_config;
   int mode;
   int64_t poll_seconds, load_threads, cache_bytes;
-  conch_flag flags[11];  // a table; it points into this struct
+  conch_flag flags[12];  // a table; it points into this struct
 } conch_serve_models;
 
 void conch_serve_models_init(conch_serve_models *self, conch_engine_options *engine);

@@ -1,6 +1,17 @@
 #include "cli/serve_monitor_flags.h"
 
+#include "codec/option_value.h"
 #include "protocol/trace_settings.h"
+
+// Triton takes true and false too.
+static conch_status parse_verbosity(void *context, const char *value) {
+  int64_t *level = context;
+  bool on;
+  if (!conch_parse_switch(conch_text_of(value), &on))
+    return conch_parse_in_range(conch_text_of(value), 0, INT32_MAX, level);
+  *level = on;
+  return CONCH_OK;
+}
 
 static conch_status parse_trace_config(void *options, const char *value) {
   return conch_trace_options_take(options, value);
@@ -39,8 +50,8 @@ void conch_monitor_flags_init(conch_monitor_flags *flags) {
       .shown = {true, true, true},
       .cpu_metrics = true,
       .table = {
-          {"log-verbose", "N", "From 1, log every request.", .integer = &flags->verbosity,
-           .most = INT32_MAX},
+          {"log-verbose", "N", "From 1, log every request.", .parse = parse_verbosity,
+           .context = &flags->verbosity},
           {"log-info", NULL, "Log progress. Default true.", .boolean = &shown[CONCH_LOG_INFO]},
           {"log-warning", NULL, "Log warnings. Default true.",
            .boolean = &shown[CONCH_LOG_WARNING]},
