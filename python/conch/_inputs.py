@@ -17,6 +17,7 @@ class Inputs(NamedTuple):
     columns: dict[str, Column]
     awkward: bool = False  # then so are the outputs
     levels: list[Array] | None = None  # the lists that a table's rows came from
+    has_lists: bool = False  # whose lengths may vary, though in this call they may be alike
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -24,15 +25,24 @@ def _is(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def gather(signature: Signature, data: Any) -> Inputs:
+def _as_frame(signature: Signature, data: Any) -> Any:
+    """Leaves alone what is not like one."""
     if (
         _is(data, "pandas", "Series")
         and signature.feature_names
         and data.index.inferred_type == "string"
     ):
-        data = data.to_frame().T  # a frame's row
-    elif hasattr(type(data), "schema") and hasattr(data, "to_pandas"):  # of Arrow or Polars
-        data = _tables.frame_with_none(data) if signature.recodes_arrays else data.to_pandas()
+        return data.to_frame().T  # a frame's row
+    if hasattr(type(data), "schema") and hasattr(data, "to_pandas"):  # of Arrow or Polars
+        return _tables.frame_with_none(data) if signature.recodes_arrays else data.to_pandas()
+    return data
+
+
+def gather(signature: Signature, data: Any) -> Inputs:
+    if signature.table and isinstance(data, Mapping):
+        frame = _as_frame(signature, data.get(signature.table.name))
+        data = frame if _is(frame, "pandas", "DataFrame") else data  # its names still count
+    data = _as_frame(signature, data)
     if _is(data, "pandas", "DataFrame"):
         if signature.table:
             return Inputs({signature.table.name: _tables.from_frame(signature, data)})
@@ -56,7 +66,12 @@ def gather(signature: Signature, data: Any) -> Inputs:
             columns[name] = _column_of(signature, tensor, data[name])
         elif not tensor.optional:
             raise InvalidError(f"input '{name}' is missing")
-    return Inputs(columns, any(_is(data[name], "awkward", "Array") for name in columns))
+    if not (awkward := [name for name in columns if _is(data[name], "awkward", "Array")]):
+        return Inputs(columns)
+    from ._awkward import dims_of
+
+    varying = (name for name in awkward if -1 in signature.inputs[name].shape[1:])
+    return Inputs(columns, True, has_lists=any(-1 in dims_of(data[name]) for name in varying))
 
 
 def _gather_table(signature: Signature, data: Mapping[str, Any]) -> Inputs:

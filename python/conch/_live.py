@@ -1,6 +1,7 @@
 """Models that are still their trainers' objects."""
 
 import json
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,10 +98,10 @@ def _export_xgboost(live: Any) -> Export:
     booster = live.get_booster()
     options = ["set=max_rounds=best"] if booster.attr("best_iteration") else []
     learner = json.loads(booster.save_config())["learner"]
-    if learner["objective"]["name"] == "multi:softmax":
+    classes = getattr(live, "classes_", None)
+    if classes is not None and learner["objective"]["name"] == "multi:softmax":
         options.append("set=predict_proba=true")
     missing = None if live.missing is None or np.isnan(live.missing) else float(live.missing)
-    classes = getattr(live, "classes_", None)
     many = int(learner["learner_model_param"]["num_target"]) > 1
     content = bytes(booster.save_raw("ubj"))
     return Export("xgboost.ubj", content, options, classes, missing=missing, has_many_labels=many)
@@ -109,6 +110,8 @@ def _export_xgboost(live: Any) -> Export:
 def _export_lightgbm(live: Any) -> Export:
     booster = live.booster_ if hasattr(live, "get_params") else live  # which says if it is unfitted
     classes = getattr(live, "classes_", None)
+    if getattr(live, "pred_early_stop", False):
+        warnings.warn("conch ignores pred_early_stop, and runs every tree", stacklevel=5)
     return Export("model.txt", booster.model_to_string().encode(), classes=classes)
 
 

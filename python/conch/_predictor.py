@@ -79,7 +79,7 @@ class Predictor(_core.Predictor):
     def run(self, data: Any, parameters: Mapping[str, Parameter] | None = None) -> Result:
         """A call with a request's parameters. It gives the outputs by name, and their origin."""
         inputs = self._gather(data)
-        columns, origin = self._predict(inputs.columns, parameters or {})
+        columns, origin = self._predict(inputs, parameters or {})
         return Result(self._present(inputs, columns), origin)
 
     def _call(self, data: Any = None, /, **named: Any) -> Any:
@@ -89,7 +89,7 @@ class Predictor(_core.Predictor):
         if unknown := [name for name in named if name not in known]:
             raise InvalidError(f"the model has no input '{unknown[0]}'")
         inputs = self._gather(named or data)
-        outputs = self._present(inputs, self._predict(inputs.columns, {})[0])
+        outputs = self._present(inputs, self._predict(inputs, {})[0])
         if len(outputs) == 1:
             return next(iter(outputs.values()))
         if not inputs.awkward:
@@ -112,9 +112,9 @@ class Predictor(_core.Predictor):
         }
 
     def _predict(
-        self, columns: dict[str, Column], parameters: Mapping[str, Parameter]
+        self, inputs: _inputs.Inputs, parameters: Mapping[str, Parameter]
     ) -> tuple[dict[str, Column], Origin]:
-        prediction = self._begin()
+        prediction, columns = self._begin(), inputs.columns
         size = sum(self._add_input(prediction, name, column) for name, column in columns.items())
         for key, value in parameters.items():
             prediction.add_parameter(key, *_encode_parameter(key, value))
@@ -126,8 +126,10 @@ class Predictor(_core.Predictor):
             start = time.perf_counter()
             interruptibly(prediction.run, prediction.cancel, abandon=self._is_remote)
             self._learn_pace(size, time.perf_counter() - start)
-        ragged = self._signature.takes_ragged or any(
-            isinstance(column, Ragged) for column in columns.values()
+        ragged = (
+            self._signature.takes_ragged
+            or inputs.has_lists
+            or any(isinstance(column, Ragged) for column in columns.values())
         )
         outputs = {
             tensor.name: self._output(prediction, index, ragged and -1 in tensor.shape[1:])

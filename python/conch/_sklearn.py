@@ -43,6 +43,10 @@ def export(live: Any) -> Export:
     categories = None
     if getattr(live, "is_categorical_", None) is not None:
         forest, categories = _take_out_categories(live)
+    if not isinstance(live, _HISTOGRAMS):
+        # Treelite reads this many trees, however many an early stop or a later setting has left.
+        forest = copy.copy(forest)
+        forest.n_estimators = len(forest.estimators_)
     treelite = need("treelite", "sklearn")
     try:
         checkpoint = treelite.sklearn.import_model(forest)

@@ -300,3 +300,39 @@ def test_an_estimator_does_not_pass_other_scores_off_as_probabilities():
     for options in {"parameters": {"raw_score": True}}, {"outputs": "treeshap_output"}:
         with pytest.raises(ValueError, match="call the model itself"):
             conch.load(live, **options).predict_proba(X)
+
+
+@pytest.mark.parametrize(
+    "kind", [ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier]
+)
+def test_gradient_boosting_that_stopped_early_has_fewer_trees_than_asked(kind):
+    live = kind(n_iter_no_change=1, learning_rate=1, random_state=0).fit(X, TARGETS["three"])
+    assert live.n_estimators_ < live.n_estimators
+    np.testing.assert_allclose(conch.load(live).predict(X), live.predict(X), atol=1e-6)
+    assert live.n_estimators == 100
+
+
+def test_a_setting_after_the_fit_drops_no_trees():
+    live = ensemble.RandomForestRegressor(**FEW).fit(X, SCORE).set_params(n_estimators=2)
+    np.testing.assert_allclose(conch.load(live)(X), live.predict(X), atol=1e-6)
+
+
+def test_a_regressor_with_softmax_gives_classes():
+    live = xgboost.XGBRegressor(objective="multi:softmax", num_class=3, **FEW)
+    live.fit(X, TARGETS["three"])
+    assert np.array_equal(conch.load(live).predict(X), live.predict(X))
+
+
+def test_lightgbms_shortcut_in_prediction_gets_a_warning():
+    live = lightgbm.LGBMClassifier(pred_early_stop=True, verbose=-1, **FEW).fit(X, TARGETS["two"])
+    with pytest.warns(UserWarning, match="ignores pred_early_stop"):
+        conch.load(live)
+
+
+def test_a_frame_under_the_inputs_name_still_goes_by_name():
+    table = frame().drop(columns="city")
+    live = TRAINERS["xgboost"]().fit(table, SCORE)
+    model, expected, backwards = conch.load(live), live.predict(table), table.iloc[:, ::-1]
+    assert np.array_equal(model(input__0=backwards), expected)
+    assert np.array_equal(model(input__0=pyarrow.table(backwards)), expected)
+    assert model(input__0=backwards.iloc[5]) == expected[5]
