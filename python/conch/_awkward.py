@@ -1,6 +1,6 @@
 """Awkward Arrays to and from columns. The record `Hit` with the field `x` is the tensor `Hit_x`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import awkward as ak
@@ -64,9 +64,8 @@ def to_column(array: Any, dims: Sequence[int], what: str, takes_nan: bool = Fals
 def from_column(column: Column, dims: Sequence[int] = ()) -> Any:
     """An axis is regular if `dims`, which are one entry's, fix it."""
     if not isinstance(column, Ragged):
-        return ak.Array(column.tolist() if column.dtype == object else column)
-    shapes, values = column.shapes, column.values
-    layout = ak.to_layout(values.tolist() if values.dtype == object else values)
+        return ak.Array(_to_layout(column))
+    shapes, layout = column.shapes, _to_layout(column.values)
     for axis in reversed(range(shapes.shape[1])):
         lists = shapes[:, :axis].prod(axis=1)
         if dims and dims[axis] > 0:
@@ -76,9 +75,15 @@ def from_column(column: Column, dims: Sequence[int] = ()) -> Any:
     return ak.Array(layout)
 
 
+def _to_layout(values: Array) -> Any:
+    if values.dtype != object:
+        return ak.to_layout(values)
+    return ak.to_layout(values.tolist() if values.size else values.astype("S1"))  # keeps the type
+
+
 def from_output(column: Column, dims: Sequence[int] = (), levels: list[Array] | None = None) -> Any:
     """One value for each entry loses its axis, and a table's rows go back into their lists."""
-    if not isinstance(column, Ragged) and column.shape[1:] == (1,):
+    if not isinstance(column, Ragged) and column.shape[1:] == (1,) and -1 not in dims:
         column = column[:, 0]
     layout = from_column(column, dims).layout
     for lengths in reversed(levels or []):
@@ -91,7 +96,16 @@ def _as_lists(layout: Any, lengths: Array) -> Any:
     return ak.contents.ListOffsetArray(offsets, layout)
 
 
-def group(arrays: Mapping[str, Any]) -> Any:
+def group_steps(steps: Iterable[Mapping[str, Any]]) -> Iterator[Any]:
+    """A file has one layout, so the first step settles which collections are lists of records."""
+    listed = None
+    for step in steps:
+        grouped = group(step, listed)
+        listed = {field for field in grouped.fields if grouped[field].ndim > 1}
+        yield grouped
+
+
+def group(arrays: Mapping[str, Any], listed: Container[str] | None = None) -> Any:
     """One array of records, in which the tensors of a collection form a record too."""
     collections: dict[str, dict[str, Any]] = {}
     for name, array in arrays.items():
@@ -105,8 +119,14 @@ def group(arrays: Mapping[str, Any]) -> Any:
         if field not in members or (len(members) == 1 and not _has_lists(array)):
             fields[name] = array
         elif collection not in fields:
-            depth = 2 if _are_parallel_lists(list(members.values())) else 1
-            fields[collection] = ak.zip(members, depth_limit=depth)
+            are_parallel = _are_parallel_lists(list(members.values()))
+            is_list = are_parallel if listed is None else collection in listed
+            if is_list and not are_parallel:
+                raise InvalidError(
+                    f"the lists in '{collection}_*' have equal lengths at first but not later, so "
+                    "they are not one collection; leave out the odd one, or write an .npz file"
+                )
+            fields[collection] = ak.zip(members, depth_limit=2 if is_list else 1)
     return ak.zip(fields, depth_limit=1)
 
 
@@ -167,13 +187,16 @@ def without_options(array: Any, name: str) -> Any:
     """For formats that have no None: a float's becomes NaN, and any other is an error."""
     if not _allows_none(array):
         return array
-    leaves = peel(array, f"column {name!r}")[1]
+    levels, leaves = peel(array, f"column {name!r}")
     if ak.any(ak.is_none(leaves)):
         dtype = to_numpy(leaves, f"column {name!r}").dtype
         if dtype.kind != "f":
             raise InvalidError(f"column {name!r} has missing values, which this format cannot hold")
-        array = ak.fill_none(array, dtype.type("nan"))
-    bare = ak.drop_none(array)
-    for axis, length in enumerate(dims_of(array), 1):
-        bare = ak.to_regular(bare, axis) if length >= 0 else bare
-    return bare
+        leaves = ak.fill_none(leaves, dtype.type("nan"))
+    layout = ak.drop_none(leaves, axis=0).layout  # within Arrow's 32-bit lists, drop_none fails
+    for length, lengths in zip(dims_of(array)[::-1], levels[::-1], strict=True):
+        if length >= 0:
+            layout = ak.contents.RegularArray(layout, length, len(lengths))
+        else:
+            layout = _as_lists(layout, lengths)
+    return ak.Array(layout)

@@ -1,14 +1,18 @@
 """Results in memory, and ROOT and Parquet files, as the .npz files that `conch compare` reads."""
 
+import contextlib
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._errors import need
+from ._errors import InvalidError, need
 from ._flags import TABLE_SUFFIXES
 from ._paths import blaming
+
+if TYPE_CHECKING:
+    from ._npz_writing import Writer
 
 
 def as_files(results: Sequence[Any], folder: str) -> list[str]:
@@ -18,41 +22,49 @@ def as_files(results: Sequence[Any], folder: str) -> list[str]:
     if all(ready):
         return list(filter(None, ready))
     need("awkward", "awkward")
-    from ._npz_reading import with_an_axis_of_one
+    from ._npz import add_axes
+    from ._npz_reading import list_tensors, with_an_axis_of_one
+    from ._npz_writing import Writer
 
     with_axis: set[str] = set()
+    tensors: set[str] = set()  # of any side; a counter that is among them is compared too
     for path in filter(None, ready):
         if path.endswith(".npz") and os.path.isfile(path):
             with blaming(path):
                 with_axis |= with_an_axis_of_one(path)
-    files = []
-    for i, (result, path) in enumerate(zip(results, paths, strict=True)):
-        files.append(
-            ready[i] or os.path.join(folder, str(i), f"{os.path.basename(path or 'result')}.npz")
-        )
-        if ready[i]:
-            continue
-        os.mkdir(os.path.dirname(files[i]))
-        if path:
-            _convert_file(path, files[i], with_axis)
-        else:
-            _save_result(result, files[i], with_axis)
+                tensors.update(list_tensors(path))
+    files, waiting = [], []
+    with contextlib.ExitStack() as stack:
+        for i, (result, path) in enumerate(zip(results, paths, strict=True)):
+            name = f"{os.path.basename(path or 'result')}.npz"
+            files.append(ready[i] or os.path.join(folder, str(i), name))
+            if ready[i]:
+                continue
+            os.mkdir(os.path.dirname(files[i]))
+            writer = stack.enter_context(Writer(files[i]))
+            if path:
+                meta, counters = _add_file(writer, path, with_axis)
+            else:
+                meta, counters = None, set()
+                writer.add(add_axes(_as_arrays(result), with_axis))
+            tensors |= writer.names - counters
+            waiting.append((writer, meta, counters))
+        for writer, meta, counters in waiting:
+            writer.save(meta, without=counters - tensors)
     return files
 
 
-def _convert_file(source: str, destination: str, with_axis: set[str]) -> None:
+def _add_file(writer: "Writer", source: str, with_axis: set[str]) -> tuple[object, set[str]]:
+    """Gives its metadata and its counters."""
     from . import _formats, _npz, _root
-    from ._npz_writing import Writer
 
-    with Writer(destination) as writer:
-        with blaming(source):
-            reader = _formats.for_reading(source)
-            counters = []
-            for step in reader.read(source, list, None):
-                counters.append(_find_counters(step) if isinstance(reader, _root.Root) else set())
-                writer.add(_npz.add_axes(step, with_axis))
-            meta = reader.read_meta(source)
-        writer.save(meta, without=set.intersection(*counters))
+    with blaming(source):
+        reader = _formats.for_reading(source)
+        counters = []
+        for step in reader.read(source, list, None):
+            counters.append(_find_counters(step) if isinstance(reader, _root.Root) else set())
+            writer.add(_npz.add_axes(step, with_axis))
+        return reader.read_meta(source), set.intersection(*counters)
 
 
 def _find_counters(step: dict[str, Any]) -> set[str]:
@@ -68,19 +80,11 @@ def _find_counters(step: dict[str, Any]) -> set[str]:
     }
 
 
-def _save_result(result: Any, destination: str, with_axis: set[str]) -> None:
-    from ._npz import add_axes
-    from ._npz_writing import Writer
-
-    with Writer(destination) as writer:
-        writer.add(add_axes(_as_arrays(result), with_axis))
-        writer.save(None)
-
-
 def _as_arrays(result: Any) -> dict[str, Any]:
     import awkward
 
     from . import _awkward, _tables
+    from ._predictor import Result
     from ._ragged import Ragged
 
     def convert(column: Any) -> Any:
@@ -90,6 +94,8 @@ def _as_arrays(result: Any) -> dict[str, Any]:
             column = _tables.unmask(np.asanyarray(column), True, "a result")
         return _awkward.from_output(column)
 
+    if isinstance(result, Result):
+        result = result.outputs
     if isinstance(result, awkward.Array):
         named: Any = (_awkward.fields_of(result) or {"output": result}).items()
     else:
@@ -98,4 +104,9 @@ def _as_arrays(result: Any) -> dict[str, Any]:
             if hasattr(result, "keys") and np.ndim(result) != 1
             else [("output", result)]
         )
-    return {str(name): convert(column) for name, column in named}
+    arrays = {}
+    for name, column in named:
+        if str(name) in arrays:
+            raise InvalidError(f"a result has two columns {name!r}")
+        arrays[str(name)] = convert(column)
+    return arrays

@@ -46,6 +46,7 @@ class FileRun:
         self._model, self._tree, self._columns, self._keep = model, tree, columns, keep
         self._origins: set[Origin] = set()
         self._entries = 0
+        self._with_axis: set[str] = set()  # an .npz file's, whose steps lack their axis of one
         table = model._signature.table
         if columns and not (table and table.shape[1] in (-1, len(columns))):
             raise InvalidError(f"the model does not take a table of {len(columns)} columns")
@@ -62,9 +63,8 @@ class FileRun:
         try:
             with blaming(destination):
                 steps = self._answers(source)
-                if isinstance(writer, _npz.Npz) and not self._model._signature.is_forest:
-                    single = {each.name for each in self._model.outputs if each.shape[1:] == (1,)}
-                    steps = (_npz.add_axes(step, single) for step in steps)
+                if isinstance(writer, _npz.Npz):
+                    steps = map(self._restore_axes, steps)
                 writer.write(partial, steps, lambda: self._meta(stamp), self._tree or "Events")
                 with open(partial, "rb") as written:
                     os.fsync(written.fileno())
@@ -78,12 +78,23 @@ class FileRun:
                 os.unlink(partial)
         return self._entries
 
+    def _restore_axes(self, step: "Step") -> "Step":
+        from ._npz import add_axes
+
+        outputs = self._model.outputs
+        single = self._with_axis - {each.name for each in outputs}
+        if not self._model._signature.is_forest:
+            single |= {each.name for each in outputs if each.shape[1:] == (1,)}
+        return add_axes(step, single)
+
     def _read(self, source: str) -> Iterable["Step"]:
         from . import _formats, _npz, _npz_reading
 
         reader = _formats.for_reading(source)
-        if isinstance(reader, _npz.Npz) and not self._model._signature.batched:
-            return [_npz_reading.read_whole(source, self._choose)]  # as `conch run` gives it
+        if isinstance(reader, _npz.Npz):
+            self._with_axis = _npz_reading.with_an_axis_of_one(source, self._choose)
+            if not self._model._signature.batched:
+                return [_npz_reading.read_whole(source, self._choose)]  # as `conch run` gives it
         return reader.read(source, self._choose, self._tree)
 
     def _answers(self, source: str) -> Iterator["Step"]:
@@ -99,13 +110,17 @@ class FileRun:
         signature = self._model._signature
         self._kept = []
         for pattern in self._keep:
-            if not (found := fnmatch.filter(present, pattern)):
+            if not (found := [pattern] if pattern in present else fnmatch.filter(present, pattern)):
                 raise InvalidError(f"there is no column {pattern!r} to keep")
             self._kept += found
         if missing := [name for name in self._columns if name not in present]:
             raise InvalidError(f"there is no column {missing[0]!r}")
         if self._columns:
+            assert signature.table
             names = signature.feature_names or self._columns
+            if len({signature.table.name, *names}) <= len(names) and not signature.feature_names:
+                # One stands twice, or would be taken for the whole table.
+                names = [f"{name} ({place})" for place, name in enumerate(names, 1)]
             self._fed = dict(zip(names, self._columns, strict=True))
         elif signature.table and signature.table.name not in present:
             is_whole_table = len(present) == 1 and signature.table.shape[1] != 1
@@ -122,7 +137,12 @@ class FileRun:
         return list(dict.fromkeys([*self._fed.values(), *self._kept]))
 
     def _answer(self, step: "Step") -> "Step":
-        outputs, origin = self._model.run({key: step[name] for key, name in self._fed.items()})
+        from ._npz import add_axes
+
+        tables = {each.name for each in self._model.inputs if len(each.shape) == 2}
+        single = {key for key, name in self._fed.items() if name in self._with_axis} & tables
+        fed = add_axes({key: step[name] for key, name in self._fed.items()}, single)
+        outputs, origin = self._model.run(fed)
         entries = len(next(iter(step.values())))
         for name, array in outputs.items():
             if len(array) != entries:

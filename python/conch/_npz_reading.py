@@ -123,6 +123,11 @@ def _open_tensors(file: zipfile.ZipFile, choose: Chooser) -> dict[str, _Tensor]:
     return {name: _Tensor(file, name, known) for name in choose(_list_tensors(members))}
 
 
+def list_tensors(path: str) -> list[str]:
+    with zipfile.ZipFile(path) as file:
+        return _list_tensors(_list_members(file))
+
+
 def read_whole(path: str, choose: Chooser = list) -> Step:
     with zipfile.ZipFile(path) as file:
         return {name: each.take(each.entries) for name, each in _open_tensors(file, choose).items()}
@@ -142,9 +147,11 @@ def read_steps(path: str, choose: Chooser) -> Iterator[Step]:
             yield {name: each.take(min(size, entries - start)) for name, each in tensors.items()}
 
 
-def with_an_axis_of_one(path: str) -> set[str]:
+def with_an_axis_of_one(path: str, choose: Chooser = list) -> set[str]:
     """The tensors whose entries have the shape [1], which other formats hold as plain values."""
     with zipfile.ZipFile(path) as file:
         members = _list_members(file)
-        plain = (name for name in _list_tensors(members) if f"{name}.offsets" not in members)
+        plain = (
+            name for name in choose(_list_tensors(members)) if f"{name}.offsets" not in members
+        )
         return {name for name in plain if _Member(file, name).shape[1:] == (1,)}

@@ -126,6 +126,10 @@ class Writer:
     def __exit__(self, *_: object) -> None:
         self._spool.close()
 
+    @property
+    def names(self) -> set[str]:
+        return set(self._tensors)
+
     def add(self, step: Mapping[str, Any]) -> None:
         for name, array in step.items():
             if name not in self._tensors:

@@ -19,8 +19,9 @@ class Parquet:
             names, fields = choose_fields(empty, choose)
             groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
             chunks = (group.column(i) for group in groups for i in range(group.num_columns))
+            starts = tuple(f"{field}." for field in fields)  # a name may have dots of its own
             values = sum(
-                each.num_values for each in chunks if each.path_in_schema.split(".")[0] in fields
+                each.num_values for each in chunks if f"{each.path_in_schema}.".startswith(starts)
             )
             size = max(1, file.metadata.num_rows * _steps.STEP_BYTES // max(8 * values, 1))
             batches = map(self._convert, file.iter_batches(size, columns=fields, use_threads=False))
@@ -42,7 +43,9 @@ class Parquet:
 
     def write(self, path: str, steps: Iterable[Step], meta: Callable[[], Any], tree: str) -> None:
         parquet = need("pyarrow.parquet", "parquet")
-        tables = (ak.to_arrow_table(_awkward.group(step), extensionarray=False) for step in steps)
+        tables = (
+            ak.to_arrow_table(each, extensionarray=False) for each in _awkward.group_steps(steps)
+        )
         first = next(tables)
         with parquet.ParquetWriter(path, first.schema) as writer:
             writer.write_table(first)

@@ -48,10 +48,10 @@ class Root:
     def write(self, path: str, steps: Iterable[Step], meta: Callable[[], Any], tree: str) -> None:
         with open(path, "w+b") as stream, need("uproot", "root").recreate(stream) as file:
             events = None
-            for step in steps:
-                grouped = _awkward.group(
-                    {name: _awkward.without_options(each, name) for name, each in step.items()}
-                )
+            for grouped in _awkward.group_steps(
+                {name: _awkward.without_options(each, name) for name, each in step.items()}
+                for step in steps
+            ):
                 # A tree keeps one counter for a collection, and knows no other records.
                 branches: Step = {}
                 for field in grouped.fields:

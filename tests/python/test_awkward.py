@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from support.onnx_graphs import model, tensor
+from support.onnx_graphs import model, parse, tensor
 from support.paths import CONCH
 from support.server import write_repository
 
@@ -133,3 +133,27 @@ def test_results_are_compared_in_memory(models, events):
         conch.compare("absent.npz", hits)
     with pytest.raises(ValueError, match="--pileup"):
         conch.simulate(pileup=-1)
+
+
+@pytest.mark.parametrize("entries", [[[1.0], [2.0]], [[1.0, 2.0]], [[1.0], [2.0, 3.0]], [[]]])
+def test_lists_stay_lists_where_they_happen_to_be_alike(tmp_path, entries):
+    graph = "(double[n,m] x) => (double[n,m] y) { y = Identity(x) }"
+    (tmp_path / "1").mkdir()
+    (tmp_path / "1/model.onnx").write_bytes(parse(graph).SerializeToString())
+    (tmp_path / "config.pbtxt").write_text('backend: "onnxruntime" max_batch_size: 8')
+    found = conch.load(tmp_path)(ak.Array(entries))
+    assert (str(found.type.content), found.tolist()) == ("var * float64", entries)
+
+
+def test_no_strings_are_still_strings(tmp_path):
+    graph = "(string[n] x) => (string[n] y) { y = Identity(x) }"
+    (tmp_path / "g.onnx").write_bytes(parse(graph).SerializeToString())
+    assert str(conch.load(tmp_path / "g.onnx")(ak.Array(["a"])[:0]).type) == "0 * bytes"
+
+
+def test_a_comparison_takes_what_run_gives_and_drops_no_column(models):
+    iris, rows = conch.load(models / "iris"), np.float32([[5, 3, 1, 0], [6, 3, 5, 2]])
+    assert conch.compare(iris.run(rows), iris.run(rows))
+    assert not conch.compare(iris.run(rows), iris.run(rows[::-1]))
+    with pytest.raises(conch.InvalidError, match="two columns 'a'"):
+        conch.compare(*(pd.DataFrame([[first, 2]], columns=["a", "a"]) for first in (0, 1)))

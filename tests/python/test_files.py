@@ -12,10 +12,12 @@ import conch
 import distributed
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 import uproot
 import xgboost
-from conch import _steps
+from conch import _formats, _steps
+from support.onnx_graphs import parse
 from support.paths import CONCH
 
 RANDOM = np.random.default_rng(2)
@@ -98,6 +100,51 @@ def test_events_give_what_the_program_gives(tmp_path, python, models, events_fil
     conch.run_file(conch.load(models / "hcal"), events_file, tmp_path / source, keep=["[EHP]*"])
     python("-m", "conch", "run", models / name, source, "-o", out)
     assert "dentical" in python("-m", "conch", "compare", expected, out).stdout
+
+
+def test_arrows_own_lists_go_into_a_tree(tmp_path, live):
+    events = jets(20)
+    table = pyarrow.Table.from_pylist(events.tolist())
+    table = table.append_column("w[0]", [[[1.0, None]] * 20])
+    pyarrow.parquet.write_table(table, tmp_path / "in.parquet")
+    keep = "Jet_*,w[0]"
+    conch.run_file(conch.load(live), tmp_path / "in.parquet", tmp_path / "out.parquet", keep=keep)
+    conch.run_file(conch.load(live), tmp_path / "in.parquet", tmp_path / "out.root", keep="Jet_*")
+    assert ak.from_parquet(tmp_path / "out.parquet")["w[0]"].tolist() == [[1, None]] * 20
+    with uproot.open(tmp_path / "out.root") as file:
+        assert file["Events/Jet_pt"].array().tolist() == events.Jet.pt.tolist()
+        assert file["Events/nJet"].array().tolist() == ak.num(events.Jet).tolist()
+
+
+@pytest.mark.parametrize("suffix", [".root", ".parquet"])
+def test_a_collections_layout_is_that_of_the_first_step(tmp_path, suffix):
+    path, kind = str(tmp_path / f"out{suffix}"), _formats.for_writing(f"out{suffix}")
+    unlike = {"Jet_pt": ak.Array([[1.0]]), "Jet_hits": ak.Array([[2, 3]])}
+    alike = {"Jet_pt": ak.Array([[4.0]]), "Jet_hits": ak.Array([[5]])}
+    kind.write(path, [unlike, alike, alike], dict, "Events")
+    assert conch.compare(
+        path, ak.Array({"Jet_pt": [[1.0], [4.0], [4.0]], "Jet_hits": [[2, 3], [5], [5]]})
+    )
+    with pytest.raises(conch.InvalidError, match=r"'Jet_\*' have equal lengths at first"):
+        kind.write(path, [alike, unlike], dict, "Events")
+
+
+def test_a_column_with_a_dot_in_its_name_is_read_in_steps(tmp_path, monkeypatch):
+    monkeypatch.setattr(_steps, "STEP_BYTES", 80)
+    path = str(tmp_path / "in.parquet")
+    pd.DataFrame({"Jet.PT": np.zeros(40)}).to_parquet(path)
+    assert len(list(_formats.for_reading(path).read(path, list, None))) == 4
+
+
+@pytest.mark.parametrize("columns", ["y,x", "y,y"])
+def test_columns_may_repeat_or_have_the_inputs_name(tmp_path, columns):
+    graph = "(float[n,m] x) => (float[n,m] out) { out = Neg(x) }"
+    (tmp_path / "g.onnx").write_bytes(parse(graph).SerializeToString())
+    table = pd.DataFrame(RANDOM.random((5, 2), np.float32), columns=["x", "y"])
+    table.to_parquet(tmp_path / "in.parquet")
+    model = conch.load(tmp_path / "g.onnx")
+    conch.run_file(model, tmp_path / "in.parquet", tmp_path / "out.npz", columns=columns)
+    assert np.array_equal(np.load(tmp_path / "out.npz")["out"], -table[columns.split(",")])
 
 
 def test_columns_may_have_other_names(tmp_path, live):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import uproot
 from conch import _npz, _steps
+from conch._formats import for_writing
 from conch._npz_reading import read_whole
 from support.onnx_graphs import parse
 from support.paths import CONCH
@@ -158,3 +159,26 @@ def test_a_branch_is_a_counter_only_if_it_counts_in_every_step(tmp_path, monkeyp
             file["Events"].extend({"Jet_pt": pt, "nJet": counts})
         both = {"Jet_pt": pt, "nJet": counts}
         assert conch.compare(tmp_path / "in.root", {name: both[name] for name in fields})
+
+
+def test_an_axis_of_one_stays(tmp_path):
+    graph = "(float[n,m] x) => (float[n,m] y) { y = Neg(x) }"
+    (tmp_path / "g.onnx").write_bytes(parse(graph).SerializeToString())
+    x = np.float32([[1], [2], [3]])
+    np.savez(tmp_path / "in.npz", x=x)
+    model = conch.load(tmp_path / "g.onnx")
+    conch.run_file(model, tmp_path / "in.npz", tmp_path / "out.npz", keep="x")
+    with np.load(tmp_path / "out.npz") as found:
+        assert np.array_equal(found["x"], x) and np.array_equal(found["y"], -x)
+
+
+@pytest.mark.parametrize("other", ["out.parquet", "out.npz"])
+def test_a_counter_that_the_other_side_has_is_compared(tmp_path, other):
+    columns = {"Jet_pt": ak.Array([[1.0], [], [2.0, 3.0]]), "nJet": ak.Array([1, 0, 2])}
+    with uproot.recreate(tmp_path / "in.root") as file:
+        file.mktree("Events", {name: each.type.content for name, each in columns.items()})
+        file["Events"].extend(columns)
+    for_writing(other).write(str(tmp_path / other), [columns], lambda: None, "")
+    assert conch.compare(tmp_path / "in.root", tmp_path / other)
+    assert conch.compare(columns, tmp_path / "in.root")
+    assert not conch.compare(tmp_path / "in.root", columns | {"nJet": columns["nJet"] + 1})
