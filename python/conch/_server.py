@@ -37,7 +37,9 @@ class Server:
             raise InvalidError("for the server's log, configure the logger 'conch.server'")
         flags = {f"{name}_port": 0 for name in _SERVICES.values()} | flags
         flags["model_repository"] = several(repository)
-        self._secure = {key[:4] for key, value in flags.items() if "_use_ssl" in key and value}
+        self._secure = {
+            key[:4] for key, value in flags.items() if "_use_ssl" in key and _is_on(value)
+        }
         self._parent = os.getpid()
         self._addresses: dict[str, str] = {}
         self._process = subprocess.Popen(
@@ -50,7 +52,9 @@ class Server:
         )
         self._stop = weakref.finalize(self, _stop, self._process, self._parent)
         try:
-            self._wait_for({each for each in _SERVICES.values() if flags.get(f"allow_{each}", 1)})
+            self._wait_for(
+                {each for each in _SERVICES.values() if _is_on(flags.get(f"allow_{each}", 1))}
+            )
         except BaseException:
             self._stop()
             raise
@@ -101,6 +105,11 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def _is_on(switch: object) -> bool:
+    """As the program reads it."""
+    return bool(switch) and str(switch).lower() not in ("false", "off", "0")
 
 
 def _pass_on(lines: Iterable[str]) -> None:

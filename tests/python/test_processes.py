@@ -59,6 +59,14 @@ def test_events_on_a_server_give_the_same_bits(repository):
         assert only.tolist() == client(events).HcalHit.energy.tolist()
 
 
+def test_a_switch_may_be_text(python, repository):
+    script = (
+        "import conch, signal, sys; signal.alarm(20)\n"
+        "print(conch.Server(sys.argv[1], allow_http='false', grpc_use_ssl='0').grpc)"
+    )
+    assert python("-c", script, repository).stdout.startswith("grpc://")
+
+
 def test_a_server_that_cannot_start_says_why(tmp_path, repository):
     with pytest.raises(conch.Error, match="absent"):
         conch.Server(tmp_path / "absent")
