@@ -254,6 +254,18 @@ static void mix_into(conch_hash *hash, const conch_hash *step) {
   memcpy(hash->hex, mixed.hex, sizeof(hash->hex));
 }
 
+// An output of the ensemble without a label file has the labels of the step that writes it.
+static conch_status inherit_labels(planner *self, conch_ensemble_port port,
+                                   const conch_model *step) {
+  const conch_config_output *written = conch_config_find_output(step->config, port.name);
+  conch_labels labels = step->labels[written - step->config->output];
+  for (size_t i = 0; i < self->config->output_count; i++) {
+    if (self->plan->outputs[i] == port.tensor && !self->config->output[i].label_filename.size)
+      return conch_labels_copy(labels, &self->model->arena, &self->model->labels[i]);
+  }
+  return CONCH_OK;
+}
+
 static conch_status check_step(planner *self, size_t index, const conch_model *model) {
   conch_ensemble_step *step = &self->plan->steps[index];
   const conch_model_config *config = model->shown_config;
@@ -274,6 +286,7 @@ static conch_status check_step(planner *self, size_t index, const conch_model *m
     self->sources[port.tensor] = (source){index, step->decoupled ? index + 1 : step->scope,
                                           STEP_CLAIM(config, output), step->memory};
     self->sources[port.tensor].claim.model = step->model;  // the model may go before the claim
+    CONCH_TRY(inherit_labels(self, port, model));
   }
   return CONCH_OK;
 }

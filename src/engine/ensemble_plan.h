@@ -41,5 +41,5 @@ typedef struct conch_ensemble_plan {
 } conch_ensemble_plan;
 
 // For a validated config, whose steps are loaded. It sets the config's transaction policy, and the
-// model's `hash`, `stateful` and `takes_sequences`, to what the steps make them.
+// model's `hash`, `labels`, `stateful` and `takes_sequences`, to what the steps make them.
 conch_status conch_ensemble_plan_make(conch_model *model, conch_ensemble_plan *out_plan);

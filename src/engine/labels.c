@@ -25,3 +25,14 @@ conch_status conch_labels_read(const char *path, conch_arena *arena, conch_label
   *out_labels = labels;
   return CONCH_OK;
 }
+
+conch_status conch_labels_copy(conch_labels labels, conch_arena *arena, conch_labels *out_labels) {
+  conch_text *lines = CONCH_ARENA_NEW(arena, conch_text, labels.count);
+  if (!lines) return conch_out_of_memory();
+  for (size_t i = 0; i < labels.count; i++) {
+    lines[i] = conch_arena_copy_text(arena, labels.lines[i]);
+    if (!lines[i].data) return conch_out_of_memory();
+  }
+  *out_labels = (conch_labels){lines, labels.count};
+  return CONCH_OK;
+}

@@ -11,3 +11,4 @@ typedef struct conch_labels {
 } conch_labels;
 
 conch_status conch_labels_read(const char *path, conch_arena *arena, conch_labels *out_labels);
+conch_status conch_labels_copy(conch_labels labels, conch_arena *arena, conch_labels *out_labels);

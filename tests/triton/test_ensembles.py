@@ -64,6 +64,9 @@ MODELS = {
     ),
 }
 MODELS["diamond"] = {"config.pbtxt": MODELS["diamond"], "kinds": "a\nb\nc\n", "1/.keep": ""}
+KINDS = tensor("input", "x", "FP32", "2, 2") + tensor("output", "best", "FP32", "3")
+MODELS["unlabelled"] = ensemble(KINDS, step("diamond", {"x": "x"}, {"kinds": "best"}))
+MODELS["nested"] = ensemble(KINDS, step("unlabelled", {"x": "x"}, {"best": "best"}))
 X = np.float32([[4, 1, 0.25, 0], [4, 2.25, 4, 1]])
 SUM = np.sqrt(X) + X
 
@@ -76,10 +79,11 @@ def test_branches_join_and_feed_a_forest(server, way):
     np.testing.assert_array_equal(results["kinds"], alone)
 
 
-def test_an_output_can_be_classified(grpc_client):
-    best = [grpc.InferRequestedOutput("kinds", class_count=1)]
-    result = grpc_client.infer("diamond", tensors(grpc, {"x": X.reshape(2, 2, 2)}), outputs=best)
-    assert [row[0][-4:] for row in result.as_numpy("kinds")] == [b":0:a", b":2:c"]
+@pytest.mark.parametrize(("name", "output"), [("diamond", "kinds"), ("nested", "best")])
+def test_an_output_is_classified_with_its_own_labels_or_its_steps(grpc_client, name, output):
+    best = [grpc.InferRequestedOutput(output, class_count=1)]
+    result = grpc_client.infer(name, tensors(grpc, {"x": X.reshape(2, 2, 2)}), outputs=best)
+    assert [row[0][-4:] for row in result.as_numpy(output)] == [b":0:a", b":2:c"]
 
 
 def test_metadata_says_what_it_is(http_client):
