@@ -20,6 +20,7 @@ from conch import _formats, _steps
 from support.onnx_graphs import parse
 from support.paths import CONCH
 
+pytestmark = pytest.mark.filterwarnings("ignore:both sides ran on the same device")
 RANDOM = np.random.default_rng(2)
 FEATURES = ["Jet_pt", "Jet_eta", "met"]
 
@@ -145,6 +146,45 @@ def test_columns_may_repeat_or_have_the_inputs_name(tmp_path, columns):
     model = conch.load(tmp_path / "g.onnx")
     conch.run_file(model, tmp_path / "in.parquet", tmp_path / "out.npz", columns=columns)
     assert np.array_equal(np.load(tmp_path / "out.npz")["out"], -table[columns.split(",")])
+
+
+@pytest.mark.parametrize("element", ["float", "float16"])
+@pytest.mark.parametrize("kind", [np.float64, np.int64])
+def test_a_files_numbers_are_rounded_as_the_program_rounds_them(tmp_path, element, kind):
+    graph = tmp_path / "g.onnx"
+    text = f"({element}[n, 2] x) => ({element}[n, 2] y) {{ y = Identity(x) }}"
+    graph.write_bytes(parse(text).SerializeToString())
+    rows = (RANDOM.random((50, 2)) * (2**30 if element == "float" else 60000)).astype(kind)
+    np.savez(tmp_path / "in.npz", x=rows)
+    pd.DataFrame(rows, columns=[*"ab"]).to_parquet(tmp_path / "in.parquet")
+    subprocess.run([CONCH, "run", graph, tmp_path / "in.npz", "-o", tmp_path / "c.npz"], check=True)
+    for source in "in.npz", "in.parquet":
+        conch.run_file(conch.load(graph), tmp_path / source, tmp_path / "out.npz")
+        assert conch.compare(tmp_path / "c.npz", tmp_path / "out.npz").verdict == "identical"
+    pd.DataFrame({"a": [np.inf], "b": [1e300]}).to_parquet(tmp_path / "in.parquet")
+    with pytest.raises(ValueError, match=r"column 'b' has 1e\+300, too large for float"):
+        conch.run_file(conch.load(graph), tmp_path / "in.parquet", tmp_path / "out.npz")
+
+
+@pytest.mark.parametrize("suffix", ["root", "parquet", "npz"])
+def test_a_result_says_what_made_it_as_the_programs_does(tmp_path, models, events_file, suffix):
+    expected, out = str(tmp_path / "expected.npz"), str(tmp_path / f"out.{suffix}")
+    subprocess.run([CONCH, "run", models / "hcal", events_file, "-o", expected], check=True)
+    conch.run_file(conch.load(models / "hcal"), events_file, out)
+    meta = _formats.for_reading(out).read_meta(out)
+    assert meta == _formats.for_reading(expected).read_meta(expected) and meta["input"]
+
+
+def test_words_come_out_as_the_program_gives_them(tmp_path):
+    graph, source, expected = tmp_path / "g.onnx", tmp_path / "in.npz", tmp_path / "c.npz"
+    graph.write_bytes(
+        parse("(string[n, 2] x) => (string[n, 2] y) { y = Identity(x) }").SerializeToString()
+    )
+    np.savez(source, x=[["Zürich", ""], ["Bern", "Zug"]])
+    subprocess.run([CONCH, "run", graph, source, "-o", expected], check=True)
+    for name in "out.npz", "out.parquet":
+        conch.run_file(conch.load(graph), source, tmp_path / name)
+        assert conch.compare(expected, tmp_path / name).verdict == "identical"
 
 
 def test_columns_may_have_other_names(tmp_path, live):
