@@ -4,14 +4,18 @@ import queue
 import time
 
 import grpc
+import h2.connection
 import pytest
 import tritonclient.http
+from hyperframe.frame import DataFrame, Frame, GoAwayFrame, PingFrame
 from server.wire import (
     MODELS,
     PATIENCE,
+    SERVICE,
     Http,
     Http2,
     channel,
+    connect,
     descriptors,
     eventually,
     frame,
@@ -54,9 +58,8 @@ def test_idle_connections_are_closed_and_clients_come_back():
 def test_an_aged_connection_is_replaced_without_a_lost_call():
     with (
         probe_server(MODELS, "--grpc-max-connection-age=30") as server,
-        grpc.insecure_channel(
-            server.grpc, [("grpc.enable_retries", 0), ("grpc.enable_http_proxy", 0)]
-        ) as open_channel,
+        # With retries off, grpcio itself fails a call that it was about to send at the warning.
+        channel(server) as open_channel,
     ):
         states = []
         open_channel.subscribe(states.append)
@@ -72,6 +75,39 @@ def test_an_aged_connection_is_replaced_without_a_lost_call():
         requests.put(None)
         assert [values_of(reply.infer_response) for reply in stream] == [[1]]
         eventually(lambda: descriptors(server) == usual)
+
+
+def test_a_call_that_crosses_the_warning_is_answered():
+    """Frame by frame, since h2 would begin no call after a GOAWAY, and grpcio would repeat it."""
+
+    def next_frame(kind):
+        while True:
+            found, size = Frame.parse_frame_header(memoryview(incoming.read(9)))
+            found.parse_body(memoryview(incoming.read(size)))
+            if isinstance(found, kind):
+                return found
+            assert not isinstance(found, GoAwayFrame), "it was dismissed too early"
+
+    with (
+        probe_server(MODELS, "--grpc-max-connection-age=30") as server,
+        connect(server.ports["grpc"]) as sock,
+        sock.makefile("rb") as incoming,
+    ):
+        writer = h2.connection.H2Connection()
+        writer.initiate_connection()
+        sock.sendall(writer.data_to_send())
+        assert next_frame(GoAwayFrame).last_stream_id == 2**31 - 1
+        ping = next_frame(PingFrame)
+        time.sleep(0.1)  # as on a slow network
+        fields = {":method": "POST", ":scheme": "http", ":authority": "test"}
+        fields |= {":path": SERVICE + "ModelInfer", "content-type": "application/grpc"}
+        writer.send_headers(1, list(fields.items()))
+        writer.send_data(1, frame(ECHO), end_stream=True)
+        sock.sendall(writer.data_to_send())
+        assert next_frame(DataFrame).data.endswith(ECHO.raw_input_contents[0])
+        ping.flags.add("ACK")
+        sock.sendall(ping.serialize())
+        assert next_frame(GoAwayFrame).last_stream_id == 1
 
 
 def test_the_grace_ends_what_is_left():
@@ -90,7 +126,9 @@ def test_a_client_is_pinged_during_a_call_and_dropped_if_it_is_silent():
         client.open("ModelStreamInfer")
         client.pump(lambda: client.pings >= 3)
         assert reads_to_the_end(client)
-        assert idle.call(frame(ECHO)).values == [1] and idle.pings <= 1
+        # Answered within the read that brings it, so this call is never pinged itself.
+        assert idle.call(frame(b""), "ServerLive").status == 0 and idle.pings == 0
+        assert idle.call(frame(ECHO)).values == [1]
 
 
 @pytest.mark.parametrize("policed", [False, True])
