@@ -27,7 +27,9 @@ from server.wire import (
     values_of,
     wait_until_nothing_in_flight,
     wait_until_queued,
+    wait_until_reached,
 )
+from support.server import shut_gate
 from tritonclient.grpc import service_pb2
 
 ECHO = frame(message("echo", [1, 2, 3]))
@@ -126,11 +128,11 @@ def test_http_1_on_the_grpc_port_is_closed(server):
 
 
 def test_the_server_enforces_a_deadline_itself(server):
-    with Http2(server) as client:
+    with Http2(server) as client, shut_gate() as gate:
         start = time.monotonic()
-        slow = frame(message("late", [1], delay_us=900_000))
+        slow = frame(message("late", [1], gate=gate))
         assert client.call(slow, headers={"grpc-timeout": "50m"}).status == 4
-        assert 0.05 <= time.monotonic() - start < 0.8
+        assert time.monotonic() - start >= 0.05
     wait_until_nothing_in_flight(server)
 
 
@@ -156,10 +158,12 @@ def test_deadlines_of_a_microsecond_under_load(server):
 def test_grpcio_with_tiny_deadlines_keeps_its_connection(server):
     with channel(server) as open_channel:
         infer = stub(open_channel).ModelInfer
-        patient = infer.future(message("late", [8], delay_us=500_000))
-        slow = message("single", [1], delay_us=100_000)
-        calls = [infer.future(slow, timeout=(1e-6, 0.02)[i % 2]) for i in range(1000)]
-        assert {call.code() for call in calls} == {grpc.StatusCode.DEADLINE_EXCEEDED}
+        with shut_gate() as gate:
+            patient = infer.future(message("late", [8], gate=gate))
+            wait_until_reached(gate)
+            slow = message("single", [1], gate=gate)
+            calls = [infer.future(slow, timeout=(1e-6, 0.02)[i % 2]) for i in range(1000)]
+            assert {call.code() for call in calls} == {grpc.StatusCode.DEADLINE_EXCEEDED}
         assert values_of(patient.result()) == [8]
     wait_until_nothing_in_flight(server)
 
@@ -169,16 +173,19 @@ def test_a_reset_cancels_what_is_queued(server, whole_connection):
     cancelled = failures(server, "single", "CANCELED")
     with Http2(server) as client:
         ids = [client.open() for _ in range(4)]
-        for id in ids:
-            client.send(id, frame(message("single", [id], delay_us=500_000)), end=True)
-        wait_until_queued(server, "single", 3)
-        if whole_connection:
-            reset(client.sock)
-        else:
-            for id in ids[1:]:
-                client.h2.reset_stream(id, ErrorCodes.CANCEL)
-            assert client.finish(ids[0]).values == [ids[0]]
-        eventually(lambda: failures(server, "single", "CANCELED") >= cancelled + 3)
+        with shut_gate() as gate:
+            for id in ids:
+                client.send(id, frame(message("single", [id], gate=gate)), end=True)
+                wait_until_reached(gate)
+            wait_until_queued(server, "single", 3)
+            if whole_connection:
+                reset(client.sock)
+            else:
+                for id in ids[1:]:
+                    client.h2.reset_stream(id, ErrorCodes.CANCEL)
+                client.flush()
+            eventually(lambda: failures(server, "single", "CANCELED") >= cancelled + 3)
+        assert whole_connection or client.finish(ids[0]).values == [ids[0]]
     wait_until_nothing_in_flight(server)
 
 
@@ -195,8 +202,8 @@ def test_thousands_of_resets_leave_nothing_behind(server):
         wait_until_nothing_in_flight(server)
 
 
-def test_stalled_calls_time_out_but_an_idle_stream_stays(server):
-    with Http2(server) as client:
+def test_stalled_calls_time_out_but_an_idle_stream_stays(impatient):
+    with Http2(impatient) as client:
         idle = client.open("ModelStreamInfer")
         stalled = [client.open(), client.open(), client.open(), client.open("ModelStreamInfer")]
         for id, data in zip(stalled, [b"", ECHO[:2], ECHO, ECHO[:-1]], strict=True):
@@ -208,13 +215,13 @@ def test_stalled_calls_time_out_but_an_idle_stream_stays(server):
         assert values_of(client.finish(idle).streamed[0].infer_response) == [1, 2, 3]
 
 
-def test_a_connection_that_stops_within_a_frame_is_closed(server):
+def test_a_connection_that_stops_within_a_frame_is_closed(impatient):
     opening = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\4\0\0\0\0\0"
     unended_headers = b"\0\0\1\1\0\0\0\0\1\x83"
     halves = [opening[:10], opening[:-1], opening + b"\0\0\x08\6\0\0\0\0\0ping"]
     halves += [opening + unended_headers[:-1], opening + unended_headers]
-    with Http2(server) as idle:
-        sockets = [connect(server.ports["grpc"]) for _ in halves]
+    with Http2(impatient) as idle:
+        sockets = [connect(impatient.ports["grpc"]) for _ in halves]
         for each, half in zip(sockets, halves, strict=True):
             each.sendall(half)
         for each in sockets:
@@ -224,11 +231,11 @@ def test_a_connection_that_stops_within_a_frame_is_closed(server):
         assert idle.call(ECHO).status == 0
 
 
-def test_a_reply_that_is_never_taken_is_dropped(server):
-    with Http2(server) as client:
+def test_a_reply_that_is_never_taken_is_dropped(impatient):
+    with Http2(impatient) as client:
         client.reading = False
         assert client.call(frame(message("echo", range(MIB)))).reset_code == ErrorCodes.CANCEL
-        assert metric(server, "conch_bytes_in_flight") == 0
+        assert metric(impatient, "conch_bytes_in_flight") == 0
 
 
 def test_a_deadline_that_meets_its_reply_ends_with_a_status(server):

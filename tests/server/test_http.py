@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import select
 import socket
 import threading
 import time
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 from server.wire import (
     MIB,
+    MODELS,
     Http,
     ask,
     binary_request,
@@ -22,10 +24,12 @@ from server.wire import (
     json_request,
     metric,
     post,
+    probe_server,
     wait_until_nothing_in_flight,
     wait_until_queued,
-    wait_until_running,
+    wait_until_reached,
 )
+from support.server import shut_gate
 
 CODECS = {"gzip": gzip, "deflate": zlib}
 
@@ -95,11 +99,15 @@ def test_a_client_that_reads_late_is_held_back_and_loses_nothing(server):
         writer.join()
 
 
-def test_a_client_that_never_reads_is_dropped(server):
-    with Http(server, receive_buffer=4096) as client:
-        client.send(binary_request("echo", np.zeros(4 * MIB)))
-        eventually(lambda: metric(server, "conch_bytes_in_flight") > 16 * MIB)
-        wait_until_nothing_in_flight(server)
+def test_a_client_that_never_reads_counts_and_is_dropped(server, impatient):
+    request = binary_request("echo", np.zeros(4 * MIB))
+    with Http(server, receive_buffer=4096) as kept, Http(impatient, receive_buffer=4096) as dropped:
+        for client in (kept, dropped):
+            client.send(request)
+            assert client.input.read(12) == b"HTTP/1.1 200"
+        assert metric(server, "conch_bytes_in_flight") > 16 * MIB
+        wait_until_nothing_in_flight(impatient)
+    wait_until_nothing_in_flight(server)
 
 
 @pytest.mark.parametrize("name", CODECS)
@@ -185,9 +193,9 @@ def test_a_client_that_has_finished_sending_gets_its_answers(server):
         assert client.is_closed()
 
 
-def test_half_sent_requests_time_out_but_idle_connections_stay(server):
+def test_half_sent_requests_time_out_but_idle_connections_stay(impatient):
     request = json_request("echo", range(3000))
-    with Http(server) as idle, Http(server) as in_head, Http(server) as in_body:
+    with Http(impatient) as idle, Http(impatient) as in_head, Http(impatient) as in_body:
         assert idle.ask(request).status == 200
         in_head.send(request[:20])
         in_body.send(request[:-20])
@@ -195,40 +203,48 @@ def test_half_sent_requests_time_out_but_idle_connections_stay(server):
             assert stalled.reply().status == 408
             assert stalled.is_closed()
         assert idle.ask(request).status == 200
-    wait_until_nothing_in_flight(server)
+    wait_until_nothing_in_flight(impatient)
 
 
-def test_an_empty_line_after_a_body_is_not_half_a_request(server):
+def test_an_empty_line_after_a_body_is_not_half_a_request(impatient):
     request = json_request("echo", [1]) + b"\r\n"
-    with Http(server) as idle, Http(server) as stalled:
+    with Http(impatient) as idle, Http(impatient) as stalled:
         assert idle.ask(request).status == 200
         time.sleep(0.05)
         assert stalled.ask(request[:20]).status == 408
         assert idle.ask(request).status == 200
 
 
-def test_a_trickle_is_a_stall_but_a_slow_upload_is_not(server):
+def test_a_trickle_is_a_stall_but_a_slow_upload_is_not():
     request = binary_request("echo", range(30_000))
-    with Http(server) as trickle, Http(server) as slow:
-        for step in range(15):
+    with (
+        probe_server(MODELS, "--stall-timeout-secs=2") as server,
+        Http(server) as trickle,
+        Http(server) as slow,
+    ):
+        for step in range(40):
+            slow.send(request[step * 3000 : (step + 1) * 3000])
+            if select.select([trickle.sock], [], [], 0.1)[0]:
+                break
             trickle.send(request[step : step + 1])
-            slow.send(request[step * 8000 : (step + 1) * 8000])
-            time.sleep(0.1)
-        trickle.sock.settimeout(0.5)
+        else:
+            pytest.fail("the trickle went on for twice the timeout")
         assert trickle.reply().status == 408
-        assert len(slow.ask(request[15 * 8000 :]).values) == 30_000
+        assert len(slow.ask(request[(step + 1) * 3000 :]).values) == 30_000
 
 
 @pytest.mark.parametrize("vanish", [Http.close, Http.reset])
 def test_a_client_that_vanishes_cancels_its_request(server, vanish):
     cancelled = failures(server, "single", "CANCELED")
     with Http(server) as first:
-        first.send(json_request("single", [1], delay_us=600_000))
-        wait_until_running(server, "single")
-        second = Http(server)
-        second.send(json_request("single", [2]))
-        wait_until_queued(server, "single", 1)
-        vanish(second)
+        with shut_gate() as gate:
+            first.send(json_request("single", [1], gate=gate))
+            wait_until_reached(gate)
+            second = Http(server)
+            second.send(json_request("single", [2]))
+            wait_until_queued(server, "single", 1)
+            vanish(second)
+            eventually(lambda: failures(server, "single", "CANCELED") > cancelled)
         assert first.reply().values == [1]
     assert failures(server, "single", "CANCELED") == cancelled + 1
 

@@ -39,7 +39,7 @@ from server.wire import (
     stub,
     wait_until_nothing_in_flight,
 )
-from support.server import probe_config
+from support.server import probe_config, shut_gate
 
 LIVE = head("GET", "/v2/health/live")
 ECHO = frame(message("echo", [1]))
@@ -101,15 +101,17 @@ def test_health_checks_answer_when_not_even_a_small_request_fits():
 
 def test_a_full_queue_refuses():
     policy = "dynamic_batching { default_queue_policy { max_queue_size: 2 } }"
-    config = probe_config(mode="late", max_batch_size=1, delay_us=200_000, extra=policy)
-    request = message("m", [1])
-    request.inputs[0].shape.insert(0, 1)
+    config = probe_config(mode="late", max_batch_size=1, extra=policy)
     with probe_server({"m": config}, "--threads=1") as server, Http2(server) as client:
         ids = [client.open() for _ in range(10)]
-        for id in ids:
-            client.send(id, frame(request), end=True)
+        with shut_gate() as gate:
+            request = message("m", [1], gate=gate)
+            request.inputs[0].shape.insert(0, 1)
+            for id in ids:
+                client.send(id, frame(request), end=True)
+            client.pump(lambda: sum(client.calls[id].over for id in ids) >= 7)
         statuses = Counter(client.finish(id).status for id in ids)
-        assert set(statuses) == {0, 14} and statuses[14] >= 6
+        assert set(statuses) == {0, 14} and statuses[14] >= 7
 
 
 def test_a_declared_length_allocates_nothing():

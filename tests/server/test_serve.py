@@ -25,10 +25,10 @@ from server.wire import (
     stub,
     values_of,
     wait_until_queued,
-    wait_until_running,
+    wait_until_reached,
 )
 from support.paths import CONCH_WITH_PROBE
-from support.server import FREE_PORTS, probe_config, write_repository
+from support.server import FREE_PORTS, probe_config, shut_gate, write_repository
 
 READY = head("GET", "/v2/health/ready")
 
@@ -245,22 +245,24 @@ def test_a_signal_drains(number):
     ):
         assert idle.ask(READY).status == 200
         request = json_request("echo", [5])
-        busy.send(json_request("single", [1], delay_us=700_000))
-        wait_until_running(server, "single")
-        half_sent.send(request[:-5])
-        unary = stub(open_channel).ModelInfer.future(message("single", [2], delay_us=300_000))
-        wait_until_queued(server, "single", 1)
-        streamed = stub(open_channel).ModelStreamInfer(iter([message("single", [3])]))
-        wait_until_queued(server, "single", 2)
-        server.process.send_signal(number)
+        with shut_gate() as gate:
+            busy.send(json_request("single", [1], gate=gate))
+            wait_until_reached(gate)
+            half_sent.send(READY + request[:-5])
+            assert half_sent.reply().status == 200  # so the server has read both
+            unary = stub(open_channel).ModelInfer.future(message("single", [2], delay_us=300_000))
+            wait_until_queued(server, "single", 1)
+            streamed = stub(open_channel).ModelStreamInfer(iter([message("single", [3])]))
+            wait_until_queued(server, "single", 2)
+            server.process.send_signal(number)
 
-        assert idle.is_closed()
-        assert ask(server, READY).status == 400
-        assert ask(server, head("GET", "/v2/health/live")).status == 200
-        refused = ask(server, json_request("echo", [1]))
-        assert (refused.status, "shutting down" in refused.error) == (503, True)
+            assert idle.is_closed()
+            assert ask(server, READY).status == 400
+            assert ask(server, head("GET", "/v2/health/live")).status == 200
+            refused = ask(server, json_request("echo", [1]))
+            assert (refused.status, "shutting down" in refused.error) == (503, True)
+            assert half_sent.ask(request[-5:]).values == [5]
 
-        assert half_sent.ask(request[-5:]).values == [5]
         reply = busy.reply()
         assert (reply.values, reply.headers["Connection"]) == ([1], "close")
         assert values_of(unary.result()) == [2]
@@ -285,9 +287,10 @@ def test_idle_streams_do_not_hold_up_the_exit():
     assert "Exit timeout" not in server.log
 
 
-def start_endless_request(server, client):
-    client.send(json_request("late", [1], delay_us=600_000_000))
-    wait_until_running(server, "late")
+def start_endless_request(client):
+    with shut_gate() as gate:
+        client.send(json_request("late", [1], gate=gate, delay_us=600_000_000))
+        wait_until_reached(gate)
 
 
 def test_the_exit_timeout_cancels_what_is_left():
@@ -303,7 +306,7 @@ def test_the_exit_timeout_cancels_what_is_left():
 
 def test_a_model_that_never_returns_cannot_prevent_the_exit():
     with probe_server(MODELS, "--exit-timeout-secs=0") as server, Http(server) as client:
-        start_endless_request(server, client)
+        start_endless_request(client)
         assert server.stop() == 0
         assert client.is_closed()
     assert "did not stop" in server.log
@@ -315,9 +318,10 @@ def test_a_second_signal_exits_at_once():
         probe_server(MODELS) as server,
         Http(server) as client,
     ):
-        start_endless_request(server, client)
-        for _ in range(2):  # as a supervisor might: the two count as one
-            server.process.terminate()
-            time.sleep(0.6)
+        start_endless_request(client)
+        server.process.terminate()
+        server.wait_for(r"Signal \(15\) received")
+        server.process.terminate()  # as a supervisor might: within a second, the two count as one
+        time.sleep(1.2)
         assert server.process.poll() is None
     assert "second signal" in server.log

@@ -20,10 +20,8 @@ from server.wire import (
     failures,
     frame,
     message,
-    metric,
     wait_until_nothing_in_flight,
     wait_until_queued,
-    wait_until_running,
 )
 from support.clients import grpc_stream, next_result
 
@@ -59,10 +57,21 @@ def cancelling(server, model, count=1):
     eventually(lambda: failures(server, model, "CANCELED") == expected)
 
 
-def streamed(model, count):
-    request = message(model, [1, 2, 3], max_tokens=count, ignore_eos=True, stream=True)
+def streamed(model, count, stream=True):
+    request = message(model, [1, 2, 3], max_tokens=count, ignore_eos=True, stream=stream)
     request.inputs[0].name = "input_ids"
     return frame(request)
+
+
+def take_the_slot(server, client, request, choices=1):
+    """Sends it behind one that is then cancelled, since only the queue shows that it has come."""
+    with Http2(server) as first:
+        first.send(first.open("ModelStreamInfer"), streamed("one", ENDLESS, stream=False))
+        first.call(frame(b""), "ServerLive")  # answered once that is submitted
+        wait_until_queued(server, "one", 0)
+        client.send(request)
+        wait_until_queued(server, "one", choices)
+    wait_until_queued(server, "one", choices - 1)
 
 
 @pytest.mark.parametrize(
@@ -79,10 +88,8 @@ def streamed(model, count):
 )
 def test_an_http_client_that_leaves_frees_its_slot(server, alone, path, document):
     choices = document.get("n", 1)
-    with cancelling(server, "one", choices), Http(server) as leaver, Http(server) as waiter:
-        leaver.send(post_json(path, document))
-        eventually(lambda: metric(server, "conch_bytes_in_flight"))
-        wait_until_queued(server, "one", choices - 1)
+    with cancelling(server, "one", 1 + choices), Http(server) as leaver, Http(server) as waiter:
+        take_the_slot(server, leaver, post_json(path, document), choices)
         waiter.send(post_json("/v2/models/one/generate", greedy(50)))
         wait_until_queued(server, "one", choices)
         leaver.close()
@@ -139,6 +146,5 @@ def test_a_shutdown_cuts_an_endless_reply_short(folder):
         serve({"one": llm(folder, SLOTS=1, **SIZES)}, "--exit-timeout-secs=0") as running,
         Http(running) as client,
     ):
-        client.send(post_json("/v2/models/one/generate", greedy(ENDLESS)))
-        wait_until_running(running, "one")
+        take_the_slot(running, client, post_json("/v2/models/one/generate", greedy(ENDLESS)))
         assert running.stop() == 0 and "did not stop" not in running.log

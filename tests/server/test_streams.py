@@ -1,5 +1,6 @@
 """ModelStreamInfer: order, decoupled models, errors and slow readers."""
 
+import itertools
 import time
 from collections import defaultdict
 
@@ -8,6 +9,7 @@ import pytest
 from h2.errors import ErrorCodes
 from server.wire import (
     MIB,
+    PATIENCE,
     Http2,
     channel,
     eventually,
@@ -19,6 +21,7 @@ from server.wire import (
     values_of,
     wait_until_nothing_in_flight,
 )
+from support.server import shut_gate
 
 
 def stream(server, requests, **options):
@@ -45,10 +48,13 @@ def test_more_requests_than_a_stream_may_hold_wait_their_turn(server):
 
 
 def test_decoupled_responses_keep_their_own_order_and_pass_slow_models(server):
-    requests = [message("late", [0], id="slow", delay_us=400_000)]
-    requests += [message("stream", [100 * i], id=str(i), count=20 * i) for i in range(4)]
+    with shut_gate() as gate:
+        requests = [message("late", [0], id="slow", gate=gate)]
+        requests += [message("stream", [100 * i], id=str(i), count=20 * i) for i in range(4)]
+        responses = stream(server, requests, timeout=PATIENCE)
+        early = list(itertools.islice(responses, 20 + 40 + 60))
     by_id = defaultdict(list)
-    for response in stream(server, requests):
+    for response in [*early, *responses]:
         by_id[response.infer_response.id] += values_of(response.infer_response)
     assert [*by_id][-1] == "slow"
     assert by_id == {"slow": [0]} | {str(i): [*range(100 * i, 120 * i)] for i in range(1, 4)}
@@ -95,18 +101,18 @@ def test_a_broken_frame_ends_the_stream_after_the_answers_owed(server):
     assert [values_of(each.infer_response) for each in call.streamed] == [[1]]
 
 
-def test_a_slow_reader_pauses_the_model(server):
+def test_a_slow_reader_pauses_the_model(impatient):
     count, size = 1500, 4096  # 24 MiB in all
-    done = metric(server, "nv_inference_request_success", model="stream")
-    with Http2(server) as client:
+    done = metric(impatient, "nv_inference_request_success", model="stream")
+    with Http2(impatient) as client:
         client.reading = False
         id = client.open("ModelStreamInfer")
         client.send(id, frame(message("stream", [0] * size, count=count)), end=True)
-        eventually(lambda: metric(server, "conch_bytes_in_flight") > MIB // 2)
+        eventually(lambda: metric(impatient, "conch_bytes_in_flight") > MIB // 2)
         time.sleep(1.2)  # longer than the stall timeout, which spares streams
-        assert metric(server, "conch_bytes_in_flight") < 2 * MIB
-        assert metric(server, "nv_inference_request_success", model="stream") == done
-        assert len(list(stream(server, [message("stream", [1])]))) == 3
+        assert metric(impatient, "conch_bytes_in_flight") < 2 * MIB
+        assert metric(impatient, "nv_inference_request_success", model="stream") == done
+        assert len(list(stream(impatient, [message("stream", [1])]))) == 3
         client.resume_reading()
         call = client.finish(id)
     assert call.status == 0
@@ -121,7 +127,7 @@ def test_a_paused_model_is_cancelled_with_its_stream(server, ending):
         headers = {"grpc-timeout": "500m"} if ending == "deadline" else {}
         id = client.open("ModelStreamInfer", headers)
         client.send(id, frame(message("stream", [0] * 100, count=10**9)))
-        client.pump(lambda: client.calls[id].data)
+        client.pump(lambda: client.calls[id].data or client.calls[id].over)
         if ending == "reset":
             client.h2.reset_stream(id, ErrorCodes.CANCEL)
             client.flush()

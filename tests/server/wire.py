@@ -205,10 +205,8 @@ def wait_until_queued(server, model, count):
     eventually(lambda: metric(server, "nv_inference_pending_request_count", model=model) == count)
 
 
-def wait_until_running(server, model):
-    """For the only request in flight."""
-    eventually(lambda: metric(server, "conch_bytes_in_flight"))
-    wait_until_queued(server, model, 0)
+def wait_until_reached(gate):
+    eventually(lambda: os.path.getsize(gate))
 
 
 def wait_until_nothing_in_flight(server):

@@ -126,7 +126,8 @@ static conch_status echo(probe_instance *instance, conch_work *work, conch_fence
   }
   int64_t delay = longest_delay(model, work);
   if (model->mode != ECHO) {
-    return probe_device_run(model->device, copies, count, delay,
+    conch_text gate = setting(model, work->items[0].request, "gate");
+    return probe_device_run(model->device, copies, count, gate, delay,
                             failure_of_any(model, work, "fence"), out_done);
   }
   if (delay) CONCH_TRY(compute_for(instance, work, delay));
@@ -193,7 +194,8 @@ static conch_status emit_next(const probe_model *model, stream *self) {
   conch_fence *done = NULL;
   int64_t delay = number(model, work->items[self->request].request, "delay_us", 0);
   if (delay) {
-    CONCH_TRY(probe_device_run(model->device, NULL, 0, delay * CONCH_MICROSECOND * (self->sent + 1),
+    CONCH_TRY(probe_device_run(model->device, NULL, 0, (conch_text){0},
+                               delay * CONCH_MICROSECOND * (self->sent + 1),
                                failure(model, work->items[self->request].request, "fence"), &done));
   }
   conch_work_emit(work, self->request, done);

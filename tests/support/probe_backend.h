@@ -10,6 +10,7 @@
 //
 // A request's parameters override `count` and these of the config:
 //   delay_us  how long late and device take, and stream per response; how long echo keeps a thread
+//   gate      a file: late and device add a byte to it, and begin their delay once it has gone
 //   fail      "request": this request fails alone; "batch": any batch that holds it fails;
 //             "fence": its fence signals an error; "load" and "open", in the config only
 // `works_in_flight` and `stateful` set those traits. An INT32 output named BATCH_SIZE, with dims

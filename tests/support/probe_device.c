@@ -1,5 +1,9 @@
 #include "support/probe_device.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -20,6 +24,9 @@ typedef struct operation {
   conch_timer timer;
   probe_copy *copies;
   size_t count;
+  const char *gate;
+  int64_t delay;
+  conch_timers *timers;
   conch_status outcome;
   conch_fence *done;
 } operation;
@@ -48,8 +55,24 @@ static void complete(conch_timer *timer) {
   conch_arena_destroy_owner(self);
 }
 
+static void wait_at_gate(conch_timer *timer) {
+  operation *self = CONCH_CONTAINER_OF(timer, operation, timer);
+  bool shut = access(self->gate, F_OK) == 0;
+  if (!shut) timer->fire = complete;
+  int64_t wait = shut ? CONCH_MILLISECOND : self->delay;
+  if (conch_timer_set(self->timers, timer, conch_now() + wait)) abort();
+}
+
+static void arrive_at_gate(operation *self, conch_text gate) {
+  if (!(self->gate = conch_arena_copy_text(&self->arena, gate).data)) abort();
+  self->timer.fire = wait_at_gate;
+  int file = open(self->gate, O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (file >= 0 && (write(file, "", 1) != 1 || close(file) != 0)) abort();
+}
+
 conch_status probe_device_run(probe_device *device, const probe_copy *copies, size_t count,
-                              int64_t delay, conch_status outcome, conch_fence **out_done) {
+                              conch_text gate, int64_t delay, conch_status outcome,
+                              conch_fence **out_done) {
   for (size_t i = 0; i < count; i++) memset(copies[i].destination, 0xee, copies[i].size);
   operation *self = conch_arena_create_owner(sizeof(*self));
   conch_fence *done = conch_fence_create();
@@ -58,9 +81,12 @@ conch_status probe_device_run(probe_device *device, const probe_copy *copies, si
   if (self && self->copies) {
     self->timer.fire = complete;
     self->count = count;
+    self->delay = delay;
+    self->timers = device->timers;
     self->outcome = outcome;
     self->done = conch_fence_retain(done);
-    status = conch_timer_set(device->timers, &self->timer, conch_now() + delay);
+    if (gate.size) arrive_at_gate(self, gate);
+    status = conch_timer_set(device->timers, &self->timer, conch_now() + (gate.size ? 0 : delay));
     if (status) conch_fence_release(done);
   }
   if (status) {
@@ -80,14 +106,14 @@ static conch_status read_buffer(conch_buffer *buffer, size_t start, size_t size,
                                 conch_fence **out_done) {
   probe_copy copy = {destination, (char *)buffer->handle + start, size};
   return probe_device_run(CONCH_CONTAINER_OF(buffer, device_buffer, buffer)->device, &copy, 1,
-                          100 * CONCH_MICROSECOND, CONCH_OK, out_done);
+                          (conch_text){0}, 100 * CONCH_MICROSECOND, CONCH_OK, out_done);
 }
 
 static conch_status write_buffer(conch_buffer *buffer, size_t start, size_t size,
                                  const void *source, conch_fence **out_done) {
   probe_copy copy = {(char *)buffer->handle + start, source, size};
   return probe_device_run(CONCH_CONTAINER_OF(buffer, device_buffer, buffer)->device, &copy, 1,
-                          100 * CONCH_MICROSECOND, CONCH_OK, out_done);
+                          (conch_text){0}, 100 * CONCH_MICROSECOND, CONCH_OK, out_done);
 }
 
 const conch_memory_ops probe_memory = {"probe", destroy_buffer, read_buffer, write_buffer};

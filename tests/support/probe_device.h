@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/fence.h"
+#include "base/text.h"
 #include "tensor/buffer.h"
 
 typedef struct probe_device probe_device;
@@ -25,6 +26,8 @@ typedef struct probe_copy {
 } probe_copy;
 
 // Spoils the destinations now, and makes the copies after `delay` nanoseconds. Then signals the
-// fence that it gave, with `outcome`, which it takes.
+// fence that it gave, with `outcome`, which it takes. Unless `gate` is empty, it first adds a byte
+// to that file, and the delay begins once the file has gone.
 conch_status probe_device_run(probe_device *device, const probe_copy *copies, size_t count,
-                              int64_t delay, conch_status outcome, conch_fence **out_done);
+                              conch_text gate, int64_t delay, conch_status outcome,
+                              conch_fence **out_done);

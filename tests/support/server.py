@@ -6,13 +6,15 @@
 Leaving the block sends SIGTERM and requires exit status 0, so a sanitizer's report fails the test.
 """
 
+import os
 import re
 import shutil
 import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -53,6 +55,24 @@ def probe_config(
     if parameters.get("mode") == "stream":
         lines.append("model_transaction_policy { decoupled: true }")
     return "\n".join(lines) + "\n" + parameters_text(parameters)
+
+
+@contextmanager
+def shut_gate() -> Iterator[str]:
+    """A value for the probe's parameter `gate`: work that has it cannot end within the block."""
+    with tempfile.NamedTemporaryFile(prefix="conch-test-") as file:
+        yield file.name
+
+
+@contextmanager
+def frozen(process: subprocess.Popen) -> Iterator[None]:
+    """Stops a child for the block."""
+    process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)  # until then, its threads may still answer
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 def write_repository(folder: Path, models: Mapping[str, Model]) -> Path:
