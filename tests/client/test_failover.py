@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import signal
 import threading
 import time
 
@@ -23,7 +22,7 @@ from client.driver import (
 from client.peers import CONFIG, echo_message, scripted_grpc
 from client.tunnel import Tunnel
 from support.paths import CONCH_WITH_PROBE, ROOT
-from support.server import Server, probe_config, write_repository
+from support.server import Server, frozen, probe_config, write_repository
 
 MODELS = ROOT / "examples" / "models"
 FLOWERS = {"input__0": np.array([[5.1, 3.5, 1.4, 0.2], [6.7, 3, 5.2, 2.3]], np.float32)}
@@ -185,14 +184,11 @@ def test_without_anywhere_to_go_a_lost_server_is_an_error(protocol):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_frozen_server_is_left_and_later_wins_its_client_back(protocol):
     with Server(MODELS) as server:
-        options = {"fallback": MODELS, "timeout": 0.5, "attempts": 1}
+        options = {"fallback": MODELS, "timeout": 1.5, "attempts": 1}
         with Client("iris", server=url(server, protocol), **options) as client:
-            server.process.send_signal(signal.SIGSTOP)
-            try:
+            with frozen(server.process):
                 assert classify(client).server == "fallback"
                 assert client.warnings.count("deadline") == 1
-            finally:
-                server.process.send_signal(signal.SIGCONT)
             patience = time.monotonic() + 30
             while classify(client).server == "fallback":
                 assert time.monotonic() < patience

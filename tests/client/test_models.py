@@ -21,7 +21,7 @@ def server(shared_data):
     # The public config waits a whole second for its batch to fill.
     config = models["ragged_io"]["config.pbtxt"].read_text()
     models["ragged_patient"] = models["ragged_io"] | {
-        "config.pbtxt": config.replace("ragged_io", "ragged_patient")
+        "config.pbtxt": config.replace("ragged_io", "ragged_patient").replace("1000000", "20000000")
     }
     models["ragged_io"]["config.pbtxt"] = config.replace("1000000", "1000")
     with Server(models) as running:
@@ -132,7 +132,7 @@ def test_empty_items_are_sent_and_answered(server, way, lengths):
 @pytest.mark.parametrize("form", ["run", "start"])
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_different_lengths_share_one_queue_delay(server, protocol, form):
-    # Four items fill the batch. One after another, each would wait a second and run alone.
+    # Four items fill the batch. One after another, each would wait out the delay and run alone.
     items = [{"INPUT0": np.full(n, n, np.float32)} for n in (2, 4, 3, 2)]
     with connect(server, "ragged_patient", protocol) as client:
         before = executions(server, "ragged_patient")
@@ -188,6 +188,8 @@ def test_a_job_survives_its_server_being_killed_halfway(shared_data, protocol, t
                     client.fill({"INPUT0": a, "INPUT1": b})
                 if first == events // 2:
                     killer.start()
+                elif first == events // 2 + 100 * together:
+                    server.process.wait()
                 client.ask("run", together)
                 for number, (a, b) in enumerate(rows):
                     client.choose(number)

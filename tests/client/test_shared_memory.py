@@ -22,7 +22,7 @@ from client.driver import (
 from client.tunnel import Tunnel
 from onnx import TensorProto, helper
 from support.paths import CONCH_WITH_PROBE
-from support.server import Server, probe_config
+from support.server import Server, probe_config, shut_gate
 
 pytestmark = pytest.mark.parametrize("protocol", PROTOCOLS)
 
@@ -135,12 +135,12 @@ def test_an_output_larger_than_last_time_comes_by_socket(protocol):
 
 
 def test_a_late_server_cannot_spoil_the_next_call(server, protocol):
-    with Client("late", server=url(server, protocol), timeout=0.5, attempts=1) as client:
+    with Client("late", server=url(server, protocol), timeout=1.5, attempts=1) as client:
         for _ in range(2):
             check_echo(client, MEGABYTE)
         abandoned = client.regions
-        with pytest.raises(ClientError, match="deadline"):
-            check_echo(client, MEGABYTE, delay_us=700_000)
+        with shut_gate() as gate, pytest.raises(ClientError, match="deadline"):
+            check_echo(client, MEGABYTE, gate=gate, delay_us=200_000)
         for _ in range(3):
             check_echo(client, MEGABYTE)
         assert client.regions and not client.regions & abandoned

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shutil
-import signal
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -23,12 +23,11 @@ from client.driver import (
     Client,
     ClientError,
     check_echo,
-    closed_port,
     regions_of,
     url,
 )
 from support.paths import CONCH_WITH_PROBE, ROOT, unavailable
-from support.server import Server, probe_config, write_repository
+from support.server import Server, frozen, probe_config, write_repository
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 pytestmark = pytest.mark.full
@@ -80,7 +79,17 @@ def fetch(address, verb, path, body=None, headers=()):
 
 
 @pytest.fixture(scope="module")
-def triton(tmp_path_factory):
+def ports():
+    """For Triton, which cannot choose its own. It may bind them, but no other test gets them."""
+    with socket.socket() as first, socket.socket() as second:
+        for holder in (first, second):
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+        yield first.getsockname()[1], second.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def triton(tmp_path_factory, ports):
     install()
     folder = tmp_path_factory.mktemp("triton")
     models = {
@@ -92,11 +101,9 @@ def triton(tmp_path_factory):
     command += ["--allow-metrics=false", "--exit-timeout-secs=2", *RESTRICTIONS]
     server = SimpleNamespace(traces=folder / "trace.json")
     command.append(f"--trace-config=triton,file={server.traces}")
-    with closed_port() as first, closed_port() as second:
-        for protocol, holder in zip(PROTOCOLS, [first, second], strict=True):
-            port = holder.getsockname()[1]
-            command += [f"--{protocol}-address=127.0.0.1", f"--{protocol}-port={port}"]
-            setattr(server, protocol, f"127.0.0.1:{port}")
+    for protocol, port in zip(PROTOCOLS, ports, strict=True):
+        command += [f"--{protocol}-address=127.0.0.1", f"--{protocol}-port={port}"]
+        setattr(server, protocol, f"127.0.0.1:{port}")
     libraries = [sysconfig.get_config_var("LIBDIR"), FOLDER / "nvidia_pytriton.libs"]
     environment = {"PYTHONHOME": sys.base_prefix, "PATH": os.defpath}
     environment["LD_LIBRARY_PATH"] = ":".join(map(str, libraries))
@@ -154,15 +161,11 @@ def test_the_client_works_with_triton(triton, protocol, threshold, compression):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_regions_of_a_call_that_timed_out_are_unregistered_later(triton, protocol):
-    options = {"server": url(triton, protocol), "threshold": 0, "timeout": 1, "attempts": 1}
+    options = {"server": url(triton, protocol), "threshold": 0, "timeout": 2, "attempts": 1}
     with Client("echo", **options) as client:
         check_echo(client, 2)
-        triton.process.send_signal(signal.SIGSTOP)
-        try:
-            with pytest.raises(ClientError, match="deadline"):
-                check_echo(client, 2)
-        finally:
-            triton.process.send_signal(signal.SIGCONT)
+        with frozen(triton.process), pytest.raises(ClientError, match="deadline"):
+            check_echo(client, 2)
         check_echo(client, 2)
     patience = time.monotonic() + 10  # Triton keeps a region until its requests have ended
     while fetch(triton.http, "GET", "/v2/systemsharedmemory/status")[1] != b"[]":

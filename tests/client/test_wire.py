@@ -1,6 +1,7 @@
 """What the client sends, and how it takes whatever comes back, against servers that conch lacks."""
 
 import gzip
+import threading
 import time
 
 import grpc
@@ -27,7 +28,7 @@ from client.peers import (
 )
 from client.tunnel import Tunnel
 from support.paths import CONCH_WITH_PROBE
-from support.server import Server, probe_config
+from support.server import PATIENCE, Server, probe_config
 
 PARAMETERS = {"flag": True, "priority": 2, "scale": 0.5, "note": 'é"'}
 OPTIONS = {"header": "X-Job 17", "version": 3, "timeout": 20}
@@ -323,16 +324,20 @@ def test_a_region_that_is_still_in_use_is_unregistered_again():
 
 
 def test_a_late_answer_is_not_taken_for_the_next_calls():
+    given_up = threading.Event()
+
     def answer(request, values):
-        time.sleep(1.5 if len(values) == 4 else 0)
+        if len(values) == 4:
+            given_up.wait(PATIENCE)
         return http_reply(echo_json(request, values)), False
 
     with (
         scripted_http(answer) as (address, _),
-        Client("echo", server=address, timeout=0.5, attempts=1) as client,
+        Client("echo", server=address, timeout=1.5, attempts=1) as client,
     ):
         with pytest.raises(ClientError, match="^item 1: .*deadline") as caught:
             check_echo(client, 2, 1)
+        given_up.set()
         assert caught.value.code == DEADLINE_EXCEEDED
         assert len(client.get("OUT", 0)) == 2
         check_echo(client, 2, 3)
