@@ -42,7 +42,9 @@ static const conch_ensemble_step *step_of(const call *self) {
   return &self->party.run->ensemble->plan.steps[self->step];
 }
 
-static size_t most_in_flight(const conch_ensemble_run *run) {
+// 0 for no limit. Sequences that wait for a slot must not keep out those that could free one.
+static size_t most_in_flight(const conch_ensemble_run *run, const call *self) {
+  if (run->models[self->step]->takes_sequences) return 0;
   return run->ticket->model->config->ensemble_scheduling->max_inflight_requests;
 }
 
@@ -105,7 +107,7 @@ static void end_call(conch_ensemble_run *run, call *self) {
 }
 
 static void leave_gate_and_end(conch_ensemble_run *run, call *self) {
-  if (most_in_flight(run)) {
+  if (most_in_flight(run, self)) {
     conch_model *model = run->ticket->model;
     pthread_mutex_lock(&model->scheduler.mutex);
     conch_task *next = conch_gate_leave(&run->ensemble->gates[self->step]);
@@ -116,10 +118,10 @@ static void leave_gate_and_end(conch_ensemble_run *run, call *self) {
 }
 
 static bool enter_gate(conch_ensemble_run *run, call *self) {
-  if (!most_in_flight(run)) return true;
+  if (!most_in_flight(run, self)) return true;
   pthread_mutex_t *mutex = &run->ticket->model->scheduler.mutex;
   pthread_mutex_lock(mutex);
-  bool inside = conch_gate_enter(&run->ensemble->gates[self->step], most_in_flight(run),
+  bool inside = conch_gate_enter(&run->ensemble->gates[self->step], most_in_flight(run, self),
                                  &self->party.at_gate);
   pthread_mutex_unlock(mutex);
   if (!inside) self->at_gate_since = conch_now();

@@ -4,7 +4,7 @@
 #include "engine/loaded_model.h"
 
 void conch_order_enter(conch_ticket *ticket) {
-  if (!ticket->turn) return;
+  if (!ticket->turn || ticket->turn->taken) return;
   ticket->turn->taken = true;
   conch_list_append(&ticket->model->scheduler.order.turns, &ticket->turn->link);
 }

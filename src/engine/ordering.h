@@ -21,7 +21,7 @@ typedef struct conch_order {
   bool sending;
 } conch_order;
 
-// With that mutex held. Does nothing for a ticket that has no `turn`.
+// With that mutex held. Does nothing for a ticket that has no `turn`, or has entered already.
 void conch_order_enter(conch_ticket *ticket);
 // Without it. A request that was refused before it ran does not wait for its turn.
 void conch_order_respond(conch_response *response);

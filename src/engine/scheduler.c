@@ -319,7 +319,8 @@ static bool enter(conch_ticket *ticket, conch_status admission, int64_t now, con
     conch_refuse(ticket, status, CONCH_FAILED_REJECTED, now, todo);
     return false;
   }
-  conch_order_enter(ticket);
+  // The backlog enters with its slot: it would hold back the answers that lead to one being freed.
+  if (!ticket->step || conch_sequences_instance(ticket)) conch_order_enter(ticket);
   return true;
 }
 

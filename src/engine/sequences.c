@@ -138,6 +138,8 @@ static void give_slot(conch_sequences *self, conch_sequence *sequence, slots *ho
   for (; later && holder_of(later)->row == sequence->row; later = later->next) sequence->row++;
   conch_list_insert(&home->holders, later, &sequence->slot_link);
   sequence->home = home;
+  for (conch_link *link = sequence->steps.first; link && self->model->ordered; link = link->next)
+    conch_order_enter(step_of(link)->ticket);
   make_ready(self, sequence, now);
 }
 

@@ -154,6 +154,28 @@ TEST(interleaved_sequences_keep_their_order_and_their_states) {
   }
 }
 
+// The one that has the slot must be answered, or its client never ends it.
+static void expect_the_backlog_to_hold_no_one_up(harness *h) {
+  expect_echo(step(h, 1, STARTS, 1));
+  call *waiting[] = {step(h, 2, STARTS, 2), step(h, 2, ENDS, 3)};
+  expect_echo(step(h, 1, GOES_ON, 4));
+  expect_echo(step(h, 1, ENDS, 5));
+  assert_true(call_await(waiting[1]) && call_count_responses(waiting[0]));
+  for (size_t i = 0; i < 2; i++) expect_echo(waiting[i]);
+}
+
+TEST(a_sequence_without_a_slot_has_no_place_in_the_order) {
+  expect_the_backlog_to_hold_no_one_up(harness_serve(
+      state, ROWS_OF("1") "sequence_batching {" LASTING "oldest { preserve_ordering: true } }"));
+}
+
+TEST(a_sequence_without_a_slot_keeps_no_other_out_of_an_ensembles_step) {
+  harness_add(*state, "narrow",
+              ROWS_OF("8") "sequence_batching {" LASTING "oldest { max_candidate_sequences: 1 } }");
+  expect_the_backlog_to_hold_no_one_up(
+      harness_serve(state, ENSEMBLE("max_inflight_requests: 1 " STEP("narrow", "IN", "OUT"))));
+}
+
 TEST(a_state_may_be_hidden_and_start_from_a_file) {
   harness *h = *state;
   scratch_write(h->files, "m/initial_state/first", "abcd");
@@ -332,6 +354,8 @@ int main(void) {
       ENGINE_TEST(a_slot_is_a_fixed_row_and_idle_rows_are_filled),
       ENGINE_TEST(batches_wait_for_enough_sequences),
       ENGINE_TEST(interleaved_sequences_keep_their_order_and_their_states),
+      ENGINE_TEST(a_sequence_without_a_slot_has_no_place_in_the_order),
+      ENGINE_TEST(a_sequence_without_a_slot_keeps_no_other_out_of_an_ensembles_step),
       ENGINE_TEST(a_state_may_be_hidden_and_start_from_a_file),
       ENGINE_TEST(the_load_names_each_mistake),
       ENGINE_TEST(abandoned_sequences_give_up_their_slots),
