@@ -14,17 +14,18 @@ from ._errors import InvalidError, need
 from ._live import Export
 
 _HISTOGRAMS = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
+_BOOSTED = (*_HISTOGRAMS, ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
 _SUPPORTED = (
-    *_HISTOGRAMS,
+    *_BOOSTED,
     ensemble.ExtraTreesClassifier,
     ensemble.ExtraTreesRegressor,
-    ensemble.GradientBoostingClassifier,
-    ensemble.GradientBoostingRegressor,
     ensemble.IsolationForest,
     ensemble.RandomForestClassifier,
     ensemble.RandomForestRegressor,
     tree.BaseDecisionTree,
 )
+_CLASSIFIERS_LINKS = ("LogitLink", "HalfLogitLink", "MultinomialLogit")
+_REGRESSORS_LINKS = ("IdentityLink", "LogLink")
 
 
 def export(live: Any) -> Export:
@@ -40,21 +41,25 @@ def export(live: Any) -> Export:
     if is_classifier(live) and getattr(live, "n_outputs_", 1) > 1:
         raise InvalidError(f"a {kind} with several outputs is not supported")
     forest = _as_forest(live) if isinstance(live, tree.BaseDecisionTree) else live
+    _check_rounds(forest, kind)
+    link = _link_of(live, kind)
     categories = None
     if getattr(live, "is_categorical_", None) is not None:
         forest, categories = _take_out_categories(live)
-    if not isinstance(live, _HISTOGRAMS):
+    forest = copy.copy(forest)
+    if isinstance(live, _HISTOGRAMS):
+        forest.loss = "squared_error"  # Treelite takes only a name; _mend_link follows
+    else:
         # Treelite reads this many trees, however many an early stop or a later setting has left.
-        forest = copy.copy(forest)
         forest.n_estimators = len(forest.estimators_)
     treelite = need("treelite", "sklearn")
     try:
         checkpoint = treelite.sklearn.import_model(forest)
-    except (treelite.TreeliteError, NotImplementedError, ValueError) as error:
+    except (treelite.TreeliteError, NotImplementedError, ValueError, AssertionError) as error:
         raise InvalidError(f"this {kind} is not supported: {error}") from error
     if not isinstance(live, _HISTOGRAMS):
         _mend_trees(checkpoint, forest)
-    _mend_link(checkpoint, getattr(live, "loss", None))
+    _mend_link(checkpoint, link)
     names = getattr(live, "feature_names_in_", None)
     return Export(
         "checkpoint.tl",
@@ -64,6 +69,32 @@ def export(live: Any) -> Export:
         outlier_above=-live.offset_ if isinstance(live, ensemble.IsolationForest) else None,
         categories=categories,
     )
+
+
+def _check_rounds(forest: Any, kind: str) -> None:
+    """Treelite reads a tree for each round and class, whether it is there or not."""
+    rounds = getattr(
+        forest, "_predictors" if isinstance(forest, _HISTOGRAMS) else "estimators_", []
+    )
+    is_whole = len(rounds) > 0
+    if isinstance(forest, _BOOSTED):
+        classes = len(getattr(forest, "classes_", ()))
+        width = classes if classes > 2 else 1
+        is_whole &= all(len(trees) == width and None not in list(trees) for trees in rounds)
+    if not is_whole:
+        raise InvalidError(
+            f"this {kind} lacks some of its trees, as after a fit that failed or was interrupted"
+        )
+
+
+def _link_of(live: Any, kind: str) -> str | None:
+    """That of the fit. The setting `loss` may be an object, or have changed since."""
+    if not isinstance(live, _BOOSTED):
+        return None
+    link = type(live._loss.link).__name__
+    if link not in (_CLASSIFIERS_LINKS if is_classifier(live) else _REGRESSORS_LINKS):
+        raise InvalidError(f"a {kind} with the loss {type(live._loss).__name__} is not supported")
+    return link
 
 
 def _as_forest(single: Any) -> Any:
@@ -110,9 +141,9 @@ def _as_if_rounded(thresholds: Array) -> Array:
         return np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
 
 
-def _mend_link(checkpoint: Any, loss: object) -> None:
+def _mend_link(checkpoint: Any, link: str | None) -> None:
     header = checkpoint.get_header_accessor()
-    if loss in ("poisson", "gamma"):
+    if link == "LogLink":
         header.set_field("postprocessor", "exponential")
-    elif loss == "exponential":
+    elif link == "HalfLogitLink":
         header.set_field("sigmoid_alpha", np.array([2], np.float32))

@@ -1,5 +1,6 @@
 """Live models, and data frames, against the trainers' own predictions."""
 
+import copy
 import pickle
 
 import awkward as ak
@@ -12,6 +13,8 @@ import pytest
 import xgboost
 from scipy import sparse
 from sklearn import ensemble, exceptions, impute, linear_model, model_selection, pipeline, tree
+from sklearn._loss import loss
+from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*categories", "ignore:.*feature names")
 RANDOM = np.random.default_rng(1)
@@ -336,3 +339,47 @@ def test_a_frame_under_the_inputs_name_still_goes_by_name():
     assert np.array_equal(model(input__0=backwards), expected)
     assert np.array_equal(model(input__0=pyarrow.table(backwards)), expected)
     assert model(input__0=backwards.iloc[5]) == expected[5]
+
+
+@pytest.mark.parametrize(
+    ("kind", "grower", "method"),
+    [
+        (ensemble.HistGradientBoostingClassifier, TreeGrower, "grow"),
+        (ensemble.HistGradientBoostingRegressor, TreeGrower, "grow"),
+        (ensemble.GradientBoostingClassifier, tree.DecisionTreeRegressor, "fit"),
+    ],
+)
+def test_a_fit_that_was_interrupted_is_refused(monkeypatch, kind, grower, method):
+    grow, left = getattr(grower, method), iter(range(4))
+
+    def grow_a_few(*arguments, **keywords):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return grow(*arguments, **keywords)
+
+    monkeypatch.setattr(grower, method, grow_a_few)
+    with pytest.raises(KeyboardInterrupt):
+        (live := kind()).fit(X, TARGETS["three"])
+    with pytest.raises(conch.InvalidError, match="lacks some of its trees"):
+        conch.load(live)
+
+
+def test_trees_that_disagree_on_the_classes_are_refused():
+    boosted = ensemble.GradientBoostingClassifier(**BOOSTED).fit(X, TARGETS["three"])
+    boosted.estimators_ = boosted.estimators_[:, :2]
+    forest = ensemble.RandomForestClassifier(warm_start=True, **FEW).fit(X, TARGETS["three"])
+    for live in boosted, forest.set_params(n_estimators=9).fit(X, TARGETS["two"]):
+        with pytest.raises(conch.InvalidError, match=type(live).__name__):
+            conch.load(live)
+
+
+def test_the_loss_is_that_of_the_fit():
+    regressor = ensemble.HistGradientBoostingRegressor(max_iter=4, loss=loss.HalfPoissonLoss())
+    regressor.fit(X, TARGETS["real"])
+    for live in regressor, copy.copy(regressor).set_params(loss="squared_error"):
+        np.testing.assert_allclose(conch.load(live)(X), live.predict(X), atol=1e-6)
+    live = ensemble.HistGradientBoostingClassifier(max_iter=4, loss=loss.ExponentialLoss())
+    live.fit(X, TARGETS["two"])
+    np.testing.assert_allclose(conch.load(live).predict_proba(X), live.predict_proba(X), atol=1e-6)
+    with pytest.raises(conch.InvalidError, match="the loss HalfBinomialLoss"):
+        conch.load(regressor.set_params(loss=loss.HalfBinomialLoss()).fit(X, TARGETS["two"]))
