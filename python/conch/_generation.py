@@ -2,22 +2,24 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from queue import SimpleQueue
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from . import _dtypes
 from ._errors import InvalidError, UnavailableError
-from ._flags import as_text, several
+from ._flags import as_text
 from ._library import StreamHandler, StrPath, c, c_list, c_string, check, pass_on_warnings, text_of
-from ._waiting import Job, interruptibly
+from ._waiting import Job, Lane, interruptibly
 
 Prompt = str | Sequence[int]
+T = TypeVar("T")
 _CONTINUE, _CANCEL = 0, 2
 
 
@@ -28,92 +30,141 @@ class Reply(NamedTuple):
     finish_reason: str  # "stop", "length" or "cancel"
 
 
+# Its argument hears each piece of the text, and says whether to go on.
+_Generate = Callable[[Callable[[str], bool]], Reply]
+
+
+def _plain(value: Any) -> Any:
+    """As JSON's encoder takes it."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, bytes):
+        return os.fsdecode(value)
+    return dict(value) if isinstance(value, Mapping) else list(value)
+
+
+def _as_setting(key: str, value: object) -> str:
+    """Of a key that is repeated only the last value counts, so several go as JSON."""
+    if isinstance(value, bytes):
+        value = os.fsdecode(value)
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return f"{key}={as_text(value)}"
+    try:
+        return f"{key}={json.dumps(value, ensure_ascii=False, default=_plain)}"
+    except TypeError as error:
+        raise InvalidError(f"{key} cannot be written as JSON: {error}") from None
+
+
 def _listed(settings: Mapping[str, object]) -> Any:
-    return c_list(
-        f"{key}={as_text(each)}" for key, value in settings.items() for each in several(value)
-    )
+    return c_list(_as_setting(key, each) for key, each in settings.items() if each is not None)
+
+
+def _as_ids(prompt: object) -> _dtypes.Array:
+    refusal = InvalidError("a prompt is one string, or one list of token ids")
+    try:
+        ids = np.array(prompt)
+    except ValueError:  # its lists differ in length
+        raise refusal from None
+    if ids.dtype.kind not in "iuf" or ids.size not in (1, *ids.shape[-1:]):
+        raise refusal
+    return _dtypes.exactly(ids.ravel(), np.dtype(np.int32), "the prompt")
 
 
 class Generator:
     """`path` is a Hugging Face folder, a GGUF file or an ONNX file.
 
     Keywords here are options such as `weights="q8_0"` and `threads=4`, or the defaults of settings
-    such as `max_new_tokens=64`, which each call takes too. Calls run one after another.
+    such as `max_new_tokens=64`, which each call takes too. Calls run in the order given.
     """
 
     __module__ = "conch"
 
     def __init__(self, path: StrPath, **options: object) -> None:
         self._path, self._options = os.path.abspath(path), options
-        self._chatting = False
-        self._open()
+        self._chat: object = None
+        self._lanes: dict[int, Lane] = {}  # by process; only its lane touches the handle
+        interruptibly(self._open)
+        pass_on_warnings(c.generator_warnings(self._handle))
 
     def _open(self) -> None:
         handle = ctypes.c_void_p()
-        arguments = c_string(self._path), _listed(self._options), ctypes.byref(handle)
-        interruptibly(lambda: check(c.generator_open(*arguments)))
-        self._handle, self._process, self._lock = handle, os.getpid(), threading.Lock()
+        check(c.generator_open(c_string(self._path), _listed(self._options), ctypes.byref(handle)))
+        self._handle, self._process = handle, os.getpid()
         self._destroy = weakref.finalize(self, _destroy, handle, self._process)
         self._destroy.atexit = False  # a stream may still be running then
-        pass_on_warnings(c.generator_warnings(handle))
 
-    @contextlib.contextmanager
-    def _use(self) -> Iterator[ctypes.c_void_p]:
-        if self._process != os.getpid() and self._destroy.alive:
-            if self._chatting:
+    def _submit(self, work: Callable[[], T]) -> Job[T]:
+        lane = self._lanes.get(os.getpid()) or self._lanes.setdefault(os.getpid(), Lane())
+        return lane.submit(work)
+
+    def _usable_handle(self) -> ctypes.c_void_p:
+        if not self._destroy.alive:
+            raise InvalidError("the generator is closed")
+        if self._process != os.getpid():
+            if self._chat:
                 raise UnavailableError("a chat does not survive a fork")
             self._open()  # its threads stayed with the parent
-        with self._lock:
-            if not self._destroy.alive:
-                raise InvalidError("the generator is closed")
-            yield self._handle
+        return self._handle
 
-    def _generate(
-        self, prompt: Prompt, settings: Mapping[str, object], hear: Callable[[str], bool]
-    ) -> Reply:
-        @StreamHandler  # type: ignore[untyped-decorator]
-        def handler(_: int, text: int, size: int) -> int:
-            return _CONTINUE if hear(text_of(ctypes.string_at(text, size))) else _CANCEL
+    def _prepare(self, prompt: Prompt, settings: Mapping[str, object]) -> _Generate:
+        """Copies the arguments, which the caller may change before the call has its turn."""
+        given = c_string(prompt) if isinstance(prompt, str) else _as_ids(prompt)
+        listed = _listed(settings)
 
-        reply = ctypes.c_void_p()
-        rest = _listed(settings), ctypes.byref(reply)
-        with self._use() as handle:
+        def generate(hear: Callable[[str], bool]) -> Reply:
+            @StreamHandler  # type: ignore[untyped-decorator]
+            def handler(_: int, text: int, size: int) -> int:
+                return _CONTINUE if hear(text_of(ctypes.string_at(text, size))) else _CANCEL
+
+            handle, reply = self._usable_handle(), ctypes.c_void_p()
+            rest = listed, ctypes.byref(reply)
             c.generator_set_stream(handle, handler, None)
-            if isinstance(prompt, str):
-                check(c.generate_text(handle, c_string(prompt), *rest))
+            if isinstance(given, bytes):
+                check(c.generate_text(handle, given, *rest))
             else:
-                ids = _dtypes.exactly(np.array(prompt).ravel(), np.dtype(np.int32), "the prompt")
-                check(c.generate_ids(handle, ids.ctypes.data, ids.size, *rest))
+                check(c.generate_ids(handle, given.ctypes.data, given.size, *rest))
             return _read_reply(reply)
+
+        return generate
 
     def generate(self, prompt: Prompt, **settings: object) -> Reply:
         """The prompt is text, which a model with a chat template gets as a user's, or token ids."""
-        cancelled = threading.Event()
-        return interruptibly(
-            lambda: self._generate(prompt, settings, lambda _: not cancelled.is_set()),
-            cancelled.set,
-        )
+        generate, is_wanted = self._prepare(prompt, settings), True
+        try:
+            return self._submit(lambda: generate(lambda _: is_wanted)).result()
+        finally:
+            is_wanted = False
 
     def stream(self, prompt: Prompt, **settings: object) -> "Stream":
         """The same, as an iterator over pieces of the text."""
-        return Stream(lambda hear: self._generate(prompt, settings, hear))
+        return Stream(self._prepare(prompt, settings), self._submit)
 
     @contextlib.contextmanager
     def chat(self, system: str | None = None) -> Iterator[Self]:
         """Within it, each prompt is the user's next turn."""
-        with self._use() as handle:
+        this_chat = object()
+
+        def start() -> None:
+            handle = self._usable_handle()
+            if self._chat:
+                raise InvalidError("the generator is in a chat already")
             check(c.generator_start_chat(handle, None if system is None else c_string(system)))
-            self._chatting = True
+            self._chat = this_chat
+
+        def finish() -> None:
+            if self._chat is this_chat:
+                self._chat = None
+                if self._destroy.alive and self._process == os.getpid():
+                    c.generator_finish_chat(self._handle)
+
         try:
+            self._submit(start).result()
             yield self
         finally:
-            self._chatting = False
-            with contextlib.suppress(InvalidError), self._use() as handle:
-                c.generator_finish_chat(handle)
+            self._submit(finish).wait()
 
     def close(self) -> None:
-        with self._lock if self._process == os.getpid() else contextlib.nullcontext():
-            self._destroy()
+        self._submit(lambda: self._destroy()).wait()  # a call before it may load anew
 
     def __enter__(self) -> Self:
         return self
@@ -131,7 +182,9 @@ class Generator:
 class Stream:
     """A reply's text as it comes. Closing or dropping it, or Ctrl-C, cancels the rest."""
 
-    def __init__(self, generate: Callable[[Callable[[str], bool]], Reply]) -> None:
+    def __init__(
+        self, generate: _Generate, submit: Callable[[Callable[[], Reply]], Job[Reply]]
+    ) -> None:
         pieces: SimpleQueue[str | None] = SimpleQueue()
         cancelled = threading.Event()
 
@@ -147,13 +200,14 @@ class Stream:
                 pieces.put(None)
 
         self._pieces, self._cancel = pieces, weakref.finalize(self, cancelled.set)
-        self._job = Job(run)
+        self._job = submit(run)
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> str:
-        self._job.check_owner()
+        if self._job.is_stranded:
+            self._job.result()  # which says why
         try:
             piece = self._pieces.get()
         except BaseException:

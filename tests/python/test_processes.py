@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import conch
@@ -172,7 +173,7 @@ server = conch.Server(models, model_control_mode="explicit", load_model="iris")
 client = conch.Client("iris", server.grpc)
 expected = device(rows[:9])
 generator = conch.Generator(llm, max_new_tokens=1)
-generator._lock.acquire()  # so that the stream is still under way
+generator._submit(threading.Event().wait)  # so that the stream is still under way
 stream = generator.stream("Hi")
 def check():
     refused(lambda: next(stream), "stayed with the process")
@@ -263,6 +264,91 @@ def test_generation_is_the_programs_whole_or_in_pieces(llm):
         assert generator.generate("Hello") == reply
     with pytest.raises(ValueError, match="closed"):
         generator.generate("Hello")
+
+
+def test_every_item_of_a_list_of_settings_counts(llm):
+    generator = conch.Generator(llm, max_new_tokens=30, prefill_config={"THREADS": 1})
+    whole = generator.generate("Hi")
+    for ids in [whole.ids[2], 0], np.array([0, whole.ids[2]]):
+        assert generator.generate("Hi", stop_token_ids=ids).ids == whole.ids[:3]
+    letter = next(filter(str.isalpha, whole.text))
+    for stop in [letter, "no such text"], letter.encode():
+        assert generator.generate("Hi", stop=stop).text == whole.text.partition(letter)[0]
+    tools = [{"type": "function", "function": {"name": "f"}}]
+    assert generator.generate("Hi", tools=tools, chat_template_kwargs={"think": False}).ids
+
+
+def test_a_batch_is_not_taken_for_one_prompt(llm):
+    generator = conch.Generator(llm, max_new_tokens=2)
+    assert generator.generate([[5, 6]]) == generator.generate([5, 6])
+    for batch in [[5, 6], [7, 8]], [[5], [6]], [[5, 6], [7]], ["Hi", "Ho"]:
+        with pytest.raises(conch.InvalidError, match="one string, or one list"):
+            generator.generate(batch)
+
+
+def test_a_stream_keeps_its_place_among_the_calls(llm):
+    with conch.Generator(llm, max_new_tokens=5, threads=1) as generator:
+        with generator.chat():
+            expected = [generator.generate(text) for text in "ab"]
+            with pytest.raises(conch.InvalidError, match="in a chat already"), generator.chat():
+                pass
+            expected.append(generator.generate("c"))
+        with generator.chat():
+            found = generator.stream("a"), generator.generate("b"), generator.stream("c")
+        alone, ids = generator.generate([5, 6]), [5, 6]
+        last = generator.stream(ids)
+        ids.clear()
+    assert [found[0].reply, found[1], found[2].reply, last.reply] == [*expected, alone]
+
+
+def test_a_dropped_generator_leaves_no_thread(llm):
+    generator = conch.Generator(llm, max_new_tokens=1)
+    thread = generator._submit(threading.current_thread).result()
+    del generator
+    thread.join(20)
+    assert not thread.is_alive()
+
+
+def test_threads_of_a_child_share_one_load_of_a_generator(python, models, llm):
+    script = """
+generator = conch.Generator(llm, max_new_tokens=20)
+expected, load, loads = generator.generate("Hi"), generator._open, []
+generator._open = lambda: loads.append(load())
+def check():
+    streams = [generator.stream("Hi") for _ in range(8)]
+    assert [each.reply for each in streams] == [expected] * 8 and len(loads) == 1
+in_a_child(check)"""
+    python("-c", FORKING + script, models, llm)
+
+
+def test_python_exits_amid_a_stream(python, llm):
+    script = """import conch, signal, sys
+signal.alarm(20)
+def pieces():
+    with conch.Generator(sys.argv[1], ignore_eos=True) as generator, generator.chat():
+        yield from generator.stream("Hi", max_new_tokens=1100)
+next(unfinished := pieces())"""
+    assert not python("-c", script, llm).stderr
+
+
+def test_ctrl_c_at_any_point_of_a_wait_leaves_nothing_locked(python):
+    script = """import itertools, signal, sys
+from conch._waiting import interruptibly
+signal.alarm(20)
+def interrupt(frame, event, argument):  # Python hears a signal after any call of C code
+    if event == "c_return" and next(calls) == chosen:
+        raise KeyboardInterrupt
+interruptibly(int)
+for chosen in range(20):
+    calls = itertools.count()
+    try:
+        sys.setprofile(interrupt)
+        interruptibly(int)
+        sys.setprofile(None)
+    except KeyboardInterrupt:
+        pass
+    assert interruptibly(lambda: 7) == 7"""
+    python("-c", script)
 
 
 def test_the_program_starts_without_numpy(python):
