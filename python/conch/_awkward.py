@@ -149,7 +149,7 @@ def flatten_table(columns: Mapping[str, Any]) -> tuple[list[Array], dict[str, Ar
     """A row for each member of the innermost lists; a value of the event goes to all of them."""
     # Awkward's broadcasting would spread a None to the other columns, and match regular axes from
     # the right.
-    peeled = {name: peel(ak.Array(each), f"column {name!r}") for name, each in columns.items()}
+    peeled = {name: _peel_column(each, f"column {name!r}") for name, each in columns.items()}
     deepest = max((levels for levels, _ in peeled.values()), key=len)
     flat = {}
     for name, (levels, leaves) in peeled.items():
@@ -160,6 +160,17 @@ def flatten_table(columns: Mapping[str, Any]) -> tuple[list[Array], dict[str, Ar
         for lengths in deepest[len(levels) :]:
             flat[name] = flat[name].repeat(lengths)
     return deepest, flat
+
+
+def _peel_column(column: Any, what: str) -> tuple[list[Array], Any]:
+    refusal = InvalidError(f"{what} must be an array of numbers or strings, one for each entry")
+    if isinstance(column, str | bytes):  # Awkward would read it as JSON
+        raise refusal
+    try:
+        array = ak.Array(column)
+    except (ValueError, TypeError) as error:
+        raise refusal from error
+    return peel(array, what)
 
 
 def _to_table_column(leaves: Any, what: str) -> Array:

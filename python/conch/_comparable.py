@@ -46,7 +46,7 @@ def as_files(results: Sequence[Any], folder: str) -> list[str]:
                 meta, counters = _add_file(writer, path, with_axis)
             else:
                 meta, counters = None, set()
-                writer.add(add_axes(_as_arrays(result), with_axis))
+                writer.add(add_axes(_as_arrays(result, f"result {i + 1}"), with_axis))
             tensors |= writer.names - counters
             waiting.append((writer, meta, counters))
         for writer, meta, counters in waiting:
@@ -80,19 +80,22 @@ def _find_counters(step: dict[str, Any]) -> set[str]:
     }
 
 
-def _as_arrays(result: Any) -> dict[str, Any]:
+def _as_arrays(result: Any, side: str) -> dict[str, Any]:
     import awkward
 
     from . import _awkward, _tables
     from ._predictor import Result
     from ._ragged import Ragged
 
-    def convert(column: Any) -> Any:
+    def convert(column: Any, what: str) -> Any:
         if isinstance(column, awkward.Array):
             return column
-        if not isinstance(column, Ragged):
-            column = _tables.unmask(np.asanyarray(column), True, "a result")
-        return _awkward.from_output(column)
+        try:
+            if not isinstance(column, Ragged):
+                column = _tables.unmask(np.asanyarray(column), True, what)
+            return _awkward.from_output(column)
+        except (ValueError, TypeError) as error:
+            raise InvalidError(f"{what} is not an array of numbers or strings: {error}") from error
 
     if isinstance(result, Result):
         result = result.outputs
@@ -107,6 +110,6 @@ def _as_arrays(result: Any) -> dict[str, Any]:
     arrays = {}
     for name, column in named:
         if str(name) in arrays:
-            raise InvalidError(f"a result has two columns {name!r}")
-        arrays[str(name)] = convert(column)
+            raise InvalidError(f"{side} has two columns {name!r}")
+        arrays[str(name)] = convert(column, f"{str(name)!r} of {side}")
     return arrays

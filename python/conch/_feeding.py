@@ -18,6 +18,7 @@ class Feed:
         self._fed: dict[str, str] = {}  # the column of each input or feature
         self._kept: list[str] = []
         self._with_axis: set[str] = set()  # an .npz file's, whose steps lack their axis of one
+        self.index: list[str] = []  # columns that feed a feature only by name
 
     def note_axes(self, path: str) -> None:
         self._with_axis = _npz_reading.with_an_axis_of_one(path, self.choose)
@@ -43,6 +44,8 @@ class Feed:
                 names = [f"{name} ({place})" for place, name in enumerate(names, 1)]
             return dict(zip(names, self._columns, strict=True))
         if table and table.name not in present:
+            if not signature.feature_names:
+                present = [name for name in present if name not in self.index]
             if len(present) == 1 and table.shape[1] != 1:
                 return {table.name: present[0]}
             return {name: name for name in _tables.choose(signature, present)}

@@ -80,11 +80,13 @@ class FileRun:
         return self._entries
 
     def _read(self, source: str) -> Iterable["Step"]:
-        from . import _formats, _npz, _npz_reading
+        from . import _formats, _npz, _npz_reading, _parquet
 
         reader = _formats.for_reading(source)
         with contextlib.suppress(ValueError):  # another program's `_meta` need not be JSON
             self._source_meta = reader.read_meta(source)
+        if isinstance(reader, _parquet.Parquet):
+            self._feed.index = reader.read_index(source)
         if isinstance(reader, _npz.Npz):
             self._feed.note_axes(source)
             if not self._model._signature.batched:  # then its rows may depend on each other

@@ -157,3 +157,17 @@ def test_a_comparison_takes_what_run_gives_and_drops_no_column(models):
     assert not conch.compare(iris.run(rows), iris.run(rows[::-1]))
     with pytest.raises(conch.InvalidError, match="two columns 'a'"):
         conch.compare(*(pd.DataFrame([[first, 2]], columns=["a", "a"]) for first in (0, 1)))
+
+
+@pytest.mark.parametrize("odd", [1.0, None, "[1, 2]", np.array([1, 2], object)])
+def test_what_is_no_column_beside_awkward_ones_is_named(models, odd):
+    iris = conch.load(models / "iris")
+    columns = dict.fromkeys(iris.feature_names, ak.Array([1.0, 2.0]))
+    with pytest.raises(conch.InvalidError, match="column 'petal_width' must be an array"):
+        iris(columns | {"petal_width": odd})
+
+
+@pytest.mark.parametrize("odd", [[[1], [2, 3]], None, object(), {"y": [1]}])
+def test_what_cannot_be_compared_is_named(odd):
+    with pytest.raises(conch.InvalidError, match="'x' of result 2 is not an array"):
+        conch.compare({"x": [1]}, {"x": odd})

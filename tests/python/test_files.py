@@ -1,5 +1,6 @@
 """ROOT and Parquet files, written and read back by uproot and pyarrow, one or many at a time."""
 
+import decimal
 import os
 import shutil
 import signal
@@ -196,6 +197,36 @@ def test_columns_may_have_other_names(tmp_path, live):
     )
     found = pd.read_parquet(tmp_path / "out.parquet").output__0
     assert np.array_equal(found, live.predict(table[[*"dba"]].to_numpy()))
+
+
+@pytest.mark.parametrize("index", [None, "id"])
+def test_a_frames_index_is_no_feature(tmp_path, index):
+    table = pd.DataFrame(RANDOM.normal(size=(50, 3)), RANDOM.permutation(50), [*"abc"])
+    live = xgboost.XGBRegressor(n_estimators=3, n_jobs=1).fit(table.to_numpy(), table.c)
+    model, source, out = conch.load(live), tmp_path / "in.parquet", tmp_path / "out.npz"
+    table.rename_axis(index).to_parquet(source)
+    conch.run_file(model, source, out, keep=index)
+    assert np.array_equal(np.load(out)["output__0"], live.predict(table.to_numpy()))
+    table[["a", "b"]].rename_axis(index).to_parquet(source)
+    with pytest.raises(conch.InvalidError, match="there are 2"):
+        conch.run_file(model, source, out)
+
+
+def test_a_column_of_decimals_matters_only_if_it_is_wanted(tmp_path, live):
+    table = pd.DataFrame(np.ones((2, 3)), columns=FEATURES).assign(price=decimal.Decimal("1.5"))
+    table.to_parquet(tmp_path / "in.parquet")
+    arguments = conch.load(live), tmp_path / "in.parquet", tmp_path / "out.npz"
+    assert conch.run_file(*arguments) == 2
+    with pytest.raises(conch.InvalidError, match="column 'price' has the type decimal"):
+        conch.run_file(*arguments, keep="*")
+
+
+@pytest.mark.parametrize("suffix", ["root", "parquet"])
+def test_a_name_may_have_a_colon(tmp_path, monkeypatch, live, suffix):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("at-12:30")
+    os.rename(save(tmp_path / f"in.{suffix}", jets(3)), f"at-12:30.{suffix}")
+    assert conch.run_file(conch.load(live), f"at-12:30.{suffix}", f"at-12:30/out.{suffix}") == 3
 
 
 @pytest.mark.full
