@@ -136,6 +136,13 @@ static bool withdraw(conch_ensemble_run *run, call *self) {
   return withdrawn;
 }
 
+// Cancelling it would end its sequence for another step's error. The client's own cancel reaches it
+// through the ticket.
+static bool runs_to_its_end(const conch_ensemble_run *run, const call *self) {
+  const conch_ensemble_step *step = step_of(self);
+  return run->models[self->step]->takes_sequences && !step->decoupled && step->scope == 0;
+}
+
 void conch_steps_fail(conch_ensemble_run *run, conch_status status) {
   if (!status) return;
   if (run->status) {
@@ -146,7 +153,7 @@ void conch_steps_fail(conch_ensemble_run *run, conch_status status) {
   for (conch_link *link = run->active.first, *next; link; link = next) {
     next = link->next;
     if (call_of(link)->request) {
-      conch_request_cancel(call_of(link)->request);
+      if (!runs_to_its_end(run, call_of(link))) conch_request_cancel(call_of(link)->request);
     } else if (withdraw(run, call_of(link))) {
       end_call(run, call_of(link));
     }

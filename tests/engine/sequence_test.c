@@ -328,6 +328,34 @@ TEST(an_ensemble_keeps_a_sequences_requests_in_order_through_a_reload) {
   for (int32_t i = 0; i < 10; i++) expect_second(calls[i], i);
 }
 
+static call *step_of_pairs(harness *h, int64_t id, int flags) {
+  return call_submit(call_in_sequence(call_create(1, 1, 0), id, flags), h, "pairs");
+}
+
+TEST(an_error_in_another_branch_leaves_a_sequence_open_but_a_cancel_ends_it) {
+  harness *h = *state;
+  harness_add(
+      h, "pairs",
+      ROWS_OF("8") "sequence_batching {" LASTING
+                   "oldest { preferred_batch_size: 2 max_queue_delay_microseconds: 600000000 } }");
+  harness_add(h, "wide",
+              "backend: 'probe' max_batch_size: 8 " OUTPUT(
+                  "OUT") "input { name: 'IN' data_type: TYPE_INT32 dims: 2 }");
+  harness_serve(state, ENSEMBLE(STEP("pairs", "IN", "OUT") STEP("wide", "IN", "b")) OUTPUT("b"));
+  call *failing = step(h, 1, STARTS, 0);
+  assert_int_equal(call_count_responses(failing), 0);  // its step waits for a second sequence
+  expect_echo(step_of_pairs(h, 2, STARTS));
+  expect_error(failing, CONCH_INVALID_ARGUMENT, "unexpected shape");
+  call *next = step_of_pairs(h, 1, GOES_ON);
+  expect_echo(step_of_pairs(h, 2, GOES_ON));
+  expect_echo(next);
+  call *cancelled = step(h, 2, GOES_ON, 0);
+  conch_request_cancel(cancelled->request);
+  call_await(cancelled);
+  call_free(cancelled);
+  expect_error(step_of_pairs(h, 2, ENDS), CONCH_INVALID_ARGUMENT, "START flag");
+}
+
 TEST(an_iterative_request_needs_no_id) {
   harness *h =
       harness_serve(state, ROWS_OF("2") STREAMING "sequence_batching { iterative_sequence: true }");
@@ -367,6 +395,7 @@ int main(void) {
       ENGINE_TEST(winding_down_gives_the_backlog_its_turn),
       ENGINE_TEST(stopping_ends_sequences_in_every_place),
       ENGINE_TEST(an_ensemble_keeps_a_sequences_requests_in_order_through_a_reload),
+      ENGINE_TEST(an_error_in_another_branch_leaves_a_sequence_open_but_a_cancel_ends_it),
       ENGINE_TEST(an_iterative_request_needs_no_id),
       ENGINE_TEST(every_allocation_may_fail_in_a_step),
   };
