@@ -273,6 +273,8 @@ static conch_status check_step(planner *self, size_t index, const conch_model *m
     return conch_invalid("its max_batch_size is %d, below the ensemble's %d",
                          config->max_batch_size, self->config->max_batch_size);
   }
+  if (model->ensemble_depth == CONCH_DEEPEST_ENSEMBLE) return conch_ensemble_too_deep();
+  self->model->ensemble_depth = CONCH_MAX(self->model->ensemble_depth, model->ensemble_depth + 1);
   step->decoupled = model->decoupled;
   if (model->instance_count) step->memory = conch_device_memory(&model->instances[0].device);
   self->model->takes_sequences |= model->takes_sequences;

@@ -7,6 +7,12 @@
 
 #include "engine/loaded_model.h"
 
+enum { CONCH_DEEPEST_ENSEMBLE = 16 };
+
+static inline conch_status conch_ensemble_too_deep(void) {
+  return conch_invalid("ensembles may include each other at most %d deep", CONCH_DEEPEST_ENSEMBLE);
+}
+
 // A tensor as a step's model names it.
 typedef struct conch_ensemble_port {
   conch_text name;
@@ -41,5 +47,5 @@ typedef struct conch_ensemble_plan {
 } conch_ensemble_plan;
 
 // For a validated config, whose steps are loaded. It sets the config's transaction policy, and the
-// model's `hash`, `labels`, `stateful` and `takes_sequences`, to what the steps make them.
+// model's hash, labels, depth, `stateful` and `takes_sequences`, to what the steps make them.
 conch_status conch_ensemble_plan_make(conch_model *model, conch_ensemble_plan *out_plan);

@@ -60,6 +60,7 @@ struct conch_model {
   size_t instance_count;
 
   struct conch_ensemble *ensemble;  // then there is no back end, and no instance
+  int ensemble_depth;               // the ensembles on its longest chain of steps, itself included
   struct conch_sequences *sequences;
   struct conch_sequence_tensors *sequence_tensors;
   bool *hidden_inputs, *hidden_outputs;  // those that the engine supplies and takes; or NULL

@@ -2,10 +2,9 @@
 
 #include "base/file.h"
 #include "engine/changeover.h"
+#include "engine/ensemble_plan.h"
 #include "engine/reservation.h"
 #include "engine/tentative.h"
-
-enum { DEEPEST_ENSEMBLE = 16 };
 
 // One load, with the steps that it brings along.
 typedef struct errand {
@@ -64,8 +63,7 @@ static conch_status load_steps(errand *self, const lineage *model,
     for (const lineage *above = model; above; above = above->ensemble) {
       if (conch_text_equal(above->name, step.name))
         return conch_invalid("a cycle: ensemble '%.*s' includes itself", CONCH_SHOW(step.name));
-      if (++depth > DEEPEST_ENSEMBLE)
-        return conch_invalid("ensembles may include each other at most %d deep", DEEPEST_ENSEMBLE);
+      if (++depth > CONCH_DEEPEST_ENSEMBLE) return conch_ensemble_too_deep();
     }
     CONCH_TRY(conch_reservation_add(self->engine, &self->reservation, step.name));
     conch_status status = load_model(self, &step, &no_override);

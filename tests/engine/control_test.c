@@ -420,6 +420,24 @@ TEST(ensembles_that_share_steps_come_and_go_side_by_side) {
                       "a:1-unloaded b:1-unloaded c:1-unloaded inner:1-unloaded m:1-unloaded");
 }
 
+TEST(ensembles_nest_16_deep_in_whichever_order_they_load) {
+  harness *h = *state;
+  harness_add(h, "e00", ROWS_CONFIG);
+  for (int depth = 1; depth <= 17; depth++) {
+    harness_add(h, conch_arena_printf(&h->files->arena, "e%02d", depth),
+                conch_arena_printf(&h->files->arena, ENSEMBLE_OF("e%02d"), depth - 1));
+  }
+  start(state, CONCH_CONTROL_EXPLICIT);
+  assert_ok(load(h, "e16"));
+  expect_answer(h, "e16");
+  conch_status status = load(h, "e17");
+  assert_fails(status, conch_status_code(status), "at most 16 deep");
+
+  h->options.load_threads = 1;  // so each finds its step there already
+  assert_fails(harness_start(h), CONCH_INVALID_ARGUMENT, "at most 16 deep");
+  expect_answer(h, "e16");
+}
+
 static int64_t copied_version;
 
 // As a trigger does, the model "director" loads a copy of "m".
@@ -599,6 +617,7 @@ int main(void) {
       ENGINE_TEST(unloading_with_steps_spares_those_of_a_load_under_way),
       ENGINE_TEST(steps_that_were_spared_for_an_override_go_if_it_fails),
       ENGINE_TEST(ensembles_that_share_steps_come_and_go_side_by_side),
+      ENGINE_TEST(ensembles_nest_16_deep_in_whichever_order_they_load),
       ENGINE_TEST(a_model_with_a_copy_of_another_follows_its_reloads),
       ENGINE_TEST(every_allocation_may_fail_while_reloading),
       ENGINE_TEST(concurrent_changes_fail_no_request),
