@@ -4,9 +4,19 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from . import _awkward, _steps
 from ._errors import InvalidError, need
 from ._steps import META, Chooser, Step, choose_fields
+
+
+def _for_a_tree(array: Any, name: str) -> Any:
+    array = _awkward.without_options(array, name)
+    for kind in array.layout.form.column_types():
+        if isinstance(kind, np.dtype) and (kind.kind not in "biuf" or kind == np.float16):
+            raise InvalidError(f"column {name!r} holds {kind}, which a ROOT tree cannot")
+    return array
 
 
 class Root:
@@ -49,8 +59,7 @@ class Root:
         with open(path, "w+b") as stream, need("uproot", "root").recreate(stream) as file:
             events = None
             for grouped in _awkward.group_steps(
-                {name: _awkward.without_options(each, name) for name, each in step.items()}
-                for step in steps
+                {name: _for_a_tree(each, name) for name, each in step.items()} for step in steps
             ):
                 # A tree keeps one counter for a collection, and knows no other records.
                 branches: Step = {}

@@ -60,6 +60,8 @@ def unmask(array: Array, takes_nan: bool, what: str) -> Array:
         return np.asarray(array)
     if not takes_nan:
         raise InvalidError(f"{what} has missing values, which this model cannot take")
+    if array.dtype.kind not in "biuf":
+        raise InvalidError(f"{what} has missing values, and is not of numbers, which have NaN")
     values = np.ma.filled(array, 0)
     if values.dtype.kind != "f":
         values = _dtypes.exactly(values, np.dtype(np.float64), what)

@@ -188,6 +188,21 @@ def test_words_come_out_as_the_program_gives_them(tmp_path):
         assert conch.compare(expected, tmp_path / name).verdict == "identical"
 
 
+@pytest.mark.parametrize(
+    ("value", "suffix", "message"),
+    [
+        (pd.Timestamp("2020-01-01"), "root", "column 'odd' holds datetime64"),
+        (np.float16(1), "root", "column 'odd' holds float16"),
+        (["a", None], "npz", "'odd' has missing values, and is not of numbers"),
+    ],
+)
+def test_a_column_that_the_output_cannot_hold_is_named(tmp_path, live, value, suffix, message):
+    source = tmp_path / "in.parquet"
+    pd.DataFrame(np.ones((2, 3)), columns=FEATURES).assign(odd=value).to_parquet(source)
+    with pytest.raises(conch.InvalidError, match=message):
+        conch.run_file(conch.load(live), source, tmp_path / f"out.{suffix}", keep="odd")
+
+
 def test_columns_may_have_other_names(tmp_path, live):
     table = pd.DataFrame(RANDOM.normal(size=(50, 4)), columns=[*"abcd"])
     table.loc[3, "b"] = None
