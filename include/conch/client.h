@@ -11,7 +11,10 @@
  *
  * Any thread may use a client, but its calls run one after another: give each busy thread its own.
  * Options and batches belong to one thread at a time. Strings and shapes passed in are copied.
- * Results named `out_` may be NULL if they are not wanted, except for handles and input values. */
+ * Results named `out_` may be NULL if they are not wanted, except for handles and input values.
+ *
+ * A forked child must create clients of its own: those that it inherited, and their batches, give
+ * errors and are not freed. */
 #ifndef CONCH_CLIENT_H
 #define CONCH_CLIENT_H
 

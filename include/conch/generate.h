@@ -9,7 +9,10 @@
  * options become the defaults of every call. What is passed in is copied.
  *
  * A generator belongs to one thread at a time. Results named `out_` may be NULL if they are not
- * wanted, except for a generator. */
+ * wanted, except for a generator.
+ *
+ * A forked child must open generators of its own: one that it inherited gives errors, and is not
+ * freed. */
 #ifndef CONCH_GENERATE_H
 #define CONCH_GENERATE_H
 

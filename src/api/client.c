@@ -2,6 +2,7 @@
 #include "conch/client.h"
 
 #include "api/backends.h"
+#include "api/fork_gate.h"
 #include "base/clock.h"
 #include "client/call.h"
 #include "client/discovery.h"
@@ -100,11 +101,13 @@ conch_error *conch_client_discover(const conch_client_options *options,
 
 conch_error *conch_client_create(const conch_client_options *options, const char *model,
                                  conch_client **out_client) {
-  return conch_client_open(options, model, out_client);
+  CONCH_TRY(conch_client_open(options, model, out_client));
+  (*out_client)->forks_before = conch_fork_watch();
+  return CONCH_OK;
 }
 
 void conch_client_destroy(conch_client *client) {
-  conch_client_close(client);
+  if (client && client->forks_before == conch_fork_count()) conch_client_close(client);
 }
 
 static const char *describe(const conch_signature *signatures, size_t count, size_t index,
@@ -129,11 +132,13 @@ const char *conch_client_describe_output(const conch_client *client, size_t inde
 }
 
 conch_error *conch_client_run(conch_client *client, conch_batch *const *batches, size_t count) {
+  CONCH_TRY(conch_fork_check(client->forks_before, "a client"));
   return conch_call_run(client, batches, count);
 }
 
 conch_error *conch_client_start(conch_client *client, conch_batch *const *batches, size_t count,
                                 void (*done)(void *context, conch_error *error), void *context) {
   if (!done) return conch_invalid("`done` is NULL");
+  CONCH_TRY(conch_fork_check(client->forks_before, "a client"));
   return conch_call_start(client, batches, count, done, context);
 }

@@ -1,10 +1,12 @@
 // The public batches. Every argument is checked here, so the layer below can trust them.
+#include "api/fork_gate.h"
 #include "client/batch.h"
 #include "conch/client.h"
 
 enum { MOST_ITEMS = INT32_MAX };
 
-static conch_status check_idle(const conch_batch *batch) {
+static conch_status check_usable(const conch_batch *batch) {
+  CONCH_TRY(conch_fork_check(batch->client->forks_before, "a client"));
   return atomic_load(&batch->running) ? conch_invalid("the batch is running") : CONCH_OK;
 }
 
@@ -13,18 +15,18 @@ conch_error *conch_batch_create(conch_client *client, conch_batch **out_batch) {
 }
 
 void conch_batch_destroy(conch_batch *batch) {
-  conch_batch_close(batch);
+  if (batch && batch->client->forks_before == conch_fork_count()) conch_batch_close(batch);
 }
 
 conch_error *conch_batch_reset(conch_batch *batch, size_t items) {
-  CONCH_TRY(check_idle(batch));
+  CONCH_TRY(check_usable(batch));
   if (items > MOST_ITEMS) return conch_invalid("a batch has at most %d items", MOST_ITEMS);
   conch_batch_begin(batch, items);
   return CONCH_OK;
 }
 
 conch_error *conch_batch_set_mode(conch_batch *batch, conch_batch_mode mode) {
-  CONCH_TRY(check_idle(batch));
+  CONCH_TRY(check_usable(batch));
   if ((unsigned)mode > CONCH_BATCH_RAGGED) return conch_invalid("there is no mode %d", (int)mode);
   batch->mode = mode;
   return CONCH_OK;
@@ -51,7 +53,7 @@ static conch_status find(const conch_batch *batch, bool input, const char *name,
                          CONCH_SHOW(text),
                          !input && client->settings->output_count ? " that is fetched" : "");
   }
-  CONCH_TRY(check_idle(batch));
+  CONCH_TRY(check_usable(batch));
   if (item < batch->size || item == CONCH_ALL_ITEMS) return CONCH_OK;
   return conch_invalid("there is no item %zu in a batch of %zu", item, batch->size);
 }
@@ -190,7 +192,7 @@ conch_error *conch_batch_set_minimum_length(conch_batch *batch, const char *name
 }
 
 static conch_status set_parameter(conch_batch *batch, const char *key, conch_parameter parameter) {
-  CONCH_TRY(check_idle(batch));
+  CONCH_TRY(check_usable(batch));
   parameter.key = conch_text_of(key);
   if (!parameter.key.size) return conch_invalid("a parameter needs a key");
   return conch_batch_put_parameter(batch, parameter);

@@ -32,9 +32,14 @@ static void watch_forks(void) {
   pthread_atfork(before_fork, in_parent, in_child);
 }
 
-void conch_fork_gate_enter(void) {
+unsigned conch_fork_watch(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
+  return forks;
+}
+
+void conch_fork_gate_enter(void) {
+  conch_fork_watch();
   pthread_rwlock_rdlock(&gate);
 }
 

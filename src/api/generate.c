@@ -1,6 +1,7 @@
 // The public generators and their replies.
 #include "conch/generate.h"
 
+#include "api/fork_gate.h"
 #include "api/load_options.h"
 #include "api/load_warnings.h"
 #include "backends/llm/session.h"
@@ -15,6 +16,7 @@ struct conch_reply {
 
 struct conch_generator {
   conch_llm_session *session;
+  unsigned forks_before;  // a child would wait for threads that it does not have
   conch_load_warnings warnings;
   conch_stream_answer (*stream)(void *context, const char *text, size_t size);
   void *stream_context;
@@ -66,6 +68,7 @@ static conch_status load(conch_generator *generator, conch_llm_source source,
   conch_llm_session_setup setup = {.source = source,
                                    .options = conch_llm_options_default(),
                                    .logger = conch_load_warnings_logger(&generator->warnings)};
+  generator->forks_before = conch_fork_watch();
   setup.options.usually_scored = true;
   CONCH_TRY(read_options(options, arena, &setup));
   CONCH_TRY(conch_llm_session_open(&setup, &generator->session));
@@ -109,7 +112,7 @@ conch_error *conch_generator_open_memory(const conch_memory_file *files, size_t 
 }
 
 void conch_generator_destroy(conch_generator *generator) {
-  if (!generator) return;
+  if (!generator || generator->forks_before != conch_fork_count()) return;
   conch_llm_session_close(generator->session);
   conch_bytes_clear(&generator->warnings.lines);
   conch_free(generator);
@@ -138,7 +141,8 @@ static conch_status generate(conch_generator *generator, const char *text, conch
   conch_llm_slot *slot = &generator->reply.slot;
   conch_arena arena = {0};
   conch_llm_config config;
-  conch_status status = read_settings(generator, settings, &arena, &config);
+  conch_status status = conch_fork_check(generator->forks_before, "a generator");
+  if (!status) status = read_settings(generator, settings, &arena, &config);
   if (!status) {
     status = text ? conch_llm_session_answer(session, conch_text_of(text), &config, slot)
                   : conch_llm_session_continue(session, ids, &config, slot);

@@ -256,8 +256,8 @@ conch_error *conch_prediction_run(conch_prediction *prediction) {
   if (prediction->ran) return conch_invalid("a prediction runs only once");
   prediction->ran = true;
   if (predictor->forks_before != conch_fork_count() && !survives_fork(predictor)) {
-    return conch_fail(CONCH_UNAVAILABLE, "%s does not survive a fork",
-                      predictor->relay ? "a client" : "a model on a device");
+    return conch_fork_check(predictor->forks_before,
+                            predictor->relay ? "a client" : "a model on a device");
   }
   conch_predictor_enter(predictor);
   conch_status status = run_all(prediction);

@@ -125,7 +125,7 @@ static conch_predictor *create(void) {
   conch_predictor *self = conch_arena_create_owner(sizeof(*self));
   if (!self) return NULL;
   self->references = 1;
-  self->forks_before = conch_fork_count();
+  self->forks_before = conch_fork_watch();
   return self;
 }
 
@@ -161,9 +161,7 @@ conch_error *conch_predictor_connect(const conch_client_options *options, const 
   if (!model) return hand_over(NULL, conch_invalid("the model's name is NULL"), out_predictor);
   if (!options) return hand_over(NULL, conch_out_of_memory(), out_predictor);
   if (options->mistake) return hand_over(NULL, conch_status_copy(options->mistake), out_predictor);
-  conch_fork_gate_enter();  // so that forks are counted from now on
   conch_predictor *self = create();
-  conch_fork_gate_leave();
   conch_status status = self ? connect_to_servers(self, options, model) : conch_out_of_memory();
   return hand_over(self, status, out_predictor);
 }

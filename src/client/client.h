@@ -35,7 +35,8 @@ struct conch_client {
   conch_signature *inputs, *outputs;
   conch_text *output_names;
   size_t input_count, output_count;
-  bool batched;  // tensors have a batch dimension
+  bool batched;           // tensors have a batch dimension
+  unsigned forks_before;  // for the public API: a child shares the sockets and regions
 
   // The current server's acquaintance: regions registered under it can be used without the lock.
   _Atomic uint64_t acquaintance;

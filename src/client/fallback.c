@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/cpu.h"
 #include "base/file.h"
@@ -17,6 +18,7 @@ typedef struct conch_shared_engine {
   const conch_backend *const *backends;
   conch_engine *engine;
   size_t users;
+  pid_t process;  // a forked child lacks the engine's threads
 } shared_engine;
 
 static pthread_mutex_t engines_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -32,6 +34,7 @@ static conch_status add_engine(const conch_fallback *self, shared_engine **out_s
   if (!shared) return conch_out_of_memory();
   shared->path = conch_arena_copy_text(&shared->arena, conch_text_of(self->path)).data;
   shared->threads = self->settings->fallback_threads;
+  shared->process = getpid();
   shared->backends = self->settings->backends;
   conch_engine_options options = {shared->backends, .threads = shared->threads,
                                   .callers = conch_cpu_count()};
@@ -54,7 +57,7 @@ static conch_status join_engine(conch_fallback *self) {
   for (conch_link *link = engines.first; link && !self->engine; link = link->next) {
     shared_engine *shared = CONCH_CONTAINER_OF(link, shared_engine, link);
     if (strcmp(shared->path, self->path) == 0 && shared->backends == self->settings->backends &&
-        shared->threads == self->settings->fallback_threads) {
+        shared->threads == self->settings->fallback_threads && shared->process == getpid()) {
       self->engine = shared;
     }
   }

@@ -2,6 +2,8 @@
 #include "conch/generate.h"
 
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/bytes.h"
 #include "base/memory.h"
@@ -119,11 +121,32 @@ TEST(a_turn_that_runs_out_of_memory_leaves_the_chat_as_it_was) {
   conch_bytes_clear(&weights);
 }
 
+TEST(a_child_gets_an_error_from_an_inherited_generator) {
+  conch_bytes weights = random_safetensors();
+  conch_generator *generator;
+  assert_ok(open_tiny(&weights, &generator));
+  pid_t child = fork();
+  require(child >= 0);
+  if (!child) {
+    conch_error *error = conch_generate_text(generator, "abba", NULL, NULL);
+    if (conch_error_get_code(error) != CONCH_ERROR_UNAVAILABLE) _exit(1);
+    conch_generator_destroy(generator);
+    _exit(0);
+  }
+  int fate;
+  require(waitpid(child, &fate, 0) == child);
+  assert_int_equal(fate, 0);
+  assert_ok(conch_generate_text(generator, "abba", NULL, NULL));
+  conch_generator_destroy(generator);
+  conch_bytes_clear(&weights);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(generating_allocates_nothing),
       cmocka_unit_test(any_allocation_of_a_load_may_fail),
       cmocka_unit_test(a_turn_that_runs_out_of_memory_leaves_the_chat_as_it_was),
+      cmocka_unit_test(a_child_gets_an_error_from_an_inherited_generator),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,9 @@
 #include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "client/client.h"
 #include "client/rig.h"
@@ -172,8 +174,40 @@ static void filling_does_not_wait_for_a_call_to_a_server_that_cannot_share(void 
   conch_client_destroy(client);
 }
 
+static bool is_refused_as_forked(conch_error *error) {
+  return strstr(conch_error_get_message(error), "does not survive a fork");
+}
+
+// A child shares its parent's sockets and regions, and lacks the threads of its fallback.
+static void a_child_leaves_its_parents_client_alone(void **state) {
+  conch_client *client = rig_connect(*state, BY_FALLBACK, "one");
+  conch_batch *batch;
+  assert_ok(conch_batch_create(client, &batch));
+  assert_ok(fill_counting(batch, lengths, 1, 7));
+  pid_t child = fork();
+  require(child >= 0);
+  if (!child) {
+    bool refused = is_refused_as_forked(fill_counting(batch, lengths, 1, 8)) &&
+                   is_refused_as_forked(conch_client_run(client, &batch, 1));
+#ifndef __SANITIZE_THREAD__  // which lets no such child start a thread
+    if (rig_connect(*state, BY_FALLBACK, "one")->fallback.model == client->fallback.model) _exit(2);
+#endif
+    conch_batch_destroy(batch);
+    conch_client_destroy(client);
+    _exit(!refused);
+  }
+  int fate;
+  require(waitpid(child, &fate, 0) == child);
+  assert_int_equal(fate, 0);
+  assert_ok(conch_client_run(client, &batch, 1));
+  assert_true(came_back(batch, lengths, 1, 7));
+  conch_batch_destroy(batch);
+  conch_client_destroy(client);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_child_leaves_its_parents_client_alone),  // while the server is idle
       cmocka_unit_test(addresses_are_completed_and_ordered),
       cmocka_unit_test(bad_options_are_reported),
       cmocka_unit_test(clients_share_the_fallback),
