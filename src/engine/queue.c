@@ -185,9 +185,11 @@ static conch_ticket *unexpired_after(conch_queue *queue, const conch_ticket *pre
     conch_queue_level *level = ticket->level;
     if (ticket->request->deadline > now && level &&
         level->policy.timeout_action == CONCH_TIMEOUT_DELAY) {
+      ticket->times_out = CONCH_NEVER;
+      // Those behind it would only wait for its answer, a stream even with the instance it needs.
+      if (queue->config->dynamic_batching->preserve_ordering) break;
       conch_list_remove(ticket->line, &ticket->link);
       ticket->line = &level->delayed;
-      ticket->times_out = CONCH_NEVER;
       conch_list_append(ticket->line, &ticket->link);
     } else {
       conch_queue_remove(queue, ticket);

@@ -55,11 +55,26 @@ TEST(streams_of_mixed_shapes_take_turns) {
   }
 }
 
+// Were it to go behind the last, that one would keep the instance while it waits for its turn.
+TEST(a_request_whose_timeout_only_delays_it_keeps_its_place) {
+  harness *h = harness_serve(state, ROWS_CONFIG STREAMING
+                             "dynamic_batching { preserve_ordering: true "
+                             "default_queue_policy { timeout_action: DELAY } }");
+  call *calls[] = {call_create(8, 1, 0), call_create(8, 1, 10), call_create(8, 1, 20)};
+  conch_request_set_paused(calls[0]->request, true);
+  calls[1]->request->timeout_us = 1;
+  for (size_t i = 0; i < 3; i++) call_submit(calls[i], h, "m");
+  nanosleep(&(struct timespec){.tv_nsec = 10 * CONCH_MICROSECOND}, NULL);
+  conch_request_set_paused(calls[0]->request, false);
+  for (size_t i = 0; i < 3; i++) expect_stream(calls[i], 3);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       ENGINE_TEST(answers_leave_in_the_order_of_arrival_also_from_the_cache),
       ENGINE_TEST(a_refusal_does_not_wait_and_a_cancel_lets_the_others_go),
       ENGINE_TEST(streams_of_mixed_shapes_take_turns),
+      ENGINE_TEST(a_request_whose_timeout_only_delays_it_keeps_its_place),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
