@@ -7,6 +7,7 @@
 #include "engine/ensemble_run.h"
 #include "engine/errands.h"
 #include "engine/sequence_step.h"
+#include "engine/succession.h"
 
 // A borrowed thread has other things to do, so after this many turns the pool takes over.
 enum { MOST_TURNS = 64 };
@@ -17,6 +18,37 @@ conch_status conch_ensemble_load(conch_model *model) {
   CONCH_TRY(conch_ensemble_plan_make(model, &self->plan));
   self->gates = CONCH_ARENA_NEW(&model->arena, conch_gate, self->plan.step_count);
   return self->gates ? CONCH_OK : conch_out_of_memory();
+}
+
+// Sequences. One that misses a request would go on with the wrong state, and its steps cannot tell
+// if the request was dropped before it reached them.
+
+static void close_in_steps(const conch_model *model, conch_table_key sequence) {
+  const conch_ensemble_plan *plan = &model->ensemble->plan;
+  for (size_t i = 0; i < plan->step_count; i++) {
+    conch_model *step;
+    conch_status_free(conch_engine_find(model->runtime->engine, plan->steps[i].model,
+                                        plan->steps[i].version, &step));
+    if (step && step->ensemble && step->takes_sequences) close_in_steps(step, sequence);
+    if (step && step->sequences) conch_succession_close(step, sequence);
+    conch_model_release(step);
+  }
+}
+
+// Only the outermost ensemble judges, since an inner one is also cancelled for another step's
+// error.
+static bool is_dropped_from_sequence(const conch_ensemble_run *run) {
+  if (!run->sequence.bytes.size || run->ticket->caller_count) return false;
+  conch_code code = conch_status_code(run->ticket->reserve->response.status);
+  return code == CONCH_CANCELLED || code == CONCH_DEADLINE_EXCEEDED || code == CONCH_UNAVAILABLE;
+}
+
+static void leave_lane(conch_ensemble_run *run) {
+  const conch_model *model = run->ticket->model;
+  conch_task *next;
+  while (!conch_lanes_leave(&model->runtime->lanes, &run->place, &next))
+    close_in_steps(model, run->sequence);
+  if (next) conch_pool_submit(model->runtime->host.pool, next);
 }
 
 // The end of a run.
@@ -68,9 +100,9 @@ static void finish(conch_ensemble_run *run) {
   run->ensemble->runs--;
   run->ensemble->bytes -= ticket->bytes;
   pthread_mutex_unlock(&model->scheduler.mutex);
+  if (is_dropped_from_sequence(run)) close_in_steps(model, run->sequence);
   send(run, response);
-  conch_task *next = run->lane ? conch_lanes_leave(&model->runtime->lanes, run->lane) : NULL;
-  if (next) conch_pool_submit(model->runtime->host.pool, next);
+  if (run->place.lane) leave_lane(run);
   conch_request_release(ticket->request);
 }
 
@@ -122,7 +154,7 @@ static void heed_flow(conch_ensemble_run *run) {
 }
 
 // A request that waits in a lane keeps its place even if it is cancelled, since the one before it
-// still runs. It then goes on to its first steps as cancelled, like any other.
+// still runs.
 static void take_turn(conch_ensemble_run *run, conch_list responses, conch_list admitted) {
   for (conch_link *link; (link = conch_list_pop(&responses));) {
     conch_envelope *envelope = CONCH_CONTAINER_OF(link, conch_envelope, link);
@@ -142,7 +174,7 @@ static void take_turn(conch_ensemble_run *run, conch_list responses, conch_list 
   }
   if (run->finished || run->waits) return;
   if (!run->started) {
-    run->started = run->lane ? conch_now() : run->ticket->arrived;
+    run->started = run->place.lane ? conch_now() : run->ticket->arrived;
     conch_steps_begin(run);
   }
   heed_flow(run);
@@ -233,8 +265,18 @@ static conch_ensemble_run *create_run(conch_ticket *ticket) {
   return run->models && run->readers ? run : NULL;
 }
 
+static conch_status read_sequence(conch_ensemble_run *run, conch_table_key *out_lane) {
+  conch_request *request = run->ticket->request;
+  conch_sequence_step step = {0};
+  CONCH_TRY(conch_sequence_step_read(request, &step));
+  run->sequence = step.key;
+  if (!step.key.bytes.size) return CONCH_OK;
+  return conch_lanes_make_key(run->ticket->model->origin.model, step.key.bytes, &request->arena,
+                              out_lane);
+}
+
 // The engine's bounds on a queue hold for all the requests in an ensemble.
-static conch_status let_in(conch_ensemble_run *run, conch_table_key sequence) {
+static conch_status let_in(conch_ensemble_run *run, conch_table_key lane) {
   conch_ensemble *ensemble = run->ensemble;
   const conch_model *model = run->ticket->model;
   const conch_engine_options *options = &model->runtime->options;
@@ -243,9 +285,8 @@ static conch_status let_in(conch_ensemble_run *run, conch_table_key sequence) {
       (ensemble->runs >= options->max_queued_requests || bytes > options->max_queued_bytes)) {
     return conch_queue_full();
   }
-  if (sequence.bytes.size) {
-    CONCH_TRY(conch_lanes_enter(&model->runtime->lanes, model->origin.model, sequence.bytes,
-                                &run->ticket->request->arena, &run->party.at_gate, &run->lane,
+  if (lane.bytes.size) {
+    CONCH_TRY(conch_lanes_enter(&model->runtime->lanes, lane, &run->party.at_gate, &run->place,
                                 &run->waits));
   }
   ensemble->runs++;
@@ -256,9 +297,9 @@ static conch_status let_in(conch_ensemble_run *run, conch_table_key sequence) {
 void conch_ensemble_submit(conch_ticket *ticket) {
   conch_model *model = ticket->model;
   conch_ensemble_run *run = create_run(ticket);
-  conch_sequence_step step = {0};
+  conch_table_key lane = {0};
   conch_status status = run ? CONCH_OK : conch_out_of_memory();
-  if (!status && model->takes_sequences) status = conch_sequence_step_read(ticket->request, &step);
+  if (!status && model->takes_sequences) status = read_sequence(run, &lane);
   if (status || !run) {
     conch_scheduler_submit(ticket, status);
     return;
@@ -267,10 +308,16 @@ void conch_ensemble_submit(conch_ticket *ticket) {
   int64_t now = conch_now();
   pthread_mutex_lock(&model->scheduler.mutex);
   ticket->arrived = now;
-  if (!conch_refuse_if_unwanted(ticket, now, &todo) && (status = let_in(run, step.key))) {
+  if (!conch_refuse_if_unwanted(ticket, now, &todo) && (status = let_in(run, lane))) {
     conch_refuse(ticket, status, CONCH_FAILED_REJECTED, now, &todo);
   }
   bool refused = todo.refused.count;
+  if (refused && is_dropped_from_sequence(run) &&
+      !conch_lanes_note_gap(&model->runtime->lanes, lane)) {
+    pthread_mutex_unlock(&model->scheduler.mutex);
+    close_in_steps(model, run->sequence);
+    pthread_mutex_lock(&model->scheduler.mutex);
+  }
   conch_run_errands(model, &todo);
   if (refused) return;
   atomic_store(&ticket->run, run);

@@ -33,7 +33,8 @@ typedef struct conch_ensemble_run {
   // The rest is that thread's.
   conch_lending lending;
   conch_ensemble_party party;
-  conch_lane *lane;
+  conch_table_key sequence;  // empty unless a step takes sequences
+  conch_lane_place place;
   bool waits, delivering, finished;
   conch_status status;  // the first error
   int64_t started, busy;

@@ -55,7 +55,7 @@ void conch_scheduler_add_instance(conch_instance *instance);
 void conch_scheduler_stop(conch_model *model);
 // For a model that has left the register: no request should wait for a sequence that cannot go on.
 void conch_scheduler_wind_down(conch_model *model);
-// For a sequence that starts over in a newer copy of the model.
+// For a sequence that starts over in a newer copy of the model, or loses a request in an ensemble.
 void conch_scheduler_close_sequence(conch_model *model, conch_table_key key);
 void conch_scheduler_destroy(conch_model *model);
 

@@ -30,14 +30,26 @@ static bool retain_if_it_has(conch_model *model, conch_table_key key) {
   return has;
 }
 
+// Retained; NULL if no copy has the sequence.
+static conch_model *find_holder(conch_model *model, conch_table_key key) {
+  pthread_mutex_lock(&model->runtime->release_mutex);
+  conch_model *holder = model;
+  while (holder && !retain_if_it_has(holder, key)) holder = atomic_load(&holder->predecessor);
+  pthread_mutex_unlock(&model->runtime->release_mutex);
+  return holder;
+}
+
+void conch_succession_close(conch_model *model, conch_table_key key) {
+  conch_model *holder = find_holder(model, key);
+  if (holder) conch_scheduler_close_sequence(holder, key);
+  conch_model_release(holder);
+}
+
 conch_model *conch_succession_route(conch_model *model, conch_request *request) {
   conch_sequence_step step = {0};
   conch_status_free(conch_sequence_step_read(request, &step));  // admission will meet it again
   if (!step.key.bytes.size) return NULL;
-  pthread_mutex_lock(&model->runtime->release_mutex);
-  conch_model *holder = model;
-  while (holder && !retain_if_it_has(holder, step.key)) holder = atomic_load(&holder->predecessor);
-  pthread_mutex_unlock(&model->runtime->release_mutex);
+  conch_model *holder = find_holder(model, step.key);
   if (!step.starts || !holder || holder == model) return holder;
   conch_scheduler_close_sequence(holder, step.key);
   conch_model_release(holder);

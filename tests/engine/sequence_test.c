@@ -356,6 +356,68 @@ TEST(an_error_in_another_branch_leaves_a_sequence_open_but_a_cancel_ends_it) {
   expect_error(step_of_pairs(h, 2, ENDS), CONCH_INVALID_ARGUMENT, "START flag");
 }
 
+// "m" has the steps "late" and "inner", which has "memory". "late" waits while there is a "gate".
+static harness *serve_nested_memory(void **state) {
+  harness *h = *state;
+  harness_add(h, "late", ROWS_CONFIG PARAMETER("mode", "late"));
+  harness_add(h, "memory", REMEMBERING("8", LASTING));
+  harness_add(h, "inner", ENSEMBLE(STEP("memory", "IN", "OUT")));
+  return serve_explicitly(state, ENSEMBLE(STEP("late", "IN", "a") STEP("inner", "a", "OUT")));
+}
+
+static call *step_at_gate(harness *h, int flags) {
+  call *c = call_in_sequence(call_create(1, 1, 0), 1, flags);
+  return call_submit(call_with_text(c, "gate", scratch_write(h->files, "gate", "")), h, "m");
+}
+
+static void open_gate(harness *h) {
+  assert_int_equal(unlink(scratch_path(h->files, "gate")), 0);
+}
+
+static void expect_it_to_have_ended(call *next) {
+  expect_error(next, CONCH_INVALID_ARGUMENT, "START flag");
+}
+
+TEST(a_request_dropped_before_an_ensembles_sequence_step_ends_the_sequence) {
+  harness *h = serve_nested_memory(state);
+  call *first = step_at_gate(h, STARTS), *dropped = step(h, 1, GOES_ON, 0);
+  call *behind = step(h, 1, GOES_ON, 0), *anew = step(h, 1, STARTS, 0);
+  conch_request_cancel(dropped->request);
+  open_gate(h);
+  expect_echo(first);
+  expect_cancellation(dropped);
+  expect_it_to_have_ended(behind);
+  expect_echo(anew);
+
+  scratch_write(h->files, "memory/2", NULL);  // the sequence stays in version 1
+  assert_ok(conch_engine_request_load(h->engine, CONCH_TEXT("memory"), NULL));
+  first = step_at_gate(h, GOES_ON);
+  dropped = call_in_sequence(call_create(1, 1, 0), 1, GOES_ON);
+  dropped->request->timeout_us = 1;
+  call_submit(dropped, h, "m");
+  usleep(10);
+  open_gate(h);
+  expect_echo(first);
+  expect_error(dropped, CONCH_UNAVAILABLE, "timeout expired");
+  expect_it_to_have_ended(step(h, 1, GOES_ON, 0));
+}
+
+TEST(a_request_that_an_ensemble_refuses_ends_the_sequence_after_those_before_it) {
+  ((harness *)*state)->options.max_queued_requests = 2;
+  harness *h = serve_nested_memory(state);
+  call *before[] = {step_at_gate(h, STARTS), step(h, 1, GOES_ON, 0)};
+  expect_error(step(h, 1, GOES_ON, 0), CONCH_UNAVAILABLE, "maximum queue size");
+  open_gate(h);
+  for (size_t i = 0; i < 2; i++) expect_echo(before[i]);
+  expect_it_to_have_ended(step(h, 1, GOES_ON, 0));
+
+  expect_echo(call_submit(call_in_sequence(call_create(1, 1, 0), 2, STARTS), h, "memory"));
+  call *late = call_in_sequence(call_create(1, 1, 0), 2, GOES_ON);
+  late->request->deadline = conch_now();
+  expect_error(call_submit(late, h, "m"), CONCH_DEADLINE_EXCEEDED, "Deadline");
+  expect_it_to_have_ended(step(h, 2, GOES_ON, 0));
+}
+
 TEST(an_iterative_request_needs_no_id) {
   harness *h =
       harness_serve(state, ROWS_OF("2") STREAMING "sequence_batching { iterative_sequence: true }");
@@ -396,6 +458,8 @@ int main(void) {
       ENGINE_TEST(stopping_ends_sequences_in_every_place),
       ENGINE_TEST(an_ensemble_keeps_a_sequences_requests_in_order_through_a_reload),
       ENGINE_TEST(an_error_in_another_branch_leaves_a_sequence_open_but_a_cancel_ends_it),
+      ENGINE_TEST(a_request_dropped_before_an_ensembles_sequence_step_ends_the_sequence),
+      ENGINE_TEST(a_request_that_an_ensemble_refuses_ends_the_sequence_after_those_before_it),
       ENGINE_TEST(an_iterative_request_needs_no_id),
       ENGINE_TEST(every_allocation_may_fail_in_a_step),
   };
