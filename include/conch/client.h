@@ -164,7 +164,7 @@ CONCH_API conch_error *conch_batch_set_minimum_length(conch_batch *batch, const 
                                                       int64_t length);
 
 typedef enum conch_batch_mode {
-  CONCH_BATCH_AUTOMATIC = 0,   /* the default: one request for each shape */
+  CONCH_BATCH_AUTOMATIC = 0,   /* the default: one request for each shape, if the model allows */
   CONCH_BATCH_RECTANGULAR = 1, /* every item is padded to the longest */
   CONCH_BATCH_RAGGED = 2       /* one request for each item */
 } conch_batch_mode;

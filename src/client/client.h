@@ -37,6 +37,8 @@ struct conch_client {
   size_t input_count, output_count;
   bool batched;           // tensors have a batch dimension
   unsigned forks_before;  // for the public API: a child shares the sockets and regions
+  // Items of equal shape may get outputs that differ in shape, which no one reply can carry.
+  bool answers_raggedly;
 
   // The current server's acquaintance: regions registered under it can be used without the lock.
   _Atomic uint64_t acquaintance;

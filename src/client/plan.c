@@ -107,7 +107,8 @@ static conch_status group_items(planner *self) {
 }
 
 static size_t most_items(const conch_batch *batch) {
-  bool alone = !batch->client->batched || batch->mode == CONCH_BATCH_RAGGED;
+  bool alone = !batch->client->batched || batch->mode == CONCH_BATCH_RAGGED ||
+               (batch->mode == CONCH_BATCH_AUTOMATIC && batch->client->answers_raggedly);
   return alone ? 1 : (size_t)batch->client->config->max_batch_size;
 }
 

@@ -86,6 +86,8 @@ static conch_status put_column(conch_batch *batch, const conch_column *column) {
                          CONCH_SHOW(column->name), conch_dtype_name(column->type),
                          conch_shape_show(column->shape, column->rank).text);
   }
+  if (conch_batch_get(batch, input, 0).shape)
+    return conch_invalid("input '%.*s' already exists in request", CONCH_SHOW(column->name));
   if (!conch_column_is_ragged(column)) {
     conch_text values = {column->data, column->size};
     return conch_batch_put(batch, input, CONCH_ALL_ITEMS, column->shape + client->batched, values);
@@ -99,25 +101,11 @@ static conch_status put_column(conch_batch *batch, const conch_column *column) {
   return CONCH_OK;
 }
 
-// Whether entries of equal shape may get outputs that differ in shape, which no reply can carry.
-static bool answers_raggedly(const conch_client *client) {
-  bool ragged_inputs = false, varying_outputs = false;
-  for (size_t i = 0; i < client->config->input_count; i++)
-    ragged_inputs |= client->config->input[i].allow_ragged_batch;
-  for (size_t i = 0; i < client->output_count; i++) {
-    int64_t count;
-    varying_outputs |=
-        !conch_shape_count(client->outputs[i].shape, client->outputs[i].rank, &count);
-  }
-  return ragged_inputs && varying_outputs;
-}
-
 static conch_status fill_batch(conch_batch *batch, const conch_request *request) {
   bool counted = batch->client->batched && request->input_count;
   int64_t entries = counted ? conch_column_entries(&request->inputs[0]) : 1;
   if (entries < 1) return conch_invalid("a request needs at least one entry");
   conch_batch_begin(batch, (size_t)entries);
-  batch->mode = answers_raggedly(batch->client) ? CONCH_BATCH_RAGGED : CONCH_BATCH_AUTOMATIC;
   for (size_t i = 0; i < request->input_count; i++)
     CONCH_TRY(put_column(batch, &request->inputs[i]));
   for (size_t i = 0; i < request->parameter_count; i++) {

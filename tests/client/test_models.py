@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from client.driver import NEVER, PROTOCOLS, RAGGED, RECTANGULAR, Client, ClientError, mortal, url
 from support import onnx_cases as cases
+from support.paths import ROOT
 from support.server import Server
 
 WAYS = ["fallback", "grpc", "http", "grpc shared", "http shared"]
@@ -200,3 +201,16 @@ def test_a_job_survives_its_server_being_killed_halfway(shared_data, protocol, t
         half = len(answered_by) // 2
         assert set(answered_by[:half]) - {""} == {url(server, protocol)}
         assert set(answered_by[half + 100 :]) - {""} == {"fallback"}
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_events_of_one_size_may_have_outputs_of_different_sizes(protocol):
+    def event(jets):
+        towers = {"et": [80, 80], "eta": [0, 0], "phi": [0, 2 * (jets - 1)]}
+        return {f"CaloTower_{name}": np.float32(values) for name, values in towers.items()}
+
+    with (
+        Server({"jets": (ROOT / "examples/models/jets/config.pbtxt").read_text()}) as server,
+        Client("jets", server=url(server, protocol), output="Jet_pt") as client,
+    ):
+        assert [len(each["Jet_pt"]) for each in client.infer([event(1), event(2)])] == [1, 2]
