@@ -3,6 +3,7 @@
 
 #include "api/backends.h"
 #include "api/fork_gate.h"
+#include "api/load_options.h"
 #include "base/clock.h"
 #include "client/call.h"
 #include "client/discovery.h"
@@ -44,7 +45,10 @@ void conch_client_options_set_fallback(conch_client_options *options, const char
 }
 
 void conch_client_options_set_fallback_threads(conch_client_options *options, size_t threads) {
-  if (is_sound(options)) options->fallback_threads = threads;
+  if (!is_sound(options)) return;
+  if (threads > CONCH_MOST_THREADS)
+    options->mistake = conch_invalid("a fallback has at most %d threads", CONCH_MOST_THREADS);
+  options->fallback_threads = threads;
 }
 
 void conch_client_options_set_version(conch_client_options *options, int64_t version) {

@@ -51,6 +51,7 @@ static void bad_options_are_reported(void **state) {
   assert_refused(add_header(options, "Content-Length", "1"), CONCH_INVALID_ARGUMENT, "protocol");
   assert_refused(set_timeout(options, NAN), CONCH_INVALID_ARGUMENT, "timeout");
   assert_refused(set_attempts(options, 0), CONCH_INVALID_ARGUMENT, "attempt");
+  assert_refused(set_fallback_threads(options, SIZE_MAX), CONCH_INVALID_ARGUMENT, "threads");
   assert_refused(set_version(options, -1), CONCH_INVALID_ARGUMENT, "version");
   assert_refused(set_version(options, 2), CONCH_NOT_FOUND, "version 2 of 'one'");
   assert_refused(set_compression(options, "zip"), CONCH_INVALID_ARGUMENT, "'zip'");
