@@ -177,6 +177,10 @@ static conch_status check_folder(checker *self, const char *folder) {
   return CONCH_OK;
 }
 
+static bool has_verdicts(const checker *self) {
+  return self->running || self->failing || self->configs_only;
+}
+
 static conch_status check_path(checker *self, const char *path) {
   CONCH_TRY(conch_repository_check_local(path));
   conch_engine_options options = self->common.engine;
@@ -191,8 +195,10 @@ static conch_status check_path(checker *self, const char *path) {
   } else {
     check_model(self, path, false);
   }
-  if (!self->running && !self->failing && !self->configs_only)
-    return conch_invalid("%s: holds no model", path);
+  // Only now, since a repository's own name may be a number too.
+  if (!has_verdicts(self) && conch_repository_version_of(conch_path_name(path)))
+    check_model(self, path, false);
+  if (!has_verdicts(self)) return conch_invalid("%s: holds no model", path);
   if (!self->failing && !self->configs_only) CONCH_TRY(conch_engine_check_modifiers(self->engine));
   printf("\n%zu will run, %zu will not", self->running, self->failing);
   if (self->configs_only) printf(", %zu may", self->configs_only);

@@ -54,6 +54,10 @@ def test_one_model_or_one_config(repository, path, status):
     assert check(repository / path).returncode == status
 
 
+def test_a_versions_folder_is_a_model_as_it_is_to_run(repository):
+    assert verdicts(check(repository / "good" / "1")) == {"1": "runs: onnxruntime, version 1"}
+
+
 def test_a_modifier_that_no_model_takes_is_an_error(repository):
     result = check(repository / "good", "--modifier=gpu")
     assert result.returncode == 2 and "modifier 'gpu' changes nothing" in result.stderr
