@@ -41,7 +41,7 @@ typedef struct conch_prediction conch_prediction;
 /* `model` is a model's folder, one of its versions' folders or a bare model file. `options` is NULL
  * or a list of "KEY=VALUE" that ends with NULL. The keys are these flags of `conch run`: threads,
  * device, outputs, set, modifier, onnxruntime and model-repository, with which `model` is a name.
- */
+ * As there, outputs, set, modifier and model-repository may be repeated. */
 CONCH_API conch_error *conch_predictor_open(const char *model, const char *const *options,
                                             conch_predictor **out_predictor);
 /* With a client's servers, failover and fallback. The options may be destroyed afterwards. Once a

@@ -2,6 +2,7 @@
 #include "conch/generate.h"
 
 #include "api/fork_gate.h"
+#include "api/list_settings.h"
 #include "api/load_options.h"
 #include "api/load_warnings.h"
 #include "backends/llm/session.h"
@@ -41,7 +42,7 @@ static conch_status split_settings(const char *const *list, conch_arena *arena,
     if (key.size == whole.size) return conch_invalid("'%.*s' is not KEY=VALUE", CONCH_SHOW(whole));
     (*out_settings)[i] = (conch_setting){key, value};
   }
-  return CONCH_OK;
+  return conch_list_settings_check(*out_settings, count, arena);
 }
 
 static conch_status read_options(const char *const *options, conch_arena *arena,

@@ -38,6 +38,13 @@ static conch_status add_modifiers(conch_engine_options *engine, conch_arena *are
   return CONCH_OK;
 }
 
+static conch_status add_outputs(conch_engine_options *engine, conch_arena *arena,
+                                const char *list) {
+  const char *earlier = engine->wanted_outputs;
+  engine->wanted_outputs = earlier ? conch_arena_printf(arena, "%s,%s", earlier, list) : list;
+  return engine->wanted_outputs ? CONCH_OK : conch_out_of_memory();
+}
+
 conch_status conch_load_option_for_backend(conch_engine_options *engine, conch_arena *arena,
                                            const char *key, const char *value) {
   return add_setting(arena, (conch_setting){conch_text_of(key), conch_text_of(value)},
@@ -47,6 +54,7 @@ conch_status conch_load_option_for_backend(conch_engine_options *engine, conch_a
 conch_status conch_load_option_apply(conch_engine_options *engine, conch_arena *arena,
                                      conch_text key, const char *value) {
   if (conch_text_is(key, "threads")) return set_threads(engine, conch_text_of(value));
+  if (conch_text_is(key, "outputs")) return add_outputs(engine, arena, value);
   if (conch_text_is(key, "set")) return add_parameter(engine, arena, value);
   if (conch_text_is(key, "modifier")) return add_modifiers(engine, arena, conch_text_of(value));
   if (conch_text_is(key, "onnxruntime"))

@@ -5,8 +5,8 @@
 
 enum { CONCH_MOST_THREADS = 4096 };
 
-// `key` is threads, device, set, modifier or onnxruntime. The engine's options point into `value`
-// and `arena`.
+// `key` is threads, device, outputs, set, modifier or onnxruntime. The engine's options point into
+// `value` and `arena`.
 conch_status conch_load_option_apply(conch_engine_options *engine, conch_arena *arena,
                                      conch_text key, const char *value);
 

@@ -11,7 +11,8 @@
 
 typedef struct load_plan {
   conch_engine_options engine;
-  const char *repository;
+  const char **repositories;
+  size_t repository_count;
 } load_plan;
 
 static conch_status read_option(const char *option, conch_arena *arena, load_plan *plan) {
@@ -20,14 +21,14 @@ static conch_status read_option(const char *option, conch_arena *arena, load_pla
   if (!strchr(option, '=')) return conch_invalid("'%s' is not KEY=VALUE", option);
   conch_text key = conch_text_cut(&value, '=');
   const char *text = key.data + key.size + 1;
-  if (conch_text_is(key, "outputs")) {
-    plan->engine.wanted_outputs = text;
-  } else if (conch_text_is(key, "model-repository")) {
-    plan->repository = text;
-  } else {
+  if (!conch_text_is(key, "model-repository")) {
     return conch_status_wrap(conch_load_option_apply(&plan->engine, arena, key, text), "%.*s",
                              CONCH_SHOW(key));
   }
+  plan->repositories =
+      conch_arena_extend(arena, plan->repositories, plan->repository_count, sizeof(text));
+  if (!plan->repositories) return conch_out_of_memory();
+  plan->repositories[plan->repository_count++] = text;
   return CONCH_OK;
 }
 
@@ -88,13 +89,13 @@ static conch_status open_here(conch_predictor *self, const char *model,
   load_plan plan = {
       .engine = {conch_builtin_backends, .logger = conch_load_warnings_logger(&self->warnings)}};
   for (; options && *options; options++) CONCH_TRY(read_option(*options, &self->arena, &plan));
-  if (!plan.repository && !conch_path_is_folder(model))
+  if (!plan.repository_count && !conch_path_is_folder(model))
     CONCH_TRY(treat_graph_as_its_runtime_does(&self->arena, &plan.engine));
   size_t threads = plan.engine.threads ? plan.engine.threads : conch_cpu_count();
   plan.engine.callers = CONCH_MAX(threads, conch_cpu_count());
   CONCH_TRY(conch_engine_create(&plan.engine, &self->gated.engine));
-  CONCH_TRY(conch_load_by_path_or_name(self->gated.engine, model, &plan.repository,
-                                       plan.repository != NULL, &self->model));
+  CONCH_TRY(conch_load_by_path_or_name(self->gated.engine, model, plan.repositories,
+                                       plan.repository_count, &self->model));
   self->config = conch_model_get_config(self->model);
   CONCH_TRY(finish_opening(self, plan.engine.wanted_outputs, threads));
   conch_fork_gate_add(&self->gated);

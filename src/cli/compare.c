@@ -165,7 +165,7 @@ static conch_status open_sides(request requests[CONCH_SIDES], conch_compare_side
   const conch_engine_options *engine = &target->common.engine;
   if (requests->devices || engine->modifier_count) return run_sides(requests, sides);
   if (engine->device_chosen || engine->setting_count || engine->backend_setting_count ||
-      target->repositories.count || target->output_list || target->choice.most ||
+      target->repositories.count || engine->wanted_outputs || target->choice.most ||
       target->choice.event_count) {
     return conch_invalid("flags that choose or run a model need --devices or --modifier");
   }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "api/list_settings.h"
 #include "backends/llm/repository_entry.h"
 #include "backends/llm/slots.h"
 #include "base/file.h"
@@ -107,7 +108,8 @@ static conch_status add_flags(conch_talk *talk, conch_llm_session_setup *setup) 
                                 setting_flags[i].flag));
     CONCH_TRY(add_setting(talk, setup, each));
   }
-  return talk->stops.count ? add_stops(talk, setup) : CONCH_OK;
+  if (talk->stops.count) CONCH_TRY(add_stops(talk, setup));
+  return conch_list_settings_check(setup->settings, setup->setting_count, &talk->arena);
 }
 
 static conch_llm_verdict print_piece(void *context, conch_text piece) {

@@ -26,6 +26,11 @@ static conch_status parse_decimal(void *context, const char *value) {
   return CONCH_OK;
 }
 
+static conch_status parse_outputs(void *context, const char *value) {
+  conch_common_options *options = context;
+  return conch_load_option_apply(&options->engine, options->arena, CONCH_TEXT("outputs"), value);
+}
+
 void conch_target_init(conch_target *target, const conch_backend *const *backends) {
   conch_csv_options *csv = &target->reading.csv;
   *target = (conch_target){
@@ -35,8 +40,8 @@ void conch_target_init(conch_target *target, const conch_backend *const *backend
                .words = &target->repositories},
               {"outputs", "LIST",
                "The outputs to compute, such as 'Track_*,Vertex_z'; '*' is all. By default, the "
-               "model's choice.",
-               .text = &target->output_list},
+               "model's choice. Repeatable.",
+               .parse = parse_outputs, .context = &target->common},
               {"separator", "CHARACTER", "A CSV file's separator, or tab, or space.",
                .parse = parse_separator, .context = csv},
               {"decimal", "MARK",
@@ -84,9 +89,9 @@ static conch_tensor_spec describe(const conch_target *target, conch_text name, c
 
 static conch_status describe_outputs(conch_target *target, const conch_model_config *config,
                                      bool ragged_model) {
+  const char *list = target->common.engine.wanted_outputs;
   size_t *chosen = NULL, count = 0;
-  CONCH_TRY(
-      conch_outputs_choose_for_user(config, target->output_list, &target->arena, &chosen, &count));
+  CONCH_TRY(conch_outputs_choose_for_user(config, list, &target->arena, &chosen, &count));
   conch_wanted_output *wanted = CONCH_ARENA_NEW(&target->arena, conch_wanted_output, count);
   target->outputs = CONCH_ARENA_NEW(&target->arena, conch_tensor_spec, count);
   if (!wanted || !target->outputs) return conch_out_of_memory();
@@ -101,7 +106,7 @@ static conch_status describe_outputs(conch_target *target, const conch_model_con
   }
   target->output_count = count;
   // A client would ask for all.
-  bool by_name = target->relay ? count < config->output_count : target->output_list != NULL;
+  bool by_name = target->relay ? count < config->output_count : list != NULL;
   target->wanted = by_name ? wanted : NULL;
   return CONCH_OK;
 }
@@ -179,7 +184,6 @@ static conch_status load_here(conch_target *target, const char *model) {
     return conch_fail(CONCH_NOT_FOUND,
                       "%s: no such file or folder; a model's name needs --model-repository", model);
   }
-  target->common.engine.wanted_outputs = target->output_list;
   CONCH_TRY(conch_engine_create(&target->common.engine, &target->engine));
   return conch_load_by_path_or_name(target->engine, model, target->repositories.items,
                                     target->repositories.count, &target->model);

@@ -19,7 +19,6 @@ typedef struct conch_target {
   conch_common_options common;
   conch_words repositories, servers, server_headers;
   conch_tls_files tls;
-  const char *output_list;
   conch_flag flags[8];  // --model-repository, --outputs, and how to read CSV
   conch_flag server_flags[6];
 

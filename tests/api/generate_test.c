@@ -121,6 +121,24 @@ TEST(a_turn_that_runs_out_of_memory_leaves_the_chat_as_it_was) {
   conch_bytes_clear(&weights);
 }
 
+TEST(a_list_that_is_given_twice_is_refused) {
+  conch_bytes weights = random_safetensors();
+  conch_generator *generator;
+  assert_ok(open_tiny(&weights, &generator));
+  static const char *const twice[][3] = {{"stop=a", "stop=b"},
+                                         {"stop=a", "stop_strings=b"},
+                                         {"stop_token_ids=1", "stop_token_ids=2"},
+                                         {"eos_token_id=1", "eos_token_id=2"}};
+  for (size_t i = 0; i < CONCH_COUNT_OF(twice); i++) {
+    assert_fails(conch_generate_text(generator, "ab", twice[i], NULL), CONCH_INVALID_ARGUMENT,
+                 "given twice");
+  }
+  const char *const once[] = {"stop=a", "stop_token_ids=[1,2]", "eos_token_id=3", NULL};
+  assert_ok(conch_generate_text(generator, "ab", once, NULL));
+  conch_generator_destroy(generator);
+  conch_bytes_clear(&weights);
+}
+
 TEST(a_child_gets_an_error_from_an_inherited_generator) {
   conch_bytes weights = random_safetensors();
   conch_generator *generator;
@@ -146,6 +164,7 @@ int main(void) {
       cmocka_unit_test(generating_allocates_nothing),
       cmocka_unit_test(any_allocation_of_a_load_may_fail),
       cmocka_unit_test(a_turn_that_runs_out_of_memory_leaves_the_chat_as_it_was),
+      cmocka_unit_test(a_list_that_is_given_twice_is_refused),
       cmocka_unit_test(a_child_gets_an_error_from_an_inherited_generator),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -69,6 +69,33 @@ TEST(a_column_that_does_not_fit_its_values_is_refused) {
   conch_prediction_destroy(prediction);
 }
 
+TEST(repeated_options_add_up) {
+  const char *options[] = {"model-repository=" CONCH_EXAMPLE_MODELS, "model-repository=" IRIS "/1",
+                           "outputs=Jet_pt", "outputs=Met_pt", NULL};
+  conch_predictor *predictor;
+  assert_ok(conch_predictor_open("jets", options, &predictor));
+  assert_string_equal(conch_predictor_output_name(predictor, 0), "Jet_pt");
+  assert_string_equal(conch_predictor_output_name(predictor, 1), "Met_pt");
+  conch_predictor_destroy(predictor);
+}
+
+TEST(an_input_that_is_given_twice_is_refused_by_a_client_too) {
+  conch_client_options *options = conch_client_options_create();
+  conch_client_options_set_fallback(options, CONCH_EXAMPLE_MODELS);
+  conch_predictor *predictor;
+  conch_prediction *prediction;
+  assert_ok(conch_predictor_connect(options, "iris", &predictor));
+  assert_ok(conch_prediction_create(predictor, &prediction));
+  for (int i = 0; i < 2; i++) {
+    assert_ok(conch_prediction_input(prediction, "input__0", CONCH_FP32, (int64_t[]){1, 4}, 2, NULL,
+                                     rows[i], sizeof(*rows)));
+  }
+  assert_fails(conch_prediction_run(prediction), CONCH_INVALID_ARGUMENT, "already exists");
+  conch_prediction_destroy(prediction);
+  conch_predictor_destroy(predictor);
+  conch_client_options_destroy(options);
+}
+
 static void *predict_often(void *predictor) {
   float alone = 0, last = 1;
   for (int i = 0; i < 5; i++) {
@@ -97,6 +124,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_failed_allocation_is_reported),
       cmocka_unit_test(a_column_that_does_not_fit_its_values_is_refused),
+      cmocka_unit_test(repeated_options_add_up),
+      cmocka_unit_test(an_input_that_is_given_twice_is_refused_by_a_client_too),
       cmocka_unit_test(threads_share_a_predictor),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

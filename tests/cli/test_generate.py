@@ -56,6 +56,11 @@ def test_a_model_of_a_repository_has_its_configs_options(folder):
     assert "the prompt has 65 tokens, but MAX_PROMPT_LEN is 64" in error
 
 
+def test_stop_strings_from_two_flags_are_refused(folder):
+    _, error = talk("generate", folder, "-p", "x", "--set", "stop=a", "--stop", "b", status=2)
+    assert "'stop' is given twice" in error
+
+
 def test_a_full_cache_is_a_notice_and_no_error(folder):
     sizes = ["--set", "MAX_PROMPT_LEN=64", "--set", "MIN_RESPONSE_LEN=0", "--max-new-tokens=99"]
     assert "MIN_RESPONSE_LEN" in talk("generate", folder, *SHORT, *sizes, "-p", "Hi")[1]

@@ -18,6 +18,7 @@ def model_of(conch, **parameters):
         (["--outputs", "*"], NAMES),
         (["--outputs", "out_hit_*"], ["hit_x", "hit_y"]),
         (["--outputs", "out_track, out_hit_x,out_track"], ["hit_x", "track"]),
+        (["--outputs", "out_track", "--outputs", "out_hit_x"], ["hit_x", "track"]),
     ],
 )
 def test_the_chosen_outputs_come_in_the_configs_order(conch, flags, expected):
