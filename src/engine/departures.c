@@ -30,13 +30,24 @@ conch_status conch_departures_init(conch_departures *self, const conch_logger *l
   return conch_pool_create(MOST_THREADS, &self->pool);
 }
 
+// With the mutex held.
+static void tell_each_model(conch_departures *self, void (*tell)(conch_model *model)) {
+  for (conch_link *link = self->waiting.first; link; link = link->next) {
+    conch_model *model = CONCH_CONTAINER_OF(link, conch_departure, link)->model;
+    if (model) tell(model);
+  }
+}
+
+void conch_departures_wind_down(conch_departures *self) {
+  pthread_mutex_lock(&self->mutex);
+  tell_each_model(self, conch_scheduler_wind_down);
+  pthread_mutex_unlock(&self->mutex);
+}
+
 void conch_departures_stop(conch_departures *self) {
   pthread_mutex_lock(&self->mutex);
   self->stopped = true;
-  for (conch_link *link = self->waiting.first; link; link = link->next) {
-    conch_model *model = CONCH_CONTAINER_OF(link, conch_departure, link)->model;
-    if (model) conch_model_stop(model);
-  }
+  tell_each_model(self, conch_model_stop);
   pthread_mutex_unlock(&self->mutex);
 }
 

@@ -19,6 +19,7 @@ CONCH_MUST_USE conch_departure *conch_departure_reserve(conch_text name, int64_t
 
 // Needs conch_departures_destroy even if it fails.
 conch_status conch_departures_init(conch_departures *self, const conch_logger *logger);
+void conch_departures_wind_down(conch_departures *self);
 // Ends the requests of all that wait, and of all that come later.
 void conch_departures_stop(conch_departures *self);
 // Waits until all have been freed.

@@ -57,9 +57,11 @@ static void tell_each_model(conch_engine *engine, void (*tell)(conch_model *mode
 }
 
 void conch_engine_wind_down(conch_engine *engine) {
+  atomic_store(&engine->runtime.winds_down, true);
   pthread_mutex_lock(&engine->mutex);
   tell_each_model(engine, conch_scheduler_wind_down);
   pthread_mutex_unlock(&engine->mutex);
+  conch_departures_wind_down(&engine->departures);
 }
 
 void conch_engine_stop(conch_engine *engine) {

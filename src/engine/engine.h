@@ -54,8 +54,7 @@ typedef struct conch_engine_options {
 } conch_engine_options;
 
 conch_status conch_engine_create(const conch_engine_options *options, conch_engine **out_engine);
-// For when no more requests will come: sequences end once idle, so those in a backlog get their
-// turn.
+// For when no more requests will come: idle sequences give their slots to those in a backlog.
 void conch_engine_wind_down(conch_engine *engine);
 // Refuses new requests, and cancels those that are queued or running. It does not wait.
 void conch_engine_stop(conch_engine *engine);

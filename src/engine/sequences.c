@@ -159,6 +159,17 @@ static void end_sequence(conch_sequences *self, conch_sequence *sequence, int64_
   if (home && self->backlog.first) give_slot(self, sequence_of(self->backlog.first), home, now);
 }
 
+// While it winds down, an idle sequence may yet get a request that is on its way through an
+// ensemble.
+static bool must_make_way(const conch_sequences *self) {
+  return self->winds_down && (self->backlog.first || atomic_load(&self->model->scheduler.stopping));
+}
+
+static void make_way(conch_sequences *self, int64_t now) {
+  while (self->idle.first && must_make_way(self))
+    end_sequence(self, sequence_of(self->idle.first), now);
+}
+
 static conch_sequence *create_sequence(conch_sequences *self, conch_table_key key) {
   conch_sequence *sequence = conch_arena_create_owner(sizeof(*sequence));
   if (!sequence) return NULL;
@@ -211,6 +222,7 @@ conch_status conch_sequences_join(conch_ticket *ticket, int64_t now) {
     give_slot(self, sequence, home, now);
   } else if (!entry) {
     move_to(sequence, &self->backlog, now);
+    make_way(self, now);
   } else if (sequence->place == &self->idle) {
     make_ready(self, sequence, now);
   }
@@ -262,7 +274,7 @@ void conch_sequences_leave(conch_ticket *ticket, bool succeeded, int64_t now) {
   if (!was_first) return;
   if (sequence->steps.count) {
     make_ready(self, sequence, now);
-  } else if (sequence->open && !self->winds_down) {
+  } else if (sequence->open && !must_make_way(self)) {
     move_to(sequence, &self->idle, now);
   } else {
     end_sequence(self, sequence, now);
@@ -367,19 +379,17 @@ bool conch_sequences_stop_holding_on(conch_model *model) {
   return model->sequences->holds_model;
 }
 
-static void end_idle_sequences(conch_sequences *self) {
-  while (self->idle.first) end_sequence(self, sequence_of(self->idle.first), conch_now());
-}
-
 void conch_sequences_wind_down(conch_model *model) {
   conch_sequences *self = model->sequences;
-  self->winds_down = !self->holds_on || atomic_load(&model->scheduler.stopping);
-  if (self->winds_down) end_idle_sequences(self);
+  self->winds_down = !self->holds_on || atomic_load(&model->scheduler.stopping) ||
+                     atomic_load(&model->runtime->winds_down);
+  make_way(self, conch_now());
 }
 
 void conch_sequences_destroy(conch_model *model) {
-  end_idle_sequences(model->sequences);
-  conch_table_destroy(&model->sequences->open);
+  conch_sequences *self = model->sequences;
+  while (self->idle.first) end_sequence(self, sequence_of(self->idle.first), 0);
+  conch_table_destroy(&self->open);
 }
 
 bool conch_sequences_let_go(conch_model *model) {

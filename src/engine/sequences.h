@@ -48,7 +48,8 @@ void conch_sequences_close(conch_model *model, conch_table_key key);
 void conch_sequences_hold_on(conch_model *model);
 // Undoes that. True if they still hold the reference.
 bool conch_sequences_stop_holding_on(conch_model *model);
-// For a model that no request can find any more: unless they hold on, sequences end once idle.
+// For a model that no client can reach any more: idle sequences give their slots to the backlog.
+// Those that hold on can still be reached, until the engine winds down. At a stop, all end.
 void conch_sequences_wind_down(conch_model *model);
 // Before each unlock. True if the caller must then release that reference.
 bool conch_sequences_let_go(conch_model *model);

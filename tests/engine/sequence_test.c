@@ -300,6 +300,16 @@ TEST(winding_down_gives_the_backlog_its_turn) {
   call *waiting = step(h, 2, STARTS, 20);
   conch_engine_wind_down(h->engine);
   expect_second(waiting, 0);
+  expect_second(step(h, 3, STARTS, 30), 0);
+}
+
+TEST(winding_down_reaches_the_backlog_of_a_replaced_version) {
+  harness *h = serve_explicitly(state, REMEMBERING("1", LASTING));
+  expect_second(step(h, 1, STARTS, 10), 0);
+  call *waiting = step(h, 2, STARTS, 20);
+  reload(h, "m/2");
+  conch_engine_wind_down(h->engine);
+  expect_second(waiting, 0);
 }
 
 TEST(stopping_ends_sequences_in_every_place) {
@@ -418,6 +428,15 @@ TEST(a_request_that_an_ensemble_refuses_ends_the_sequence_after_those_before_it)
   expect_it_to_have_ended(step(h, 2, GOES_ON, 0));
 }
 
+TEST(winding_down_spares_the_sequence_of_a_request_in_an_ensemble) {
+  harness *h = serve_nested_memory(state);
+  expect_echo(step(h, 1, STARTS, 0));
+  call *arrived[] = {step_at_gate(h, GOES_ON), step(h, 1, GOES_ON, 0)};
+  conch_engine_wind_down(h->engine);
+  open_gate(h);
+  for (size_t i = 0; i < 2; i++) expect_echo(arrived[i]);
+}
+
 TEST(an_iterative_request_needs_no_id) {
   harness *h =
       harness_serve(state, ROWS_OF("2") STREAMING "sequence_batching { iterative_sequence: true }");
@@ -455,11 +474,13 @@ int main(void) {
       ENGINE_TEST(a_sequence_goes_on_in_the_version_that_began_it),
       ENGINE_TEST(a_sequence_that_starts_over_leaves_the_version_that_began_it),
       ENGINE_TEST(winding_down_gives_the_backlog_its_turn),
+      ENGINE_TEST(winding_down_reaches_the_backlog_of_a_replaced_version),
       ENGINE_TEST(stopping_ends_sequences_in_every_place),
       ENGINE_TEST(an_ensemble_keeps_a_sequences_requests_in_order_through_a_reload),
       ENGINE_TEST(an_error_in_another_branch_leaves_a_sequence_open_but_a_cancel_ends_it),
       ENGINE_TEST(a_request_dropped_before_an_ensembles_sequence_step_ends_the_sequence),
       ENGINE_TEST(a_request_that_an_ensemble_refuses_ends_the_sequence_after_those_before_it),
+      ENGINE_TEST(winding_down_spares_the_sequence_of_a_request_in_an_ensemble),
       ENGINE_TEST(an_iterative_request_needs_no_id),
       ENGINE_TEST(every_allocation_may_fail_in_a_step),
   };
