@@ -228,6 +228,16 @@ def test_nan_logits_fail_one_reply_only(tmp_path):
     assert generator(PROMPT) == expected
 
 
+def test_a_default_temperature_of_0_holds_until_a_call_gives_another(generator, tmp_path):
+    cold = Generator(tiny_model().write_folder(tmp_path), temperature=0)
+
+    def ids(asked, **settings):
+        return asked(PROMPT, max_tokens=20, ignore_eos=True, seed=1, **settings).ids
+
+    assert ids(cold, top_k=50) == ids(generator) != ids(generator, top_k=50)
+    assert ids(cold, temperature=2) == ids(generator, temperature=2)
+
+
 def test_the_models_own_defaults_apply_and_the_unsupported_are_warned_of(generator, tmp_path):
     folder = tiny_model().write_folder(tmp_path)
     defaults = {"do_sample": True, "temperature": 2.0, "max_new_tokens": 7, "num_beams": 3}

@@ -255,7 +255,6 @@ conch_status conch_llm_config_settle(conch_llm_config *config) {
     if (config->sampling_stated && config->do_sample)
       return conch_invalid("temperature must be above 0 when do_sample is true");
     config->do_sample = false;
-    config->temperature = 1;
   }
   config->sampling_stated = config->sampling_tuned = false;
   return CONCH_OK;
