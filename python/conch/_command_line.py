@@ -11,7 +11,7 @@ from ._comparable import as_files
 from ._errors import Error, InvalidError
 from ._files import run_file
 from ._flags import PROGRAM
-from ._loading import Options, Repository, load
+from ._loading import Options, list_options, load, load_by_name
 from ._model import Model
 
 EXIT_ERROR, EXIT_INTERRUPTED = 2, 130
@@ -21,11 +21,11 @@ def _parser(command: str, summary: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"conch {command}", description=summary, allow_abbrev=False)
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model's file or folder")
-    add("--model-repository", metavar="DIR", help="take MODEL as the name of a model in DIR")
+    add("--model-repository", metavar="DIR", action="append", help="take MODEL as a name in DIR")
     add("--tree", metavar="NAME", help="the ROOT tree; by default the only one, or Events")
-    add("--columns", metavar="LIST", help="those that feed the features, in order")
-    add("--keep", metavar="LIST", help="columns to copy, such as 'run,Jet_*'")
-    add("--outputs", metavar="LIST", help="the outputs to compute")
+    add("--columns", metavar="LIST", action="append", help="those that feed the features, in order")
+    add("--keep", metavar="LIST", action="append", help="columns to copy, such as 'run,Jet_*'")
+    add("--outputs", metavar="LIST", action="append", help="the outputs to compute")
     add("--device", metavar="NAME", help="cpu, opencl or cuda")
     add("--threads", metavar="N", type=int, help="threads for one model")
     add("--set", metavar="KEY=VALUE", action="append", default=[], help="override a parameter")
@@ -45,14 +45,12 @@ def _load(given: argparse.Namespace) -> Model:
     )
     if not given.model_repository:
         return load(given.model, **options)
-    repository = Repository(given.model_repository, **options)
-    if given.model not in repository:
-        raise InvalidError(f"{given.model_repository} has no model '{given.model}'")
-    return repository[given.model]
+    return load_by_name(given.model, given.model_repository, list_options(options))
 
 
 def _reading(given: argparse.Namespace) -> dict[str, Any]:
-    return {"tree": given.tree, "columns": given.columns, "keep": given.keep}
+    lists = {"columns": given.columns, "keep": given.keep}
+    return {"tree": given.tree} | {key: each and ",".join(each) for key, each in lists.items()}
 
 
 def _run(words: list[str]) -> int:

@@ -21,7 +21,7 @@ class Options(TypedDict, total=False):
     modifiers: str | Iterable[str] | None
 
 
-def _list_options(options: Options) -> list[str]:
+def list_options(options: Options) -> list[str]:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option {unknown.pop()!r}")
     listed = [f"modifier={name}" for name in several(options.get("modifiers"))]
@@ -50,9 +50,16 @@ def load(source: Any, **options: Unpack[Options]) -> Model:
     if not isinstance(source, str | os.PathLike):
         from ._live import load_live
 
-        return load_live(source, _list_options(options))
+        return load_live(source, list_options(options))
     model = Model.__new__(Model)
-    model._open(os.path.abspath(source), _list_options(options))
+    model._open(os.path.abspath(source), list_options(options))
+    return model
+
+
+def load_by_name(name: str, repositories: Iterable[str], options: list[str]) -> Model:
+    folders = (f"model-repository={os.path.abspath(folder)}" for folder in repositories)
+    model = Model.__new__(Model)
+    model._open(name, [*options, *folders])
     return model
 
 
@@ -63,7 +70,7 @@ class Repository(Mapping[str, Model]):
         self._folder = os.path.abspath(folder)
         if not os.path.isdir(self._folder):
             raise NotFoundError(f"{folder}: no such folder")
-        self._options = [*_list_options(options), f"model-repository={self._folder}"]
+        self._options = list_options(options)
         self._models: dict[str, Model] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -80,7 +87,5 @@ class Repository(Mapping[str, Model]):
         if name not in self._models or not self._models[name]._is_open():
             if name not in self:
                 raise KeyError(f"{self._folder} has no model {name!r}")
-            model = Model.__new__(Model)
-            model._open(name, self._options)
-            self._models[name] = model
+            self._models[name] = load_by_name(name, [self._folder], self._options)
         return self._models[name]

@@ -203,6 +203,18 @@ def test_a_column_that_the_output_cannot_hold_is_named(tmp_path, live, value, su
         conch.run_file(conch.load(live), source, tmp_path / f"out.{suffix}", keep="odd")
 
 
+def test_flags_that_are_repeated_add_up(tmp_path, python, models, events_file):
+    (tmp_path / "none").mkdir()
+    flags = [f"--model-repository={folder}" for folder in (models, "none")]
+    flags += ["--outputs=HcalHit_id", "--outputs=HcalHit_time", "--keep=*_run", "--keep=*_lumi"]
+    python("-m", "conch", "run", "hcal", events_file, "-o", "out.root", *flags)
+    with uproot.open(tmp_path / "out.root") as file:
+        found = set(file["Events"].keys())
+    assert found == {"nHcalHit", "HcalHit_id", "HcalHit_time", "Event_run", "Event_lumi"}
+    absent = python("-m", "conch", "run", "absent", events_file, "-o", "out.root", *flags, status=2)
+    assert "'absent'" in absent.stderr
+
+
 def test_columns_may_have_other_names(tmp_path, live):
     table = pd.DataFrame(RANDOM.normal(size=(50, 4)), columns=[*"abcd"])
     table.loc[3, "b"] = None
