@@ -117,7 +117,7 @@ static conch_status try_load(const errand *self, const lineage *model, conch_lis
     listing->tentative = true;
     listing->had_slots = listing->slot_count;
   }
-  bool served_for_good = conch_listing_serves(listing) && !listing->tentative;
+  bool stays = !listing->tentative && (!self->overrides || conch_listing_serves(listing));
   conch_changeover_manner manner = {.all_or_nothing = is_for_override && listing->tried_at};
   pthread_mutex_unlock(&engine->mutex);
   conch_status status = conch_changeover_load(engine, listing, definition, reading, manner);
@@ -126,8 +126,8 @@ static conch_status try_load(const errand *self, const lineage *model, conch_lis
     listing->tried_at = ++engine->clock;
     listing->asked_for |= !model->ensemble;
   }
-  // Its reload is not taken back, so neither are the steps that it now has.
-  if (is_for_override && served_for_good) conch_tentative_confirm(engine, listing->name);
+  // Its load is not taken back if its ensemble's fails, so neither are the steps that it now has.
+  if (model->ensemble && stays) conch_tentative_confirm(engine, listing->name);
   listing->tried_stamp = may_pass(status) ? CONCH_NO_STAMP : stamp;
   listing->failed = status != NULL;
   listing->due = false;

@@ -394,6 +394,23 @@ TEST(steps_that_were_spared_for_an_override_go_if_it_fails) {
                       "inner:1-unloaded late m:1-unloaded new old:1-unloaded own:1-unloaded");
 }
 
+TEST(a_reload_that_fails_leaves_a_reloaded_step_what_was_spared_for_it) {
+  harness_add(*state, "e", ROWS_CONFIG);
+  harness_add(*state, "late", ROWS_CONFIG);
+  harness_add(*state, "m", ROWS_CONFIG);
+  harness_add(*state, "old", ENSEMBLE_OF("m"));
+  harness_add(*state, "outer", ROWS_CONFIG);
+  harness *h = meddled_with = start_with_loader(state, load_and_meddle);
+  assert_ok(load(h, "e"));
+  assert_ok(load(h, "old"));
+  assert_ok(load(h, "outer"));
+  harness_add(h, "e", ENSEMBLE(STEP("m", "IN", "X") STEP("late", "X", "OUT")));
+  harness_add(h, "outer", ENSEMBLE_OF("e") INPUT("more"));
+  assert_fails(load(h, "outer"), CONCH_INVALID_ARGUMENT, "not used");
+  assert_string_equal(settled_index(h), "e:1 late:1 m:1 old:1-unloaded outer:1");
+  expect_answer(h, "e");
+}
+
 static void *keep_replacing(void *context) {
   static atomic_uint threads;
   const char *name = (const char *[]){"a", "b", "c"}[threads++ % 3];
@@ -616,6 +633,7 @@ int main(void) {
       ENGINE_TEST(ensembles_in_a_cycle_fail_at_the_start_and_one_finds_its_steps_beside_it),
       ENGINE_TEST(unloading_with_steps_spares_those_of_a_load_under_way),
       ENGINE_TEST(steps_that_were_spared_for_an_override_go_if_it_fails),
+      ENGINE_TEST(a_reload_that_fails_leaves_a_reloaded_step_what_was_spared_for_it),
       ENGINE_TEST(ensembles_that_share_steps_come_and_go_side_by_side),
       ENGINE_TEST(ensembles_nest_16_deep_in_whichever_order_they_load),
       ENGINE_TEST(a_model_with_a_copy_of_another_follows_its_reloads),
