@@ -34,6 +34,11 @@ def peel(array: Any, what: str) -> tuple[list[Array], Any]:
     """The lengths of its lists, level by level, and what they hold."""
     levels = []
     while array.ndim > 1:
+        if isinstance(array.layout, ak.contents.ListOffsetArray):  # as most are; this is far faster
+            offsets = np.asarray(array.layout.offsets, np.int64)
+            levels.append(np.diff(offsets))
+            array = ak.Array(array.layout.content[offsets[0] : offsets[-1]])
+            continue
         lengths = ak.to_numpy(ak.num(array, axis=1))
         if np.ma.is_masked(lengths):
             raise InvalidError(f"{what} has None in place of a list")
@@ -71,7 +76,7 @@ def from_column(column: Column, dims: Sequence[int] = ()) -> Any:
         if dims and dims[axis] > 0:
             layout = ak.contents.RegularArray(layout, dims[axis])
         else:
-            layout = _as_lists(layout, np.repeat(shapes[:, axis], lists))
+            layout = as_lists(layout, np.repeat(shapes[:, axis], lists))
     return ak.Array(layout)
 
 
@@ -87,11 +92,11 @@ def from_output(column: Column, dims: Sequence[int] = (), levels: list[Array] | 
         column = column[:, 0]
     layout = from_column(column, dims).layout
     for lengths in reversed(levels or []):
-        layout = _as_lists(layout, lengths)
+        layout = as_lists(layout, lengths)
     return ak.Array(layout)
 
 
-def _as_lists(layout: Any, lengths: Array) -> Any:
+def as_lists(layout: Any, lengths: Array) -> Any:
     offsets = ak.index.Index64(np.concatenate([[0], lengths.cumsum()]))
     return ak.contents.ListOffsetArray(offsets, layout)
 
@@ -209,5 +214,5 @@ def without_options(array: Any, name: str) -> Any:
         if length >= 0:
             layout = ak.contents.RegularArray(layout, length, len(lengths))
         else:
-            layout = _as_lists(layout, lengths)
+            layout = as_lists(layout, lengths)
     return ak.Array(layout)

@@ -104,7 +104,8 @@ class _Tensor:
             offsets = np.concatenate([[start], self._offsets.take_lengths(entries)])
             self._require((offsets[1:] >= offsets[:-1]).all(), "not fall")
             lengths = np.diff(offsets)
-            return ak.unflatten(self._take_rows(self._offsets, lengths.astype(float)), lengths)
+            rows = self._take_rows(self._offsets, lengths.astype(float))
+            return ak.Array(_awkward.as_lists(ak.to_layout(rows), lengths))
         return _awkward.from_output(self._values.take(entries))
 
 
