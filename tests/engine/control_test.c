@@ -362,7 +362,7 @@ static conch_status load_and_meddle(const conch_model_source *source, const conc
   return conch_probe_backend.load(source, host, out_traits, out_model);
 }
 
-TEST(unloading_with_steps_spares_those_of_a_load_under_way) {
+static harness *serve_old_beside_new(void **state) {
   harness_add(*state, "inner", ENSEMBLE_OF("m"));
   harness_add(*state, "late", ROWS_CONFIG);
   harness_add(*state, "m", ROWS_CONFIG);
@@ -371,6 +371,11 @@ TEST(unloading_with_steps_spares_those_of_a_load_under_way) {
   harness_add(*state, "own", ROWS_CONFIG);
   harness *h = meddled_with = start_with_loader(state, load_and_meddle);
   assert_ok(load(h, "old"));
+  return h;
+}
+
+TEST(unloading_with_steps_spares_those_of_a_load_under_way) {
+  harness *h = serve_old_beside_new(state);
   assert_ok(load(h, "new"));
   assert_string_equal(settled_index(h), "inner:1 late:1 m:1 new:1 old:1-unloaded own:1-unloaded");
   expect_answer(h, "new");
@@ -381,14 +386,7 @@ TEST(unloading_with_steps_spares_those_of_a_load_under_way) {
 }
 
 TEST(steps_that_were_spared_for_an_override_go_if_it_fails) {
-  harness_add(*state, "inner", ENSEMBLE_OF("m"));
-  harness_add(*state, "late", ROWS_CONFIG);
-  harness_add(*state, "m", ROWS_CONFIG);
-  harness_add(*state, "new", ENSEMBLE(STEP("inner", "IN", "X") STEP("late", "X", "OUT")));
-  harness_add(*state, "old", ENSEMBLE(STEP("inner", "IN", "X") STEP("own", "X", "OUT")));
-  harness_add(*state, "own", ROWS_CONFIG);
-  harness *h = meddled_with = start_with_loader(state, load_and_meddle);
-  assert_ok(load(h, "old"));
+  harness *h = serve_old_beside_new(state);
   assert_fails(override_with_step(h, "old", "new"), CONCH_INVALID_ARGUMENT, "max_batch_size");
   assert_string_equal(settled_index(h),
                       "inner:1-unloaded late m:1-unloaded new old:1-unloaded own:1-unloaded");
