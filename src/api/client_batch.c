@@ -11,6 +11,8 @@ static conch_status check_usable(const conch_batch *batch) {
 }
 
 conch_error *conch_batch_create(conch_client *client, conch_batch **out_batch) {
+  *out_batch = NULL;
+  CONCH_TRY(conch_fork_check(client->forks_before, "a client"));
   return conch_batch_open(client, out_batch);
 }
 

@@ -25,8 +25,11 @@ unsigned conch_fork_count(void);
 // The same, for what is made outside the gate: forks are counted only from the first use of either.
 unsigned conch_fork_watch(void);
 
+static inline conch_status conch_fork_refuse(const char *what) {
+  return conch_fail(CONCH_UNAVAILABLE, "%s does not survive a fork", what);
+}
+
 // Fails in a child that has inherited `what`.
 static inline conch_status conch_fork_check(unsigned forks_before, const char *what) {
-  if (forks_before == conch_fork_count()) return CONCH_OK;
-  return conch_fail(CONCH_UNAVAILABLE, "%s does not survive a fork", what);
+  return forks_before == conch_fork_count() ? CONCH_OK : conch_fork_refuse(what);
 }

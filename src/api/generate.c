@@ -179,6 +179,7 @@ void conch_generator_set_stream(conch_generator *generator,
 }
 
 conch_error *conch_generator_start_chat(conch_generator *generator, const char *system) {
+  CONCH_TRY(conch_fork_check(generator->forks_before, "a generator"));
   return conch_llm_session_start_chat(generator->session, conch_text_of(system));
 }
 

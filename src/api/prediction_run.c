@@ -255,10 +255,8 @@ conch_error *conch_prediction_run(conch_prediction *prediction) {
   const conch_predictor *predictor = prediction->predictor;
   if (prediction->ran) return conch_invalid("a prediction runs only once");
   prediction->ran = true;
-  if (predictor->forks_before != conch_fork_count() && !survives_fork(predictor)) {
-    return conch_fork_check(predictor->forks_before,
-                            predictor->relay ? "a client" : "a model on a device");
-  }
+  if (predictor->forks_before != conch_fork_count() && !survives_fork(predictor))
+    return conch_fork_refuse(predictor->relay ? "a client" : "a model on a device");
   conch_predictor_enter(predictor);
   conch_status status = run_all(prediction);
   conch_predictor_leave(predictor);

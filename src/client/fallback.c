@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/cpu.h"
 #include "base/file.h"
@@ -18,11 +17,20 @@ typedef struct conch_shared_engine {
   const conch_backend *const *backends;
   conch_engine *engine;
   size_t users;
-  pid_t process;  // a forked child lacks the engine's threads
 } shared_engine;
 
 static pthread_mutex_t engines_mutex = PTHREAD_MUTEX_INITIALIZER;
 static conch_list engines;
+
+// A forked child lacks their threads, and perhaps the one that holds the mutex.
+static void forget_engines(void) {
+  pthread_mutex_init(&engines_mutex, NULL);
+  engines = (conch_list){0};
+}
+
+static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, forget_engines);
+}
 
 static void destroy_engine(shared_engine *shared) {
   conch_engine_destroy(shared->engine);
@@ -34,7 +42,6 @@ static conch_status add_engine(const conch_fallback *self, shared_engine **out_s
   if (!shared) return conch_out_of_memory();
   shared->path = conch_arena_copy_text(&shared->arena, conch_text_of(self->path)).data;
   shared->threads = self->settings->fallback_threads;
-  shared->process = getpid();
   shared->backends = self->settings->backends;
   conch_engine_options options = {shared->backends, .threads = shared->threads,
                                   .callers = conch_cpu_count()};
@@ -53,11 +60,13 @@ static conch_status add_engine(const conch_fallback *self, shared_engine **out_s
 }
 
 static conch_status join_engine(conch_fallback *self) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
   pthread_mutex_lock(&engines_mutex);
   for (conch_link *link = engines.first; link && !self->engine; link = link->next) {
     shared_engine *shared = CONCH_CONTAINER_OF(link, shared_engine, link);
     if (strcmp(shared->path, self->path) == 0 && shared->backends == self->settings->backends &&
-        shared->threads == self->settings->fallback_threads && shared->process == getpid()) {
+        shared->threads == self->settings->fallback_threads) {
       self->engine = shared;
     }
   }

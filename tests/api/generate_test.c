@@ -146,8 +146,11 @@ TEST(a_child_gets_an_error_from_an_inherited_generator) {
   pid_t child = fork();
   require(child >= 0);
   if (!child) {
+    alarm(60);
     conch_error *error = conch_generate_text(generator, "abba", NULL, NULL);
     if (conch_error_get_code(error) != CONCH_ERROR_UNAVAILABLE) _exit(1);
+    error = conch_generator_start_chat(generator, NULL);
+    if (conch_error_get_code(error) != CONCH_ERROR_UNAVAILABLE) _exit(2);
     conch_generator_destroy(generator);
     _exit(0);
   }

@@ -188,7 +188,10 @@ static void a_child_leaves_its_parents_client_alone(void **state) {
   pid_t child = fork();
   require(child >= 0);
   if (!child) {
+    alarm(60);
+    setenv("CMOCKA_TEST_ABORT", "1", 1);  // or a failure would go on to the other tests
     bool refused = is_refused_as_forked(fill_counting(batch, lengths, 1, 8)) &&
+                   is_refused_as_forked(conch_batch_create(client, &(conch_batch *){NULL})) &&
                    is_refused_as_forked(conch_client_run(client, &batch, 1));
 #ifndef __SANITIZE_THREAD__  // which lets no such child start a thread
     if (rig_connect(*state, BY_FALLBACK, "one")->fallback.model == client->fallback.model) _exit(2);
