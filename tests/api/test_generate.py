@@ -235,6 +235,7 @@ def test_a_default_temperature_of_0_holds_until_a_call_gives_another(generator, 
         return asked(PROMPT, max_tokens=20, ignore_eos=True, seed=1, **settings).ids
 
     assert ids(cold, top_k=50) == ids(generator) != ids(generator, top_k=50)
+    assert ids(cold, do_sample=True) == ids(generator, do_sample=True)
     assert ids(cold, temperature=2) == ids(generator, temperature=2)
 
 

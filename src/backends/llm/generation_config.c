@@ -223,6 +223,7 @@ static conch_status set(conch_llm_config *config, conch_text key, given value, c
   }
   config->sampling_tuned |= which->tunes_sampling;
   config->sampling_stated |= which->offset == AT(do_sample);
+  config->temperature_stated |= which->offset == AT(temperature);
   return conch_status_wrap(parse_field(which, value, arena, (char *)config + which->offset), "%s",
                            which->name);
 }
@@ -251,12 +252,13 @@ conch_status conch_llm_config_set_json(conch_llm_config *config, conch_setting s
 
 conch_status conch_llm_config_settle(conch_llm_config *config) {
   if (!config->sampling_stated && config->sampling_tuned) config->do_sample = true;
-  if (config->temperature == 0) {
-    if (config->sampling_stated && config->do_sample)
+  if (config->temperature == 0 && config->sampling_stated && config->do_sample) {
+    if (config->temperature_stated)
       return conch_invalid("temperature must be above 0 when do_sample is true");
-    config->do_sample = false;
+    config->temperature = 1;  // the 0 was only a default
   }
-  config->sampling_stated = config->sampling_tuned = false;
+  if (config->temperature == 0) config->do_sample = false;
+  config->sampling_stated = config->sampling_tuned = config->temperature_stated = false;
   return CONCH_OK;
 }
 

@@ -38,7 +38,7 @@ typedef struct conch_llm_config {
   conch_text tools, template_variables;  // a JSON array and a JSON object, or empty
 
   // What the layer that is being read has said about sampling.
-  bool sampling_stated, sampling_tuned;
+  bool sampling_stated, sampling_tuned, temperature_stated;
 } conch_llm_config;
 
 conch_llm_config conch_llm_config_default(void);
