@@ -1,10 +1,10 @@
 """Language models in this process."""
 
+import atexit
 import contextlib
 import ctypes
 import json
 import os
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from queue import SimpleQueue
@@ -32,6 +32,7 @@ class Reply(NamedTuple):
 
 # Its argument hears each piece of the text, and says whether to go on.
 _Generate = Callable[[Callable[[str], bool]], Reply]
+_Submit = Callable[[Callable[[], Reply]], Job[Reply]]
 
 
 def _plain(value: Any) -> Any:
@@ -129,11 +130,11 @@ class Generator:
 
     def generate(self, prompt: Prompt, **settings: object) -> Reply:
         """The prompt is text, which a model with a chat template gets as a user's, or token ids."""
-        generate, is_wanted = self._prepare(prompt, settings), True
+        call = _Call(self._prepare(prompt, settings))
         try:
-            return self._submit(lambda: generate(lambda _: is_wanted)).result()
+            return call.start(self._submit).result()
         finally:
-            is_wanted = False
+            call.end()
 
     def stream(self, prompt: Prompt, **settings: object) -> "Stream":
         """The same, as an iterator over pieces of the text."""
@@ -179,28 +180,64 @@ class Generator:
         Generator.__init__(self, state["path"], **state["options"])
 
 
+class _Call:
+    """One reply's making. `tell` gets each piece of the text, and None at the end."""
+
+    def __init__(
+        self, generate: _Generate, tell: Callable[[str | None], None] | None = None
+    ) -> None:
+        self._generate, self._tell = generate, tell or (lambda _: None)
+        self._is_wanted, self._has_begun = True, False
+        self._job: Job[Reply] | None = None
+        _calls.add(self)
+
+    def start(self, submit: _Submit) -> Job[Reply]:
+        self._job = submit(self._run)
+        return self._job
+
+    def _hear(self, text: str) -> bool:
+        if text:
+            self._tell(text)
+        return self._is_wanted
+
+    def _run(self) -> Reply:
+        self._has_begun = True
+        try:
+            return self._generate(self._hear) if self._is_wanted else Reply("", [], None, "cancel")
+        finally:
+            del self._generate  # which holds the generator
+            self._tell(None)
+
+    def cancel(self) -> None:
+        self._is_wanted = False
+
+    def end(self) -> None:
+        """One that has not begun never will, so it need not wait for those before it."""
+        self.cancel()
+        if self._job and self._has_begun:
+            self._job.wait()
+
+
+_calls: weakref.WeakSet[_Call] = weakref.WeakSet()
+
+
+@atexit.register
+def _end_calls() -> None:
+    """The library must not call back into a Python that has gone."""
+    for call in list(_calls):
+        call.cancel()
+    for call in list(_calls):
+        call.end()
+
+
 class Stream:
     """A reply's text as it comes. Closing or dropping it, or Ctrl-C, cancels the rest."""
 
-    def __init__(
-        self, generate: _Generate, submit: Callable[[Callable[[], Reply]], Job[Reply]]
-    ) -> None:
-        pieces: SimpleQueue[str | None] = SimpleQueue()
-        cancelled = threading.Event()
-
-        def hear(text: str) -> bool:
-            if text:
-                pieces.put(text)
-            return not cancelled.is_set()
-
-        def run() -> Reply:
-            try:
-                return generate(hear)
-            finally:
-                pieces.put(None)
-
-        self._pieces, self._cancel = pieces, weakref.finalize(self, cancelled.set)
-        self._job = submit(run)
+    def __init__(self, generate: _Generate, submit: _Submit) -> None:
+        self._pieces: SimpleQueue[str | None] = SimpleQueue()
+        self._call = _Call(generate, self._pieces.put)
+        weakref.finalize(self, self._call.cancel)
+        self._job = self._call.start(submit)
 
     def __iter__(self) -> Self:
         return self
@@ -225,8 +262,7 @@ class Stream:
         return self._job.result()
 
     def close(self) -> None:
-        self._cancel()
-        self._job.wait()
+        self._call.end()
 
 
 def _destroy(handle: ctypes.c_void_p, process: int) -> None:

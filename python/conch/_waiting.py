@@ -1,5 +1,5 @@
-"""Keeps Ctrl-C working. Python hears it only on the main thread and only outside C code, so that
-thread hands long calls to another and waits."""
+"""Calls on other threads. Python hears Ctrl-C only on the main thread and only outside C code, so
+that thread hands long calls to another and waits."""
 
 import os
 import sys

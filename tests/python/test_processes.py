@@ -331,6 +331,33 @@ next(unfinished := pieces())"""
     assert not python("-c", script, llm).stderr
 
 
+def test_python_waits_for_the_librarys_work_before_it_exits(python, llm):
+    script = """import atexit, os, signal, sys, time
+atexit.register(lambda: print("streamed", stream._job._is_done))  # so it runs after conch's
+import conch
+signal.alarm(60)
+generator = conch.Generator(sys.argv[1], ignore_eos=True)
+def interrupted(hear):
+    time.sleep(0.1)
+    os.kill(os.getpid(), signal.SIGINT)
+    while hear(""):
+        time.sleep(0.01)
+    time.sleep(0.2)
+    print("generated")
+generator._prepare = lambda *_: interrupted
+try:
+    generator.generate("Hi")
+except KeyboardInterrupt:
+    print("interrupted")
+def streamed(hear):
+    while hear("piece"):
+        time.sleep(0.01)
+    time.sleep(0.2)
+generator._prepare = lambda *_: streamed
+next(stream := generator.stream("Hi"))"""
+    assert python("-c", script, llm).stdout == "generated\ninterrupted\nstreamed True\n"
+
+
 def test_ctrl_c_at_any_point_of_a_wait_leaves_nothing_locked(python):
     script = """import itertools, signal, sys
 from conch._waiting import interruptibly
