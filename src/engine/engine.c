@@ -65,6 +65,7 @@ void conch_engine_wind_down(conch_engine *engine) {
 }
 
 void conch_engine_stop(conch_engine *engine) {
+  atomic_store(&engine->runtime.stops, true);
   pthread_mutex_lock(&engine->mutex);
   engine->stopped = true;
   pthread_cond_broadcast(&engine->changed);

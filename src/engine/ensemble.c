@@ -24,6 +24,8 @@ conch_status conch_ensemble_load(conch_model *model) {
 // if the request was dropped before it reached them.
 
 static void close_in_steps(const conch_model *model, conch_table_key sequence) {
+  // A stop ends all sequences, and its caller holds a mutex that comes after the register's lock.
+  if (atomic_load(&model->runtime->stops)) return;
   const conch_ensemble_plan *plan = &model->ensemble->plan;
   for (size_t i = 0; i < plan->step_count; i++) {
     conch_model *step;

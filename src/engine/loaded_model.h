@@ -22,7 +22,7 @@ typedef struct conch_runtime {
   conch_timers *timers;
   struct conch_cache *cache;  // NULL if there is none
   conch_lanes lanes;
-  atomic_bool has_director, winds_down;
+  atomic_bool has_director, winds_down, stops;
   pthread_mutex_t release_mutex;
   pthread_cond_t model_released;
 } conch_runtime;

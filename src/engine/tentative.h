@@ -1,6 +1,7 @@
 // An override that fails must leave no trace, though it may have loaded steps. So those are
 // tentative, and do not count for readiness, until a load that stands has them among its steps.
-// Any load under way may yet want one, so the last to end takes back those that remain.
+// Any load under way may yet want one, so the last to end takes back those that remain. The
+// same goes for steps that an unload has spared only for the sake of a load under way.
 #pragma once
 
 #include "engine/register.h"
