@@ -336,6 +336,7 @@ def test_python_waits_for_the_librarys_work_before_it_exits(python, llm):
 atexit.register(lambda: print("streamed", stream._job._is_done))  # so it runs after conch's
 import conch
 signal.alarm(60)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 generator = conch.Generator(sys.argv[1], ignore_eos=True)
 def interrupted(hear):
     time.sleep(0.1)
