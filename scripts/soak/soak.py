@@ -90,7 +90,7 @@ class Soak:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--cores", type=float, default=0.3, help="for clients and servers together")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
