@@ -39,16 +39,6 @@ static conch_status learn_outputs(conch_client *client, const conch_model_config
   return CONCH_OK;
 }
 
-static bool has_an_inputs_shape(const conch_model_config *config, conch_text output) {
-  for (size_t i = 0; i < config->batch_output_count; i++) {
-    const conch_config_batch_output *scattered = &config->batch_output[i];
-    for (size_t k = 0; k < scattered->target_name_count; k++) {
-      if (conch_text_equal(scattered->target_name[k], output)) return true;
-    }
-  }
-  return false;
-}
-
 static bool answers_raggedly(const conch_client *client, const conch_model_config *config) {
   bool ragged_inputs = false, varying_outputs = false;
   for (size_t i = 0; i < config->input_count; i++)
@@ -57,7 +47,7 @@ static bool answers_raggedly(const conch_client *client, const conch_model_confi
     const conch_signature *output = &client->outputs[i];
     int64_t count;
     varying_outputs |= !conch_shape_count(output->shape, output->rank, &count) &&
-                       !has_an_inputs_shape(config, output->name);
+                       !conch_config_find_batch_output(config, output->name);
   }
   return ragged_inputs && varying_outputs;
 }

@@ -186,14 +186,8 @@ conch_status conch_adapt_inputs(const conch_model_config *config, conch_work *wo
 
 static const conch_column *scatter_source(const conch_model_config *config, const conch_work *work,
                                           conch_text output) {
-  for (size_t i = 0; i < config->batch_output_count; i++) {
-    const conch_config_batch_output *declared = &config->batch_output[i];
-    for (size_t target = 0; target < declared->target_name_count; target++) {
-      if (!conch_text_equal(declared->target_name[target], output)) continue;
-      return &work->inputs[index_of_input(config, declared->source_input[0])];
-    }
-  }
-  return NULL;
+  const conch_config_batch_output *declared = conch_config_find_batch_output(config, output);
+  return declared ? &work->inputs[index_of_input(config, declared->source_input[0])] : NULL;
 }
 
 static void fill_variable_dims(const conch_config_output *declared, const int64_t *source,

@@ -74,3 +74,14 @@ const conch_config_output *conch_config_find_output(const conch_model_config *co
   }
   return NULL;
 }
+
+const conch_config_batch_output *conch_config_find_batch_output(const conch_model_config *config,
+                                                                conch_text name) {
+  for (size_t i = 0; i < config->batch_output_count; i++) {
+    const conch_config_batch_output *declared = &config->batch_output[i];
+    for (size_t target = 0; target < declared->target_name_count; target++) {
+      if (conch_text_equal(declared->target_name[target], name)) return declared;
+    }
+  }
+  return NULL;
+}

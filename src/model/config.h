@@ -458,6 +458,9 @@ const conch_config_input *conch_config_find_input(const conch_model_config *conf
                                                   conch_text name);
 const conch_config_output *conch_config_find_output(const conch_model_config *config,
                                                     conch_text name);
+// The one that has this output among its targets.
+const conch_config_batch_output *conch_config_find_batch_output(const conch_model_config *config,
+                                                                conch_text name);
 
 static inline bool conch_config_is_cached(const conch_model_config *config) {
   return config->response_cache && config->response_cache->enable;

@@ -97,23 +97,12 @@ static conch_status check_all_fed(conch_ort_ports ports, const conch_onnx_signat
   return CONCH_OK;
 }
 
-static const conch_config_batch_output *find_scatter(const conch_model_config *config,
-                                                     conch_text name) {
-  for (size_t i = 0; i < config->batch_output_count; i++) {
-    const conch_config_batch_output *scatter = &config->batch_output[i];
-    for (size_t target = 0; target < scatter->target_name_count; target++) {
-      if (conch_text_equal(scatter->target_name[target], name)) return scatter;
-    }
-  }
-  return NULL;
-}
-
 static conch_status match_output(const conch_model_config *config,
                                  const conch_config_output *declared, conch_ort_ports ports,
                                  conch_onnx_output *output) {
   output->port = conch_ort_find_port(ports, declared->name);
   CONCH_TRY(check_type(ports, output->port, declared->data_type));
-  const conch_config_batch_output *scatter = find_scatter(config, declared->name);
+  const conch_config_batch_output *scatter = conch_config_find_batch_output(config, declared->name);
   if (scatter) {
     // It is cut up by count, so any shape will do.
     if (scatter->source_input_count) {
