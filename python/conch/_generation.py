@@ -45,7 +45,7 @@ def _plain(value: Any) -> Any:
 
 
 def _as_setting(key: str, value: object) -> str:
-    """Of a key that is repeated only the last value counts, so several go as JSON."""
+    """The library takes one value for a key, so several go as JSON."""
     if isinstance(value, bytes):
         value = os.fsdecode(value)
     if isinstance(value, str) or not isinstance(value, Iterable):

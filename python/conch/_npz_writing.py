@@ -16,7 +16,7 @@ import numpy as np
 from . import _awkward
 from ._dtypes import Array, exactly
 from ._errors import InvalidError
-from ._ragged import Ragged
+from ._ragged import Ragged, from_alike
 
 
 class _Pieces:
@@ -55,10 +55,7 @@ class _Tensor:
             raise InvalidError(f"the entries of {what} differ in their number of axes")
         self._dims = [was if was == now else -1 for was, now in zip(self._dims, dims, strict=True)]
         column = _awkward.to_column(array, dims, what, takes_nan=True)
-        if isinstance(column, Ragged):
-            values, shapes = column.values, column.shapes
-        else:
-            values, shapes = column, np.tile(np.array(column.shape[1:], np.int64), (len(column), 1))
+        values = column.values if isinstance(column, Ragged) else column
         if values.dtype.hasobject:
             raise InvalidError(f"{what} holds Python objects, which are no tensor's values")
         self._values.append(values)
@@ -66,6 +63,7 @@ class _Tensor:
         self._size += values.size
         if not dims:
             return
+        shapes = (column if isinstance(column, Ragged) else from_alike(column)).shapes
         self._shapes.append(shapes)
         self._rows += int(shapes[:, 0].sum())
         if len(inner := shapes[shapes[:, 0] > 0, 1:]) and len(self._row_shapes) < 2:
